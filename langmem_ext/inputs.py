@@ -1,0 +1,141 @@
+"""Limits, and the checks that callers' arguments pass before anything is stored."""
+
+import json
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import UTC, date, datetime, timedelta
+from typing import Any, TypeVar
+
+from langmem_ext.errors import InputError
+from langmem_ext.records import Triple
+
+MAX_MESSAGE_CHARS = 1_000_000
+MAX_MEMORY_CHARS = 100_000
+MAX_QUERY_CHARS = 100_000
+MAX_NAME_BYTES = 1_000
+MAX_METADATA_BYTES = 64_000
+MAX_ITEM_BYTES = 10_000_000
+MAX_IMPORT_BYTES = 1_000_000_000
+MAX_DOCUMENT_BYTES = 100_000_000
+MAX_CUES = 20
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+Choice = TypeVar("Choice", bound=str)
+
+
+def clean(text: str) -> str:
+    """Replace NUL and lone surrogates, which databases and providers refuse, with U+FFFD."""
+    if text.isascii() and "\0" not in text:
+        return text
+    return _UNSTORABLE.sub("\ufffd", text)
+
+
+def text(value: object, what: str, limit: int, *, blank: bool = False) -> str:
+    if not isinstance(value, str):
+        raise InputError(f"{what} must be a string, not {type(value).__name__}.")
+    if len(value) > limit:
+        raise InputError(f"{what} has {len(value):,} characters; the limit is {limit:,}.")
+    if not blank and not value.strip():
+        raise InputError(f"{what} is empty.")
+    return clean(value).strip()
+
+
+def name(value: object, what: str) -> str:
+    """An identifier is kept exactly as given: cleaning could make two of them one."""
+    if not isinstance(value, str) or not value:
+        raise InputError(f"{what} must be a non-empty string, not {value!r:.60}.")
+    if len(value.encode(errors="backslashreplace")) + 6 * value.count("\0") > MAX_NAME_BYTES:
+        raise InputError(f"{what} is longer than the limit of {MAX_NAME_BYTES:,} bytes.")
+    return value
+
+
+def thread_name(value: object) -> str:
+    """LangGraph also lets a thread id be a number or a UUID."""
+    return name(value if value is None else str(value), "thread_id")
+
+
+def time(value: object, what: str) -> datetime:
+    try:
+        if isinstance(value, str):
+            value = datetime.fromisoformat(value.strip())
+        if isinstance(value, datetime):
+            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+        if isinstance(value, date):
+            return datetime(value.year, value.month, value.day, tzinfo=UTC)
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(
+        f"{what} must be a datetime or an ISO 8601 string such as '2026-03-14T09:30', "
+        f"not {value!r:.60}."
+    )
+
+
+def optional_time(value: object, what: str) -> datetime | None:
+    return None if value is None else time(value, what)
+
+
+def timestamp(value: object, what: str) -> datetime:
+    """A time as chat exports write it: ISO 8601, or Unix seconds or milliseconds."""
+    if isinstance(value, str) and re.fullmatch(r"\d{9,13}(\.\d+)?", value):
+        value = float(value)
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e14:
+        return datetime.fromtimestamp(value / 1000 if value > 1e11 else value, UTC)
+    return time(value, what)
+
+
+def duration(value: object, what: str) -> timedelta:
+    if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 3e10:
+        value = timedelta(seconds=value)
+    if not isinstance(value, timedelta) or not timedelta(0) < value < timedelta(seconds=3e10):
+        raise InputError(f"{what} must be a positive timedelta or seconds, not {value!r:.60}.")
+    return value
+
+
+def count(value: object, what: str, least: int = 0) -> int:
+    if not isinstance(value, int) or isinstance(value, bool) or not least <= value < 2**62:
+        raise InputError(f"{what} must be a whole number, {least} or more, not {value!r:.60}.")
+    return value
+
+
+def choice(value: object, what: str, allowed: Sequence[Choice]) -> Choice:
+    for option in allowed:
+        if option == value:
+            return option
+    raise InputError(f"{what} must be one of {', '.join(allowed)}, not {value!r:.60}.")
+
+
+def choices(values: object, what: str, allowed: Sequence[Choice]) -> tuple[Choice, ...]:
+    return tuple(choice(value, what, allowed) for value in _several(values))
+
+
+def cues(values: object) -> tuple[str, ...]:
+    checked = tuple(text(value, "A cue", 500) for value in _several(values))
+    if len(checked) > MAX_CUES:
+        raise InputError(f"A record takes at most {MAX_CUES} cues, not {len(checked)}.")
+    return checked
+
+
+def triple(value: object) -> Triple | None:
+    if value is None:
+        return None
+    if not isinstance(value, list | tuple) or len(value) != 3:
+        raise InputError(f"triple must be (subject, relation, object), not {value!r:.60}.")
+    subject, relation, obj = (text(part, "A part of the triple", 500) for part in value)
+    return subject, relation, obj
+
+
+def json_object(value: object, what: str, limit: int = MAX_METADATA_BYTES) -> dict[str, Any]:
+    """Return `value` as it will read back from storage."""
+    if not isinstance(value, Mapping):
+        raise InputError(f"{what} must be a dict, not {type(value).__name__}.")
+    try:
+        encoded = json.dumps(dict(value), allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{what} must be JSON-serializable: {error}.") from error
+    if len(encoded) > limit:
+        raise InputError(f"{what} takes {len(encoded):,} bytes as JSON; the limit is {limit:,}.")
+    return dict(json.loads(encoded))
+
+
+def _several(values: object) -> Iterable[object]:
+    return values if isinstance(values, Iterable) and not isinstance(values, str) else [values]

@@ -1,0 +1,51 @@
+"""The audit log. It holds ids and fixed phrases, never a user's text or name."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from sqlalchemy import insert, select
+
+from langmem_ext.records import AuditEvent
+from langmem_ext.storage.schema import audit, spaces
+from langmem_ext.storage.spaces import Tx
+
+_c = audit.c
+
+
+def add(
+    tx: Tx,
+    at: datetime,
+    actor: str,
+    writer: int | None,
+    events: Sequence[tuple[str, str | None, str]],
+) -> None:
+    """Log a transaction's (action, record id, reason) events."""
+    shared = {"space_id": tx.id, "version": tx.version, "at": at, "actor": actor, "writer": writer}
+    rows = [
+        shared | {"position": position, "action": action, "record_id": record_id, "reason": reason}
+        for position, (action, record_id, reason) in enumerate(events)
+    ]
+    if rows:
+        tx.conn.execute(insert(audit), rows)
+
+
+def recent(tx: Tx, record_id: str | None, limit: int | None) -> list[AuditEvent]:
+    query = (
+        select(audit, spaces.c.name)
+        .select_from(audit.outerjoin(spaces, spaces.c.id == _c.writer))
+        .where(_c.space_id == tx.id)
+        .order_by(_c.version.desc(), _c.position.desc())
+        .limit(limit)
+    )
+    if record_id is not None:
+        query = query.where(_c.record_id == record_id)
+    return [
+        AuditEvent(
+            at=row.at,
+            actor=f"{row.actor} ({row.name})" if row.name else row.actor,
+            action=row.action,
+            record_id=row.record_id,
+            reason=row.reason,
+        )
+        for row in tx.conn.execute(query)
+    ]

@@ -1,0 +1,135 @@
+"""Queries on a thread's checkpoints, pending writes and their content."""
+
+from collections.abc import Collection, Mapping, Sequence
+
+from sqlalchemy import Connection, Table, bindparam, delete, select
+
+from langmem_ext.storage.schema import blobs, checkpoints, links, threads, writes
+from langmem_ext.storage.statements import Row, batches, insert_new, upsert
+from langmem_ext.storage.threads import Thread
+
+Key = tuple[str, str]
+"""A checkpoint's namespace and id."""
+Link = tuple[bytes, bytes]
+"""The digests of the list before a message, and of the message."""
+
+_c, _w = checkpoints.c, writes.c
+_IN_NS = select(checkpoints).where(_c.thread_id == bindparam("thread"), _c.ns == bindparam("ns"))
+_LATEST = _IN_NS.order_by(_c.id.desc()).limit(1)
+_EXACT = _IN_NS.where(_c.id == bindparam("id"))
+_WRITES = select(_w.task_id, _w.data).where(
+    _w.thread_id == bindparam("thread"),
+    _w.ns == bindparam("ns"),
+    _w.checkpoint_id == bindparam("id"),
+)
+_BLOBS = select(blobs.c.digest, blobs.c.data).where(
+    blobs.c.thread_id == bindparam("thread"),
+    blobs.c.digest.in_(bindparam("digests", expanding=True)),
+)
+_LINKS = select(links.c.digest, links.c.previous, links.c.blob).where(
+    links.c.thread_id == bindparam("thread")
+)
+_head = _LINKS.where(links.c.digest == bindparam("head")).cte("chain", recursive=True)
+_CHAIN = select(_head.union_all(_LINKS.where(links.c.digest == _head.c.previous)))
+
+
+def get(thread: Thread, ns: str, checkpoint_id: str | None) -> Row | None:
+    """That checkpoint, or with no id the latest."""
+    values = {"thread": thread.id, "ns": ns, "id": checkpoint_id}
+    return thread.conn.execute(_EXACT if checkpoint_id else _LATEST, values).first()
+
+
+def put(thread: Thread, key: Key, parent: str | None, run_id: str | None, data: bytes) -> None:
+    row = {"thread_id": thread.id, "ns": key[0], "id": key[1], "parent": parent}
+    upsert(thread.conn, checkpoints, [row | {"run_id": run_id, "data": data}])
+
+
+def keys(
+    conn: Connection,
+    thread: str | None,
+    ns: str | None,
+    only: str | None,
+    before: str | None,
+    limit: int | None,
+) -> Sequence[Row]:
+    """(thread name, namespace, id) of the matching checkpoints, newest first."""
+    query = select(threads.c.name, _c.ns, _c.id).join(threads, threads.c.id == _c.thread_id)
+    for column, value in ((threads.c.name, thread), (_c.ns, ns), (_c.id, only)):
+        if value is not None:
+            query = query.where(column == value)
+    if before is not None:
+        query = query.where(_c.id < before)
+    return conn.execute(query.order_by(_c.id.desc()).limit(limit)).all()
+
+
+def every(thread: Thread) -> Sequence[Row]:
+    query = select(checkpoints).where(_c.thread_id == thread.id).order_by(_c.id)
+    return thread.conn.execute(query).all()
+
+
+def threads_of_runs(conn: Connection, run_ids: Collection[str]) -> list[str]:
+    query = select(threads.c.name).join(checkpoints, threads.c.id == _c.thread_id).distinct()
+    found = (conn.scalars(query.where(_c.run_id.in_(batch))) for batch in batches(run_ids))
+    return sorted({name for names in found for name in names})
+
+
+def remove(thread: Thread, doomed: Collection[Key]) -> None:
+    rows = [{"n": ns, "i": checkpoint_id} for ns, checkpoint_id in doomed]
+    for table, id_column in ((checkpoints, _c.id), (writes, _w.checkpoint_id)):
+        match = (table.c.ns == bindparam("n"), id_column == bindparam("i"))
+        if rows:
+            thread.conn.execute(delete(table).where(table.c.thread_id == thread.id, *match), rows)
+
+
+def get_writes(thread: Thread, key: Key) -> dict[str, bytes]:
+    rows = thread.conn.execute(_WRITES, {"thread": thread.id, "ns": key[0], "id": key[1]})
+    return dict(rows.all())
+
+
+def put_writes(thread: Thread, key: Key, task_id: str, data: bytes) -> None:
+    row = {"thread_id": thread.id, "ns": key[0], "checkpoint_id": key[1], "task_id": task_id}
+    upsert(thread.conn, writes, [row | {"data": data}])
+
+
+def every_write(thread: Thread) -> Sequence[bytes]:
+    return thread.conn.scalars(select(_w.data).where(_w.thread_id == thread.id)).all()
+
+
+def get_blobs(thread: Thread, digests: Collection[bytes]) -> dict[bytes, bytes]:
+    found: dict[bytes, bytes] = {}
+    for batch in batches(digests):
+        rows = thread.conn.execute(_BLOBS, {"thread": thread.id, "digests": batch})
+        found.update(rows.all())
+    return found
+
+
+def get_chain(thread: Thread, head: bytes) -> dict[bytes, Link]:
+    rows = thread.conn.execute(_CHAIN, {"thread": thread.id, "head": head})
+    return {digest: (previous, blob) for digest, previous, blob in rows}
+
+
+def every_link(thread: Thread) -> dict[bytes, Link]:
+    rows = thread.conn.execute(_LINKS, {"thread": thread.id})
+    return {digest: (previous, blob) for digest, previous, blob in rows}
+
+
+def put_content(
+    thread: Thread, new_blobs: Mapping[bytes, bytes], new_links: Mapping[bytes, Link]
+) -> None:
+    key = {"thread_id": thread.id}
+    insert_new(thread.conn, blobs, [key | {"digest": d, "data": v} for d, v in new_blobs.items()])
+    insert_new(
+        thread.conn,
+        links,
+        [key | {"digest": d, "previous": p, "blob": b} for d, (p, b) in new_links.items()],
+    )
+
+
+def keep_only(thread: Thread, live: Collection[bytes]) -> None:
+    """Free the blobs and links whose digests are not in `live`."""
+    table: Table
+    for table in (blobs, links):
+        mine = table.c.thread_id == thread.id
+        dead = [d for d in thread.conn.scalars(select(table.c.digest).where(mine)) if d not in live]
+        for batch in batches(dead):
+            thread.conn.execute(delete(table).where(mine, table.c.digest.in_(batch)))

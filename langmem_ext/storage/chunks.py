@@ -1,0 +1,70 @@
+"""Queries on document collections."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, delete, select, update
+
+from langmem_ext.storage.schema import chunks, collections, sources
+from langmem_ext.storage.statements import Row, batches, insert_new, upsert
+
+_c = chunks.c
+
+
+def ensure(conn: Connection, name: str) -> int:
+    insert_new(conn, collections, [{"name": name, "version": 0}])
+    return int(
+        conn.execute(select(collections.c.id).where(collections.c.name == name)).scalar_one()
+    )
+
+
+def version(conn: Connection, collection: int) -> int:
+    query = select(collections.c.version).where(collections.c.id == collection)
+    return int(conn.execute(query).scalar_one())
+
+
+def lock(conn: Connection, collection: int) -> None:
+    this = update(collections).where(collections.c.id == collection)
+    conn.execute(this.values(version=collections.c.version + 1))
+
+
+def digests(conn: Connection, collection: int) -> dict[str, str]:
+    """Each source, with a hash of the content that was indexed."""
+    query = select(sources.c.source, sources.c.digest).where(sources.c.collection_id == collection)
+    return dict(conn.execute(query.order_by(sources.c.source)).all())
+
+
+def of_source(conn: Connection, collection: int, source: str) -> Sequence[Row]:
+    query = select(chunks).where(_c.collection_id == collection, _c.source == source)
+    return conn.execute(query).all()
+
+
+def by_ids(conn: Connection, collection: int, ids: Collection[str]) -> list[Row]:
+    query = select(chunks).where(_c.collection_id == collection)
+    return [row for batch in batches(ids) for row in conn.execute(query.where(_c.id.in_(batch)))]
+
+
+def terms(conn: Connection, collection: int) -> Sequence[Row]:
+    """(id, terms, whether it waits for the encoder) for every chunk."""
+    query = select(_c.id, _c.terms, _c.vector.is_(None).label("pending"))
+    return conn.execute(query.where(_c.collection_id == collection).order_by(_c.id)).all()
+
+
+def put_source(
+    conn: Connection, collection: int, source: str, digest: str, rows: Sequence[Mapping[str, Any]]
+) -> None:
+    remove_source(conn, collection, source)
+    key = {"collection_id": collection, "source": source}
+    upsert(conn, sources, [key | {"digest": digest}])
+    upsert(conn, chunks, [{**key, **row} for row in rows])
+
+
+def remove_source(conn: Connection, collection: int, source: str) -> None:
+    for table in (chunks, sources):
+        mine = (table.c.collection_id == collection, table.c.source == source)
+        conn.execute(delete(table).where(*mine))
+
+
+def fill(conn: Connection, collection: int, encoded: Sequence[tuple[str, bytes, bytes]]) -> None:
+    this = update(chunks).where(_c.collection_id == collection, _c.id == bindparam("chunk"))
+    conn.execute(this, [{"chunk": i, "vector": v, "tokens": t} for i, v, t in encoded])

@@ -1,0 +1,95 @@
+"""Queries on the items of the LangGraph store."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from typing import Any
+from urllib.parse import quote
+
+from sqlalchemy import ColumnElement, Connection, delete, or_, select, update
+
+from langmem_ext.storage.schema import items
+from langmem_ext.storage.statements import Row, upsert
+
+Namespace = tuple[str, ...]
+_c = items.c
+
+
+def namespace_label(user_id: str) -> str:
+    """Make a legal store namespace label of any user id, such as an email address.
+
+    Distinct ids give distinct labels, and `Space.erase` recognises them.
+    """
+    return quote(user_id, safe="@+", errors="surrogatepass").replace(".", "%2E")
+
+
+def labels(namespace: str) -> Namespace:
+    return tuple(namespace.split(".")[:-1])
+
+
+def get(conn: Connection, namespace: Namespace, key: str, now: datetime) -> Row | None:
+    return conn.execute(select(items).where(*_this(namespace, key), _alive(now))).first()
+
+
+def under(
+    conn: Connection, prefix: Namespace, now: datetime, limit: int | None = None
+) -> Sequence[Row]:
+    """The items in and below a namespace, last updated first."""
+    query = select(items).where(_alive(now))
+    if prefix:
+        start = _joined(prefix)
+        query = query.where(_c.namespace >= start, _c.namespace < start[:-1] + "/")
+    return conn.execute(
+        query.order_by(_c.updated_at.desc(), _c.namespace, _c.key).limit(limit)
+    ).all()
+
+
+def namespaces(conn: Connection, now: datetime) -> list[Namespace]:
+    return [labels(n) for n in conn.scalars(select(_c.namespace).where(_alive(now)).distinct())]
+
+
+def put(conn: Connection, namespace: Namespace, key: str, now: datetime, **columns: Any) -> None:
+    earlier = get(conn, namespace, key, now)
+    row = {"namespace": _joined(namespace), "key": key, "updated_at": now, **columns}
+    row["created_at"] = earlier.created_at if earlier else now
+    row["expires_at"] = None if columns["ttl"] is None else now + timedelta(minutes=columns["ttl"])
+    upsert(conn, items, [row])
+
+
+def set_vectors(conn: Connection, row: Row, vectors: bytes) -> None:
+    unchanged = (*_this(labels(row.namespace), row.key), _c.value == row.value)
+    conn.execute(update(items).where(*unchanged, _c.fields == row.fields).values(vectors=vectors))
+
+
+def refresh(conn: Connection, row: Row, now: datetime) -> None:
+    this = update(items).where(*_this(labels(row.namespace), row.key), _c.ttl == row.ttl)
+    conn.execute(this.values(expires_at=now + timedelta(minutes=row.ttl)))
+
+
+def remove(conn: Connection, namespace: Namespace, key: str) -> None:
+    conn.execute(delete(items).where(*_this(namespace, key)))
+
+
+def remove_expired(conn: Connection, now: datetime) -> int:
+    return conn.execute(delete(items).where(_c.expires_at <= now)).rowcount
+
+
+def remove_user(conn: Connection, user_id: str) -> int:
+    theirs = {user_id, namespace_label(user_id)}
+    every = conn.scalars(select(_c.namespace).distinct()).all()
+    return sum(
+        conn.execute(delete(items).where(_c.namespace == namespace)).rowcount
+        for namespace in every
+        if theirs.intersection(labels(namespace))
+    )
+
+
+def _joined(namespace: Namespace) -> str:
+    return "".join(f"{label}." for label in namespace)
+
+
+def _this(namespace: Namespace, key: str) -> list[ColumnElement[bool]]:
+    return [_c.namespace == _joined(namespace), _c.key == key]
+
+
+def _alive(now: datetime) -> ColumnElement[bool]:
+    return or_(_c.expires_at.is_(None), _c.expires_at > now)

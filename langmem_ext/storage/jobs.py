@@ -1,0 +1,147 @@
+"""The durable queue of work for a model.
+
+A job names a stretch of a thread and holds no text. Whoever holds its lease may run it, and only
+the lease's holder can finish it, so its effects are applied once. Times here are the machine's,
+not the `Memory`'s clock.
+"""
+
+import secrets
+import time
+from collections.abc import Collection
+from dataclasses import dataclass, fields, replace
+from typing import Any, Literal
+
+from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
+
+from langmem_ext.storage.schema import jobs
+from langmem_ext.storage.spaces import Tx
+
+JobKind = Literal["extract", "summarize"]
+LEASE_SECONDS = 10.0
+MAX_ATTEMPTS = 6
+_OPEN_SECONDS = 300.0
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    space_id: int
+    id: int
+    kind: JobKind
+    thread_id: str
+    first_seq: int
+    last_seq: int
+    attempts: int
+    run_at: float
+    lease: str | None
+    leased_until: float
+    error: str | None
+    writer: int | None
+
+    @property
+    def given_up(self) -> bool:
+        """Such a job no longer holds up its user's later ones. `flush` tries it again."""
+        return self.attempts >= MAX_ATTEMPTS
+
+
+_c = jobs.c
+_SELECT = select(*(_c[f.name] for f in fields(Job)))
+
+
+def add(
+    tx: Tx, kind: JobKind, thread_id: str, seqs: range, *, wait: bool, writer: int | None = None
+) -> None:
+    """Queue a job. With `wait` it stays open for a while, for the rest of its turn."""
+    mine = _c.space_id == tx.id
+    tx.conn.execute(update(jobs).where(mine, _c.open).values(open=False, run_at=0))
+    last = select(func.coalesce(func.max(_c.id), 0)).where(mine)
+    row = {"space_id": tx.id, "id": (tx.conn.scalar(last) or 0) + 1, "kind": kind, "attempts": 0}
+    row |= {"thread_id": thread_id, "first_seq": seqs[0], "last_seq": seqs[-1], "writer": writer}
+    tx.conn.execute(insert(jobs), row | {"leased_until": 0} | _timing(wait))
+
+
+def extend(tx: Tx, thread_id: str, last_seq: int, *, wait: bool) -> bool:
+    """Add episodes to the thread's open job, if it has one."""
+    open_job = update(jobs).where(_c.space_id == tx.id, _c.thread_id == thread_id, _c.open)
+    return bool(tx.conn.execute(open_job.values(last_seq=last_seq, **_timing(wait))).rowcount)
+
+
+def last_queued(tx: Tx, kind: JobKind, thread_id: str) -> int:
+    query = select(func.max(_c.last_seq)).where(
+        _c.space_id == tx.id, _c.kind == kind, _c.thread_id == thread_id
+    )
+    return int(tx.conn.scalar(query) or 0)
+
+
+def queued(conn: Connection, kinds: Collection[JobKind] = ("extract", "summarize")) -> list[Job]:
+    return _run(conn, _SELECT.where(_c.kind.in_(kinds)).order_by(_c.space_id, _c.id))
+
+
+def of_space(tx: Tx) -> list[Job]:
+    return _run(tx.conn, _SELECT.where(_c.space_id == tx.id).order_by(_c.id))
+
+
+def heads(conn: Connection, kinds: Collection[JobKind]) -> list[Job]:
+    """Each space's next job, soonest first."""
+    first = (
+        select(_c.space_id, func.min(_c.id).label("id"))
+        .where(_c.attempts < MAX_ATTEMPTS, _c.kind.in_(kinds))
+        .group_by(_c.space_id)
+        .subquery()
+    )
+    query = _SELECT.join(first, (first.c.space_id == _c.space_id) & (first.c.id == _c.id))
+    return _run(conn, query.order_by(_c.run_at).limit(100))
+
+
+def hurry(conn: Connection, kinds: Collection[JobKind]) -> None:
+    """Make every job due now, and give those that were given up one more try."""
+    these = update(jobs).where(_c.kind.in_(kinds))
+    conn.execute(these.values(run_at=0, open=False))
+    conn.execute(these.where(_c.attempts >= MAX_ATTEMPTS).values(attempts=MAX_ATTEMPTS - 1))
+
+
+def claim(conn: Connection, job: Job) -> Job | None:
+    """Take the lease, unless the job is held, or has been tried or finished since it was read."""
+    now, lease = time.time(), secrets.token_hex(8)
+    free = update(jobs).where(
+        *_this(job), _c.first_seq == job.first_seq, _c.attempts == job.attempts
+    )
+    last_seq = conn.scalar(
+        free.where(_c.leased_until < now)
+        .values(lease=lease, leased_until=now + LEASE_SECONDS, open=False)
+        .returning(_c.last_seq)
+    )
+    return None if last_seq is None else replace(job, lease=lease, last_seq=last_seq)
+
+
+def renew(conn: Connection, job: Job) -> None:
+    conn.execute(update(jobs).where(*_held(job)).values(leased_until=time.time() + LEASE_SECONDS))
+
+
+def release(conn: Connection, job: Job) -> None:
+    conn.execute(update(jobs).where(*_held(job)).values(lease=None, leased_until=0))
+
+
+def fail(conn: Connection, job: Job, error: str, delay: float) -> None:
+    retry = {"attempts": job.attempts + 1, "run_at": time.time() + delay, "error": error}
+    conn.execute(update(jobs).where(*_held(job)).values(lease=None, leased_until=0, **retry))
+
+
+def finish(conn: Connection, job: Job) -> bool:
+    """Remove the job. False means that the lease was lost, and its results must be dropped."""
+    return bool(conn.execute(delete(jobs).where(*_held(job))).rowcount)
+
+
+def _timing(wait: bool) -> dict[str, Any]:
+    return {"open": wait, "run_at": time.time() + (_OPEN_SECONDS if wait else 0)}
+
+
+def _this(job: Job) -> list[ColumnElement[bool]]:
+    return [_c.space_id == job.space_id, _c.id == job.id]
+
+
+def _held(job: Job) -> list[ColumnElement[bool]]:
+    return [*_this(job), _c.lease == job.lease]
+
+
+def _run(conn: Connection, query: Any) -> list[Job]:
+    return [Job(**row) for row in conn.execute(query).mappings()]
