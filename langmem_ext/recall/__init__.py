@@ -1,0 +1,1 @@
+"""Reading: encoding, indexing and ranking, with no language model."""

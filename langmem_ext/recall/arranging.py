@@ -1,0 +1,157 @@
+"""What happens to a ranking because of how its records relate to each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from langmem_ext.recall.encoder import Floats
+from langmem_ext.recall.index import NEVER, SpaceIndex
+from langmem_ext.records import KINDS, SOURCES
+
+LINKED = 50
+"""Each hop in the graph adds at most this many candidates, the newest."""
+_SEEDS = 5
+_HOP_COST = 0.4
+_HOP_WIDTH = 3
+_SAME_MATTER = 0.62
+_UPDATE_COST = 1.0
+_DUPLICATE = 0.94
+_DUPLICATE_COST = 12.0
+_OUTDATED_COST = 1.0
+_STAND_IN_MARGIN = 2.5
+
+
+@dataclass
+class Candidate:
+    """A record, by its best passage."""
+
+    seq: int
+    row: int
+    place: int
+    """Its row in the pool."""
+    logit: float
+    lifts: dict[str, float] = field(default_factory=dict)
+    merged: list[int] = field(default_factory=list)
+    """The seqs of the records that this one stands for."""
+
+    def lift(self, logit: float, reason: str) -> None:
+        if logit > self.logit:
+            self.lifts[reason] = self.lifts.get(reason, 0) + logit - self.logit
+            self.logit = logit
+
+
+Candidates = dict[int, Candidate]
+Rescale = Callable[[Floats], Floats]
+
+
+def best_first(candidates: Candidates) -> list[Candidate]:
+    return sorted(candidates.values(), key=lambda c: (-c.logit, -c.seq))
+
+
+def linked(index: SpaceIndex, candidates: Candidates) -> set[int]:
+    """Records that belong in the ranking because of those in it, however little they match."""
+    leaders = [c.seq for c in best_first(candidates)[: 2 * _SEEDS]]
+    leaders += [seq for episode in leaders for seq in index.derived.get(episode, ())]
+    near = set(sorted({other for seq in leaders for other in index.graph.beside(seq)})[-LINKED:])
+    far = set(sorted({other for seq in near for other in index.graph.beside(seq)})[-LINKED:])
+    updates = {seq for episode in candidates for seq in _replacements(index, episode)}
+    return {*leaders, *near, *far, *updates}
+
+
+def arrange(
+    index: SpaceIndex, candidates: Candidates, rescale: Rescale, *, present: bool
+) -> list[Candidate]:
+    """Order the candidates. `present` is false for a search as of an earlier time."""
+    if present:
+        _put_current_first(index, candidates)
+    _merge_with_sources(index, candidates)
+    _follow_graph(index, candidates)
+    if index.vectors.shape[1]:
+        _weigh_similar(index, candidates, rescale)
+    return best_first(candidates)
+
+
+def _replacements(index: SpaceIndex, episode: int) -> set[int]:
+    """The records that now stand in place of what an episode said, and their episodes."""
+    found = set()
+    if index.records["valid_to"][episode] != NEVER:
+        for seq in index.derived.get(episode, ()):
+            passed = set()
+            while seq in index.successor and seq not in passed:
+                passed.add(seq)
+                seq = index.successor[seq]
+            if passed:
+                found |= {seq, *index.sources.get(seq, ())}
+    return found - {episode}
+
+
+def _put_current_first(index: SpaceIndex, candidates: Candidates) -> None:
+    for old in candidates.values():
+        if index.records["valid_to"][old.seq] != NEVER:
+            for seq in _replacements(index, old.seq) & candidates.keys():
+                candidates[seq].lift(old.logit, "update")
+            old.logit -= _OUTDATED_COST
+
+
+def _merge_with_sources(index: SpaceIndex, candidates: Candidates) -> None:
+    """A record stands for its episode, unless the match is in a part that it left out."""
+    for episode in [c for c in candidates.values() if c.seq in index.derived]:
+        derived = [candidates[seq] for seq in index.derived[episode.seq] if seq in candidates]
+        if not derived:
+            continue
+        best = max(derived, key=lambda c: c.logit)
+        lengths = index.passages["length"]
+        covers = lengths[best.row] >= 0.8 * lengths[episode.row]
+        if covers or best.logit >= episode.logit - _STAND_IN_MARGIN:
+            best.lift(episode.logit, "source")
+            best.merged.append(candidates.pop(episode.seq).seq)
+        else:
+            episode.merged += [candidates.pop(c.seq).seq for c in derived]
+
+
+def _follow_graph(index: SpaceIndex, candidates: Candidates) -> None:
+    frontier = best_first(candidates)[:_SEEDS] if len(index.graph) else []
+    for _ in range(2):
+        reached = []
+        for start in frontier:
+            ends = {end for seq in (start.seq, *start.merged) for end in index.graph.beside(seq)}
+            beside = {seq: candidates[seq] for seq in ends & candidates.keys()}
+            for place, other in enumerate(best_first(beside)[:_HOP_WIDTH], 1):
+                other.lift(start.logit - _HOP_COST * place, "graph")
+                reached.append(other)
+        frontier = reached
+
+
+def _weigh_similar(index: SpaceIndex, candidates: Candidates, rescale: Rescale) -> None:
+    """Push back repeats, and bring forward what a speaker later said on the same matter."""
+    ranked = best_first(candidates)[:200]
+    rows = [c.row for c in ranked]
+    owners = index.records[[c.seq for c in ranked]]
+    passages = index.passages[rows]
+    vectors = index.vectors[rows]
+    similar = rescale(vectors @ vectors.T)
+    same_speaker = owners["author"][:, None] == owners["author"]
+
+    repeats = (similar > _DUPLICATE) | (passages["signature"][:, None] == passages["signature"])
+    is_episode = owners["kind"] == KINDS.index("episode")
+    repeats &= is_episode[:, None] == is_episode
+    copies = np.tril(repeats & same_speaker, -1).sum(axis=1)
+    newest = np.where(repeats, owners["valid_from"], 0).max(axis=1) == owners["valid_from"]
+    newest &= (
+        np.tril(repeats & (owners["valid_from"][:, None] == owners["valid_from"]), -1).sum(1) == 0
+    )
+    # A near-copy may differ in just the number that changed, so the newest one keeps its place.
+    differs = ~np.tril(passages["signature"][:, None] == passages["signature"], -1).any(axis=1)
+    for place in np.flatnonzero(copies):
+        if not (differs[place] and (newest[place] or copies[place] == 1)):
+            ranked[place].logit -= _DUPLICATE_COST
+
+    statement = (owners["source"] <= SOURCES.index("user")) & (
+        owners["kind"] != KINDS.index("summary")
+    )
+    for place in np.flatnonzero(statement[:3]):
+        later = statement & same_speaker[place] & differs & (similar[place] > _SAME_MATTER)
+        later &= owners["valid_from"] > owners["valid_from"][place]
+        for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
+            ranked[other].lift(ranked[place].logit - _UPDATE_COST, "update")

@@ -1,0 +1,63 @@
+"""The knowledge graph: records joined by the entities in their triples."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+
+from langmem_ext.recall.terms import fold
+from langmem_ext.records import Triple
+
+USER = "user"
+_SELF = {"i", "me", "myself", "user"}
+_AFFIXES = re.compile(
+    r"^(?:the|a|an|my|our|users|mr|mrs|ms|dr|prof) | (?:inc|ltd|llc|plc|gmbh|corp|co|limited)$"
+)
+
+
+def entity(name: str) -> str:
+    """One spelling for "K.T.V.", "ktv" and "KTV Ltd"."""
+    words = " ".join(re.findall(r"[\w+#]+", re.sub(r"[.'\u2019]", "", fold(name))))
+    words = _AFFIXES.sub("", words) or words
+    return USER if words in _SELF else words
+
+
+class Graph:
+    """Which records mention which entity."""
+
+    def __init__(self) -> None:
+        self._ends: dict[int, tuple[str, str]] = {}
+        self._mentions: dict[str, set[int]] = defaultdict(set)
+        self._spellings: dict[str, set[str]] = defaultdict(set)
+        self._longer: dict[str, set[str]] = defaultdict(set)
+
+    def __len__(self) -> int:
+        return len(self._ends)
+
+    def add(self, seq: int, triple: Triple) -> None:
+        self._ends[seq] = (entity(triple[0]), entity(triple[2]))
+        for name, written in zip(self._ends[seq], triple[::2], strict=True):
+            self._mentions[name].add(seq)
+            self._spellings[name.replace(" ", "")].add(name)
+            if name.count(" ") == 1 and written.istitle():
+                self._longer[name.split()[0]].add(name)
+
+    def records(self, name: str) -> set[int]:
+        """The records that mention an entity. "Priya" is "Priya Shah" while there is only one."""
+        names = {name, *self._spellings.get(name.replace(" ", ""), ())}
+        first = name.partition(" ")[0]
+        if len(longer := self._longer.get(first, set())) == 1 and name in (first, *longer):
+            names |= {first, *longer}
+        return {seq for known in names for seq in self._mentions.get(known, ())}
+
+    def beside(self, seq: int) -> set[int]:
+        """Records one hop away. Nearly everything touches the user, so that is no hop."""
+        ends = (name for name in self._ends.get(seq, ()) if name != USER)
+        return {other for name in ends for other in self.records(name)} - {seq}
+
+    def named_in(self, text: str) -> Iterator[int]:
+        """Records about the entities that a text names."""
+        words = entity(re.sub(r"['\u2019]s\b", "", text)).split()[:100]
+        for size in (1, 2, 3):
+            for start in range(len(words) - size + 1):
+                if (name := " ".join(words[start : start + size])) != USER:
+                    yield from self.records(name)

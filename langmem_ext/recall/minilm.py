@@ -1,0 +1,82 @@
+"""The default model: quantized all-MiniLM-L6-v2 on ONNX Runtime."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+REPOSITORY = "Xenova/all-MiniLM-L6-v2"
+_FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+_MAX_TOKENS = 256
+_SIGN_BITS = 128
+
+
+def locate(folder: Path | None) -> list[Path]:
+    """Return the model's files: from `folder`, else the local cache, else a download."""
+    if folder is not None:
+        return [_in_folder(folder, name) for name in _FILES]
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    cached = {name: try_to_load_from_cache(REPOSITORY, name) for name in _FILES}
+    return [
+        Path(path if isinstance(path, str) else hf_hub_download(REPOSITORY, name))
+        for name, path in cached.items()
+    ]
+
+
+def _in_folder(folder: Path, name: str) -> Path:
+    for path in (folder / name, folder / Path(name).name):
+        if path.is_file():
+            return path
+    raise FileNotFoundError(f"{folder} has no {name}; copy it there from {REPOSITORY}")
+
+
+class MiniLM:
+    """Turns a text into word pieces and one contextual vector for each."""
+
+    def __init__(self, folder: Path | None) -> None:
+        weights, vocabulary = locate(folder)
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        import onnxruntime
+        from tokenizers import Tokenizer
+
+        onnxruntime.disable_telemetry_events()
+        options = onnxruntime.SessionOptions()
+        # Texts are short: concurrent callers use the cores better than a spinning pool would.
+        options.intra_op_num_threads = 1
+        options.log_severity_level = 3
+        self._session = onnxruntime.InferenceSession(
+            str(weights), options, providers=["CPUExecutionProvider"]
+        )
+        spec = json.loads(vocabulary.read_text(encoding="utf-8"))
+        tokenizer: Any = Tokenizer.from_str(
+            json.dumps(spec | {"padding": None, "truncation": None})
+        )
+        self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
+        self.rotation = _rotation()
+
+    def run(self, text: str) -> tuple[list[int], NDArray[np.float32]]:
+        """Encode one text. Batches are avoided: quantization makes their members interact."""
+        ids = list(self._tokenizer.encode(text).ids)
+        if len(ids) > _MAX_TOKENS:
+            ids = [*ids[: _MAX_TOKENS - 1], ids[-1]]
+        row = np.array([ids], dtype=np.int64)
+        feed = {
+            "input_ids": row,
+            "attention_mask": np.ones_like(row),
+            "token_type_ids": np.zeros_like(row),
+        }
+        return ids, self._session.run(None, feed)[0][0]
+
+    def piece(self, token_id: int) -> str:
+        return str(self._tokenizer.id_to_token(token_id))
+
+
+def _rotation() -> NDArray[np.float32]:
+    """The projection behind stored token vectors. It is part of the file format."""
+    # RandomState's stream is frozen across NumPy versions, and fixing the signs makes QR unique.
+    q, r = np.linalg.qr(np.random.RandomState(0).standard_normal((384, _SIGN_BITS)))
+    return np.asarray(q * np.sign(np.diag(r)), dtype=np.float32)

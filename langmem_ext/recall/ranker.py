@@ -1,0 +1,76 @@
+"""The fitted model: which candidate is best, and whether even the best one is on topic.
+
+`benchmarks/fit.py` writes `weights.json`.
+"""
+
+import json
+from collections.abc import Mapping
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from langmem_ext.recall.encoder import Floats
+from langmem_ext.recall.signals import Pool
+
+TEMPERATURE = 3.0
+"""A score halves for about every two logits that a candidate trails the best one by."""
+_LEADERS = 10
+_NAMED_SPEAKER = 3.0
+
+
+class Ranker:
+    """A linear model over standardized features, with a correction for chats between people."""
+
+    def __init__(self, weights: Mapping[str, Any]) -> None:
+        self.names: list[str] = weights["names"]
+        self._w = {k: np.array(v, np.float32) for k, v in weights.items() if k != "names"}
+        self._groups = np.array([name.partition(".")[0] for name in self.names])
+
+    def parts(self, pool: Pool) -> Floats:
+        """What each feature adds to each candidate's logit. An average candidate gets nothing."""
+        w = self._w
+        columns = np.array([pool.features[name] for name in self.names], np.float32).T
+        standard = np.clip((columns - w["mean"]) / w["spread"], -6, 6)
+        return np.asarray(standard * (w["common"] + pool.among_people[:, None] * w["people"]))
+
+    def by_signal(self, parts: Floats) -> dict[str, Floats]:
+        return {
+            g: parts[:, self._groups == g].sum(axis=1) for g in dict.fromkeys(self._groups.tolist())
+        }
+
+    def on_topic(self, pool: Pool, logits: Floats) -> float:
+        """How likely it is that the space has anything to say to the query."""
+        odds = np.append(topic_features(pool, logits), 1) @ self._w["topic"]
+        # To ask about someone by name is to ask about what they said.
+        odds += _NAMED_SPEAKER * pool.features["speaker.named"].any()
+        return max(float(1 / (1 + np.exp(-np.clip(odds, -30, 30)))), 0.9 * float(pool.exact.max()))
+
+
+def unrelatedness(pool: Pool) -> Floats:
+    """Logits off for having nothing to do with the query.
+
+    The fit learns what separates near misses from hits. In a small space the runners-up are not
+    near at all, and should not score as if they were.
+    """
+    features = pool.features
+    related = np.maximum(features["meaning.dense"], features["thread.answers"])
+    needed = 0.2 + 0.12 * features["speaker.agent"]  # "Understood." is a little like everything.
+    return np.asarray(40 * np.maximum(needed - related - 0.3 * features["keywords.coverage"], 0))
+
+
+def topic_features(pool: Pool, logits: Floats) -> Floats:
+    """Only what the words mean counts here, not who is named or how the query is phrased."""
+    best = np.argsort(-logits)[:_LEADERS]
+    names = ("meaning.dense", "keywords.coverage", "tokens.late")
+    peaks = [pool.features[name][best].max() for name in names if name in pool.features]
+    # Chance matches get better as a space grows; past the sizes fitted on, assume that levels off.
+    return np.array([*peaks, np.log(min(pool.searched, 2_000) + 5)], np.float32)
+
+
+@cache
+def load(*, tokens: bool) -> Ranker:
+    """The ranker for an encoder with token vectors, or the one for an encoder without."""
+    fitted = json.loads(files(__package__).joinpath("weights.json").read_text(encoding="utf-8"))
+    return Ranker(fitted["tokens" if tokens else "vectors"])
