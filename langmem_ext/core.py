@@ -1,0 +1,120 @@
+"""What the facade and the layers above it share: the working parts, and a space's address."""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+from weakref import WeakSet
+
+from langmem_ext.errors import AccessError, NotFoundError
+from langmem_ext.recall.encoder import Encoder
+from langmem_ext.recall.search import Reranker, Searcher
+from langmem_ext.records import Access, Item, Source, Trace
+from langmem_ext.storage import spaces
+from langmem_ext.storage.database import Database
+from langmem_ext.storage.spaces import Tx
+from langmem_ext.writing.worker import Worker
+from langmem_ext.writing.writer import Change, Target, Writer, require
+
+
+@dataclass(frozen=True, kw_only=True)
+class Core:
+    db: Database
+    encoder: Encoder
+    reranker: Reranker | None
+    clock: Callable[[], datetime]
+    searcher: Searcher
+    writer: Writer
+    worker: Worker
+    caches: WeakSet[Any] = field(default_factory=WeakSet)
+    """What the layers above keep in memory. An erasure calls `clear` on each."""
+
+    def trace_id(self, space_id: int, number: int) -> str:
+        return f"{self.db.identity[:6]}-{space_id}-{number}"
+
+    def parse_trace_id(self, trace_id: object) -> tuple[int, int] | None:
+        """The space and number of a trace, if the id is one of this database's."""
+        match = re.fullmatch(r"(\w{6})-(\d{1,15})-(\d{1,15})", str(trace_id))
+        return (
+            (int(match[2]), int(match[3])) if match and match[1] == self.db.identity[:6] else None
+        )
+
+    def to_trace(self, tx: Tx, row: Any) -> Trace:
+        return Trace(
+            id=self.trace_id(tx.id, row.number),
+            user_id=tx.name,
+            thread_id=row.thread_id,
+            at=row.at,
+            budget=row.data["budget"],
+            tokens=row.data["tokens"],
+            items=tuple(
+                Item(section=section, ref=ref, outcome=outcome, why=why, tokens=tokens)
+                for section, ref, outcome, why, tokens in row.data["items"]
+            ),
+            helpful=row.helpful,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Address:
+    """A space by name, and who is using it. The space itself may not exist yet."""
+
+    core: Core
+    name: str
+    shared: bool = False
+    as_user: str | None = None
+
+    @property
+    def corrector(self) -> Source:
+        """Whose word a correction made through this address is."""
+        return "user" if self.as_user else "operator"
+
+    @contextmanager
+    def read(self) -> Iterator[Tx | None]:
+        with self.core.db.read() as conn:
+            tx = spaces.find(conn, self.name, shared=self.shared)
+            if self.as_user is not None:
+                if tx is None:
+                    raise self._no_grant()
+                user = spaces.find(conn, self.as_user)
+                require(tx, user.id if user else None, self.as_user, "read")
+            yield tx
+
+    @contextmanager
+    def read_all(self) -> Iterator[list[Tx]]:
+        """This space and, for a user, the shared ones that they may read."""
+        if self.shared:
+            with self.read() as tx:
+                yield [tx] if tx else []
+        else:
+            with self.core.db.read() as conn:
+                own = spaces.find(conn, self.name)
+                yield [*([own] if own else []), *spaces.readable_by(conn, own)]
+
+    def target(self) -> Target:
+        """Where a write that begins now will go. The space is created if need be."""
+        with self.read() as tx:
+            member = spaces.find(tx.conn, self.as_user) if tx and self.as_user else None
+        if tx is None or (self.as_user and member is None):
+            with self.core.db.write() as conn:
+                member = spaces.ensure(conn, self.as_user) if self.as_user else None
+                tx = spaces.ensure(conn, self.name, shared=self.shared)
+        return Target(space_id=tx.id, member=member.id if member else None)
+
+    def correct(self, record_id: str, needs: Access = "write") -> AbstractContextManager[Change]:
+        """Begin a change to an existing record."""
+        with self.read() as tx:
+            if tx is None:
+                raise self.not_found(record_id)
+        return self.core.writer.change(self.target(), self.corrector, needs)
+
+    def not_found(self, record_id: str) -> NotFoundError:
+        return NotFoundError(f"There is no record {record_id!r} in the space {self.name!r}.")
+
+    def _no_grant(self) -> AccessError:
+        return AccessError(
+            f"{self.as_user!r} has no access to the shared space {self.name!r}. "
+            "An operator can grant it."
+        )

@@ -1,0 +1,284 @@
+"""`Memory`: one database, and the background work that goes with it."""
+
+import atexit
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime, timedelta
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+from langmem_ext import inputs
+from langmem_ext.core import Address, Core
+from langmem_ext.errors import InputError, NotFoundError
+from langmem_ext.recall.encoder import Encoder, ForeignEncoder, LocalEncoder
+from langmem_ext.recall.search import Reranker, Searcher
+from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace
+from langmem_ext.space import Space
+from langmem_ext.storage import items, jobs, passages, settings, spaces, traces
+from langmem_ext.storage.database import Database
+from langmem_ext.storage.jobs import Job, JobKind
+from langmem_ext.storage.spaces import Tx
+from langmem_ext.twins import in_thread
+from langmem_ext.writing import feedback, remembering, upkeep
+from langmem_ext.writing.extraction import Extractor, ModelExtractor
+from langmem_ext.writing.learning import Learner
+from langmem_ext.writing.summaries import Summarizer
+from langmem_ext.writing.worker import Worker
+from langmem_ext.writing.writer import Target, Writer
+
+if TYPE_CHECKING:
+    from langchain_core.embeddings import Embeddings
+    from langchain_core.language_models import BaseChatModel
+
+
+class Memory:
+    """A SQLite file or a PostgreSQL database, safe to use from many threads and processes.
+
+    Args:
+        url: A file's path, or a `postgresql://` URL.
+        model: A chat model, or "provider:name", for extraction and summaries.
+        embeddings: Replaces the local encoder.
+        extractor: Replaces the model's extraction.
+        clock: Replaces the system's.
+        reranker: A cross-encoder that reorders the best hits.
+        model_dir: A folder that holds the local encoder's files, so that nothing is downloaded.
+        auto_pin: How many records may be pinned automatically in a space. 0 switches that off.
+        keep_transcript: If false, a message is deleted once it has been learned from.
+        reindex: If the database has another encoder, change to this one instead of refusing.
+    """
+
+    def __init__(
+        self,
+        url: str | os.PathLike[str],
+        *,
+        model: "BaseChatModel | str | None" = None,
+        embeddings: "Embeddings | None" = None,
+        extractor: Extractor | None = None,
+        clock: Callable[[], Time] | None = None,
+        reranker: Reranker | None = None,
+        model_dir: str | os.PathLike[str] | None = None,
+        auto_pin: int = 20,
+        keep_transcript: bool = True,
+        reindex: bool = False,
+    ) -> None:
+        encoder = _encoder(embeddings, model_dir)
+        chat_model = _chat_model(model)
+        if extractor is None and chat_model is not None:
+            extractor = ModelExtractor(chat_model)
+        auto_pin = inputs.count(int(auto_pin) if auto_pin is False else auto_pin, "auto_pin")
+        available: dict[JobKind, object] = {"extract": extractor, "summarize": chat_model}
+
+        def now() -> datetime:
+            return inputs.time(clock(), "The clock's time") if clock else datetime.now(UTC)
+
+        db = Database(url)
+        worker, searcher = Worker(db, encoder), Searcher(encoder, reranker)
+        writer = Writer(
+            db=db,
+            encoder=encoder,
+            clock=now,
+            auto_pin=auto_pin,
+            keep_transcript=keep_transcript,
+            job_kinds=frozenset(kind for kind, runner in available.items() if runner is not None),
+            wake=worker.wake,
+        )
+        handlers: dict[JobKind, Callable[[Job], None]] = {}
+        if extractor is not None:
+            handlers["extract"] = Learner(writer, searcher, extractor)
+        if chat_model is not None:
+            handlers["summarize"] = Summarizer(writer, chat_model)
+        worker.handlers = handlers
+        self._core = Core(
+            db=db,
+            encoder=encoder,
+            reranker=reranker,
+            clock=now,
+            searcher=searcher,
+            writer=writer,
+            worker=worker,
+        )
+        self._given_embeddings = None if isinstance(embeddings, Encoder) else embeddings
+        try:
+            self._resume(reindex)
+        except BaseException:
+            db.close()
+            raise
+        if handlers:
+            atexit.register(self.close)
+
+    def user(self, id: str) -> Space:
+        """A user's own space."""
+        return Space(Address(core=self._core, name=inputs.name(id, "The user id")))
+
+    def shared(self, name: str, as_user: str | None = None) -> Space:
+        """A shared space, as one of its members or, with None, as its operator."""
+        member = None if as_user is None else inputs.name(as_user, "as_user")
+        name = inputs.name(name, "The space's name")
+        return Space(Address(core=self._core, name=name, shared=True, as_user=member))
+
+    def users(self) -> list[str]:
+        with self._core.db.read() as conn:
+            return [tx.name for tx in spaces.every(conn, shared=False)]
+
+    @cached_property
+    def embeddings(self) -> "Embeddings":
+        """This memory's encoder as a LangChain `Embeddings`, for a vector store of your own."""
+        from langmem_ext.recall.embeddings import EncoderEmbeddings
+
+        return self._given_embeddings or EncoderEmbeddings(self._core.encoder)
+
+    def trace(self, id: str) -> Trace:
+        """How one prompt was put together. Raises `NotFoundError` once it has aged out."""
+        with self._core.db.read() as conn:
+            return self._core.to_trace(*self._find_trace(conn, id))
+
+    def feedback(self, trace_id: str, helpful: bool, *, outcome: str | None = None) -> None:
+        """Raise or lower what a prompt recalled.
+
+        `outcome` says what happened and what to do next time. It is kept as a lesson, and comes
+        back for requests like the one behind this trace.
+        """
+        core = self._core
+        with core.db.read() as conn:
+            tx, row = self._find_trace(conn, trace_id)
+            cues = feedback.situation(tx, row.thread_id, row.data["plan"]["request"])
+        target = Target(space_id=tx.id)
+        if outcome is not None:
+            lesson = remembering.memory(
+                outcome,
+                now=core.clock(),
+                source="operator",
+                kind="lesson",
+                cues=cues,
+                thread_id=row.thread_id,
+            )
+            remembering.store(core.writer, target, lesson)
+        with core.writer.change(target, "operator") as change:
+            feedback.rate(change.tx, row.number, bool(helpful))
+            change.log("feedback", None, f"trace {trace_id} was {'' if helpful else 'not '}helpful")
+
+    def maintain(
+        self,
+        *,
+        dry_run: bool = False,
+        retention: Mapping[Kind, timedelta] | None = None,
+        max_records: int | None = None,
+        summarize_after: timedelta | None = timedelta(days=7),
+    ) -> Receipt:
+        """Expire, merge duplicates, summarise idle threads, and delete what the limits say to.
+
+        `retention` gives a kind its lifetime, and `max_records` caps each space by evicting its
+        least recalled records. Pinned records stay. Summaries need a model.
+        """
+        core = self._core
+        idle = summarize_after and inputs.duration(summarize_after, "summarize_after")
+        policy = upkeep.Policy(
+            retention={
+                inputs.choice(kind, "A kind in retention", KINDS): inputs.duration(age, "retention")
+                for kind, age in (retention or {}).items()
+            },
+            max_records=None if max_records is None else inputs.count(max_records, "max_records"),
+            summarize_after=idle if "summarize" in core.writer.job_kinds else None,
+        )
+        with core.db.read() as conn:
+            space_ids = [tx.id for tx in spaces.every(conn)]
+        counts: Counter[str] = Counter()
+        for space_id in space_ids:
+            counts += upkeep.maintain(core.writer, space_id, policy, dry_run=dry_run)
+        with core.db.write() as conn:
+            counts["store_items_expired"] = items.remove_expired(conn, core.clock())
+            if dry_run:
+                conn.rollback()
+        return Receipt(
+            counts={name: counts[name] for name in (*upkeep.COUNTED, "store_items_expired")}
+        )
+
+    def flush(self, timeout: float | None = None) -> None:
+        """Try all queued work now. Raises `WriteError` if any fails or time runs out."""
+        self._core.worker.flush(timeout)
+
+    def close(self) -> None:
+        """Give queued jobs up to ten seconds, then close. What is left stays in the queue."""
+        atexit.unregister(self.close)
+        self._core.worker.close()
+        self._core.db.close()
+        self._core.searcher.indexes.clear()
+
+    afeedback = in_thread(feedback)
+    aflush = in_thread(flush)
+    aclose = in_thread(close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        await self.aclose()
+
+    def __repr__(self) -> str:
+        return f"<Memory {self._core.db.name}>"
+
+    def _resume(self, reindex: bool) -> None:
+        """Check the encoder, and pick up any work that an earlier process left."""
+        core = self._core
+        if reindex:
+            core.encoder.passages(["A failing encoder must be found before vectors are dropped."])
+            with core.db.write() as conn:
+                if settings.get(conn, "encoder") != core.encoder.name:
+                    settings.change_encoder(conn, core.encoder.name)
+        with core.db.read() as conn:
+            settings.check_encoder(conn, core.encoder.name)
+            left = passages.pending(conn, 1) or jobs.heads(conn, core.writer.job_kinds)
+        if left:
+            core.worker.wake()
+
+    def _find_trace(self, conn: Any, trace_id: str) -> tuple[Tx, Any]:
+        space_id, number = self._core.parse_trace_id(trace_id) or (0, 0)
+        if (tx := spaces.by_id(conn, space_id)) and (row := traces.get(tx, number)):
+            return tx, row
+        raise NotFoundError(
+            f"There is no trace {trace_id!r}. A user's last {traces.TRACES_KEPT} are kept."
+        )
+
+
+def core_of(memory: Memory) -> Core:
+    """The working parts, for the layers above."""
+    if not isinstance(memory, Memory):
+        raise InputError(f"Expected a Memory, not {type(memory).__name__}. Try Memory('agent.db').")
+    return memory._core
+
+
+def _encoder(embeddings: Any, model_dir: str | os.PathLike[str] | None) -> Encoder:
+    if embeddings is None:
+        return LocalEncoder(model_dir)
+    if isinstance(embeddings, Encoder):
+        return embeddings
+    if not (hasattr(embeddings, "embed_documents") and hasattr(embeddings, "embed_query")):
+        raise InputError(
+            f"embeddings must be a LangChain Embeddings, not {type(embeddings).__name__}."
+        )
+    return ForeignEncoder(embeddings)
+
+
+def _chat_model(model: "BaseChatModel | str | None") -> "BaseChatModel | None":
+    if not isinstance(model, str):
+        if model is not None and not hasattr(model, "with_structured_output"):
+            raise InputError(f"model must be a LangChain chat model, not {type(model).__name__}.")
+        return model
+    return load_model(model)
+
+
+def load_model(name: str) -> "BaseChatModel":
+    """A chat model from "provider:name"."""
+    from langchain.chat_models import init_chat_model
+
+    try:
+        return init_chat_model(name)
+    except Exception as error:  # Each provider has its own error for a missing package or key.
+        raise InputError(f"Cannot use the model {name!r}: {error}") from error

@@ -1,0 +1,338 @@
+"""`Space`: everything known about one user, or shared by a team."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+from typing import Any
+
+from langmem_ext import filters, inputs
+from langmem_ext import messages as chat
+from langmem_ext.core import Address
+from langmem_ext.errors import AccessError, InputError
+from langmem_ext.recall import explaining, graph, indexing
+from langmem_ext.recall.explaining import Limits
+from langmem_ext.recall.query import Query, Scope, parse
+from langmem_ext.records import (
+    ACCESSES,
+    CURRENT,
+    KINDS,
+    MEMORY_KINDS,
+    SOURCES,
+    STATUSES,
+    Access,
+    AuditEvent,
+    Entry,
+    Explanation,
+    Hit,
+    Kind,
+    Receipt,
+    Record,
+    Source,
+    Status,
+    Time,
+    Trace,
+    Triple,
+    exported,
+)
+from langmem_ext.storage import audit, entries, erasure, spaces, traces
+from langmem_ext.storage.spaces import Tx
+from langmem_ext.twins import in_thread
+from langmem_ext.writing import corrections, forgetting, observing, remembering
+from langmem_ext.writing.masking import mask
+
+
+class Space:
+    """Get one from `Memory.user` or `Memory.shared`. It is cheap, and threads may share it."""
+
+    def __init__(self, address: Address) -> None:
+        self._address = address
+        self._core = address.core
+
+    @property
+    def name(self) -> str:
+        return self._address.name
+
+    def __repr__(self) -> str:
+        return f"<Space {'shared' if self._address.shared else 'user'} {self.name!r}>"
+
+    def observe(
+        self,
+        messages: Iterable[Any],
+        *,
+        thread_id: str,
+        at: Time | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Record]:
+        """Store a conversation's new messages, queue extraction, and return the new episodes."""
+        thread_id, said = inputs.thread_name(thread_id), chat.read(messages)
+        when = inputs.optional_time(at, "at")
+        details = inputs.json_object(metadata or {}, "metadata")
+        if not said:
+            return []
+        stored = observing.observe(
+            self._core.writer, self._address.target(), thread_id, said, at=when, metadata=details
+        )
+        return [episode.public() for episode in stored]
+
+    def remember(
+        self,
+        text: str,
+        *,
+        kind: Kind = "fact",
+        key: str | None = None,
+        at: Time | None = None,
+        pinned: bool = False,
+        source: Source = "user",
+        cues: Sequence[str] = (),
+        triple: Triple | None = None,
+        ttl: timedelta | float | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Record:
+        """Store one memory. A `key` names a slot that holds one value at a time: the latest."""
+        if source == "operator" and self._address.as_user:
+            raise AccessError("A member of a shared space cannot write as its operator.")
+        new = remembering.memory(
+            text,
+            now=self._core.clock(),
+            kind=kind,
+            key=key,
+            at=at,
+            pinned=pinned,
+            source=inputs.choice(source, "source", SOURCES),
+            cues=cues,
+            triple=triple,
+            ttl=ttl,
+            metadata=metadata,
+        )
+        return self._public(remembering.store(self._core.writer, self._address.target(), new))
+
+    def recall(
+        self,
+        query: str,
+        *,
+        k: int = 10,
+        max_tokens: int | None = None,
+        kinds: Sequence[Kind] | None = None,
+        where: Mapping[str, Any] | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        min_score: float = 0,
+    ) -> list[Hit]:
+        """The best hits, best first. A user's recall covers the shared spaces they may read."""
+        limits = _limits(k, min_score, max_tokens)
+        parsed, scope = self._request(query, kinds, where, as_of, now)
+        if not parsed.text:
+            return []
+        with self._address.read_all() as readable:
+            ranking = self._core.searcher.search(readable, parsed, scope, k)
+        verdicts = zip(ranking, explaining.outcomes(ranking, limits), strict=True)
+        return [found.hit() for found, outcome in verdicts if outcome == "recalled"]
+
+    def explain(
+        self,
+        query: str,
+        id: str,
+        *,
+        k: int = 10,
+        max_tokens: int | None = None,
+        kinds: Sequence[Kind] | None = None,
+        where: Mapping[str, Any] | None = None,
+        as_of: Time | None = None,
+        now: Time | None = None,
+        min_score: float = 0,
+    ) -> Explanation:
+        """Why `recall`, given the same arguments, does or does not return a record."""
+        limits = _limits(k, min_score, max_tokens)
+        parsed, scope = self._request(query, kinds, where, as_of, now)
+        with self._address.read_all() as readable:
+            tx, entry = self._find(readable, id)
+            ranking = self._core.searcher.search(readable, parsed, scope, k, explained=(tx, entry))
+        return explaining.explain(tx.id, entry, ranking, scope, limits)
+
+    def records(
+        self,
+        *,
+        kinds: Sequence[Kind] | None = None,
+        status: Status | Sequence[Status] | None = CURRENT,
+        limit: int | None = None,
+        offset: int = 0,
+    ) -> list[Record]:
+        """Records, newest first. Episodes are listed only where `kinds` names them."""
+        wanted = MEMORY_KINDS if kinds is None else inputs.choices(kinds, "kind", KINDS)
+        statuses = None if status is None else inputs.choices(status, "status", STATUSES)
+        page = (
+            None if limit is None else inputs.count(limit, "limit"),
+            inputs.count(offset, "offset"),
+        )
+        with self._address.read() as tx:
+            found = entries.listing(tx, self._core.clock(), wanted, statuses, *page) if tx else []
+        return [self._public(entry) for entry in found]
+
+    def get(self, id: str) -> Record:
+        """One record, whatever its status. Raises `NotFoundError`."""
+        with self._address.read_all() as readable:
+            return self._public(self._find(readable, id)[1])
+
+    def history(self, id: str) -> list[Record]:
+        """Every value and wording that the record's subject has had, oldest first."""
+        with self._address.read_all() as readable:
+            tx, entry = self._find(readable, id)
+            members = entries.in_slot(tx, entry.slot)
+        members.sort(key=lambda e: (e.valid_from, e.verdict != "version", e.seq))
+        return [self._public(member) for member in members]
+
+    def neighbours(self, entity: str) -> list[Record]:
+        """The current records whose triple names an entity, in any of its spellings."""
+        name = graph.entity(inputs.text(entity, "entity", inputs.MAX_QUERY_CHARS))
+        found: list[Entry] = []
+        with self._address.read_all() as readable:
+            for tx in readable:
+                with self._core.searcher.indexes.use(tx) as index:
+                    seqs = index.graph.records(name)
+                found += entries.by_seqs(tx, seqs)
+        found.sort(key=lambda entry: (entry.valid_from, entry.seq))
+        return [e.public() for e in found if entries.is_current(e, self._core.clock())]
+
+    def export(self) -> Iterator[dict[str, Any]]:
+        """Every record, of any kind and status, as a JSON-ready dict."""
+        with self._address.read() as tx:
+            found = list(entries.every(tx)) if tx else []
+        return map(exported, found)
+
+    def traces(self, *, limit: int = 20) -> list[Trace]:
+        """How the user's latest prompts were put together, newest first."""
+        with self._address.read() as tx:
+            rows = traces.recent(tx, inputs.count(limit, "limit")) if tx else []
+            return [self._core.to_trace(tx, row) for row in rows if tx]
+
+    def audit(self, id: str | None = None, *, limit: int | None = None) -> list[AuditEvent]:
+        """The changes to one record or to all, newest first."""
+        with self._address.read() as tx:
+            most = None if limit is None else inputs.count(limit, "limit")
+            return audit.recent(tx, id and inputs.name(id, "id"), most) if tx else []
+
+    def edit(self, id: str, text: str) -> Record:
+        """Correct a record's text. Later extraction does not undo an operator's edit."""
+        text = mask(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS))
+        (prepared,) = indexing.prepare([replace(self.get(id), text=text)], self._core.encoder)
+        with self._address.correct(id) as change:
+            edited = corrections.edit(
+                change, change.get(id), text, prepared, self._address.corrector
+            )
+        return self._public(edited)
+
+    def pin(self, id: str, pinned: bool = True) -> Record:
+        """Put a record in every prompt, or stop doing so."""
+        with self._address.correct(id) as change:
+            return self._public(corrections.pin(change, change.get(id), bool(pinned)))
+
+    def approve(self, id: str) -> Record:
+        """Release a quarantined record. To turn one down, `forget` it."""
+        with self._address.correct(id) as change:
+            return self._public(corrections.approve(change, change.get(id)))
+
+    def restore(self, id: str) -> Record:
+        """Make a superseded or expired record current again."""
+        with self._address.correct(id) as change:
+            return self._public(corrections.restore(change, change.get(id)))
+
+    def resolve(self, id: str, keep: str) -> Record:
+        """Settle a record's dispute. `keep` is the id of the side that holds, or "both"."""
+        with self._address.correct(id) as change:
+            return self._public(corrections.resolve(change, change.get(id), keep))
+
+    def forget(self, id: str) -> Receipt:
+        """Remove a record, its quote, the agent's echoes of it and the summaries built on it."""
+        with self._address.correct(id) as change:
+            counts = forgetting.forget(change, change.get(id))
+        self._core.searcher.indexes.drop(change.tx.id)
+        return Receipt(counts={name: counts[name] for name in forgetting.COUNTED})
+
+    def erase(self) -> Receipt:
+        """Remove the user, or the shared space, from everything. It is safe to repeat."""
+        self._require_operator("erase")
+        counts: Counter[str] = Counter()
+        with self._core.db.write() as conn:
+            found = spaces.find(conn, self.name, shared=self._address.shared)
+            if found and (tx := spaces.by_id(conn, found.id, hold=True)):
+                counts += erasure.erase_space(tx)
+            if not self._address.shared:
+                counts += erasure.erase_items(conn, self.name)
+        self._core.searcher.indexes.drop(*([found.id] if found else []))
+        for cache in list(self._core.caches):
+            cache.clear()
+        self._core.db.scrub()
+        return Receipt(counts={name: counts[name] for name in erasure.COUNTED})
+
+    def grant(self, user_id: str | None, access: Access) -> None:
+        """Let a user, or with None every user, "read", "propose" or "write" in a shared space."""
+        self._set_access(user_id, inputs.choice(access, "access", ACCESSES))
+
+    def revoke(self, user_id: str | None) -> None:
+        """Take back a grant."""
+        self._set_access(user_id, None)
+
+    aobserve = in_thread(observe)
+    aremember = in_thread(remember)
+    arecall = in_thread(recall)
+    arecords = in_thread(records)
+    aget = in_thread(get)
+    ahistory = in_thread(history)
+    aneighbours = in_thread(neighbours)
+    aedit = in_thread(edit)
+    apin = in_thread(pin)
+    aforget = in_thread(forget)
+    aerase = in_thread(erase)
+
+    def _set_access(self, user_id: str | None, access: Access | None) -> None:
+        if not self._address.shared:
+            raise InputError("A user's own space cannot be shared. Use memory.shared(name).")
+        self._require_operator("change grants on")
+        member = spaces.EVERYONE
+        if user_id is not None:
+            member = (
+                Address(core=self._core, name=inputs.name(user_id, "user_id")).target().space_id
+            )
+        with self._core.writer.change(self._address.target(), "operator") as change:
+            if access:
+                spaces.grant(change.tx, member, access)
+            else:
+                spaces.revoke(change.tx, member)
+            whom = f"user #{member}" if member else "everyone"
+            change.log("grant" if access else "revoke", None, f"{access or 'no'} access for {whom}")
+
+    def _require_operator(self, action: str) -> None:
+        if self._address.as_user is not None:
+            raise AccessError(f"Only the operator can {action} a shared space.")
+
+    def _request(
+        self, query: object, kinds: object, where: Any, as_of: object, now: object
+    ) -> tuple[Query, Scope]:
+        text = inputs.text(query, "The query", inputs.MAX_QUERY_CHARS, blank=True)
+        filters.check({} if where is None else where)
+        moment: datetime = inputs.optional_time(now, "now") or self._core.clock()
+        scope = Scope(
+            now=moment,
+            as_of=inputs.optional_time(as_of, "as_of"),
+            kinds=None if kinds is None else inputs.choices(kinds, "kind", KINDS),
+            where=where,
+        )
+        return parse(text, moment, self._core.encoder), scope
+
+    def _find(self, readable: Sequence[Tx], record_id: str) -> tuple[Tx, Entry]:
+        for tx in readable:
+            if entry := entries.get(tx, inputs.name(record_id, "id")):
+                return tx, entry
+        raise self._address.not_found(record_id)
+
+    def _public(self, entry: Entry) -> Record:
+        lapsed = entry.status in CURRENT and not entries.is_current(entry, self._core.clock())
+        return replace(entry.public(), status="expired") if lapsed else entry.public()
+
+
+def _limits(k: object, min_score: object, max_tokens: object) -> Limits:
+    if not isinstance(min_score, int | float) or not 0 <= min_score <= 1:
+        raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r:.60}.")
+    room = None if max_tokens is None else inputs.count(max_tokens, "max_tokens")
+    return Limits(k=inputs.count(k, "k"), min_score=min_score, max_tokens=room)

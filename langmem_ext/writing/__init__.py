@@ -1,0 +1,1 @@
+"""Writing: episodes, extraction, reconciliation, jobs and upkeep."""

@@ -1,0 +1,148 @@
+"""Deciding what a new statement changes. Everything here is pure: the caller does the storing.
+
+Successive values of one thing share a slot. A slot's state follows from its members' times and
+trust alone, so the order in which they arrive does not matter.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from langmem_ext.records import CURRENT, Entry
+
+_SOURCES_KEPT = 50
+
+
+def needs_approval(entry: Entry) -> bool:
+    """Text from a tool or a document is data, and may not set how the agent behaves."""
+    return entry.source == "tool" and (entry.pinned or entry.kind in ("preference", "procedure"))
+
+
+def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
+    """Return the entries to write.
+
+    `known` holds the target, the members of its slot and of the new entry's, and all disputes.
+    """
+    before = {entry.id: entry for entry in known}
+    target = before.get(new.target or "")
+    if target and new.verdict == "repeats":
+        if target.status in CURRENT or new.valid_from < (target.valid_to or new.valid_from):
+            return _confirm(target, new)
+        new = replace(new, verdict="changes")
+    if new.status == "quarantined":
+        return [new]
+
+    world = before | {entry.id: entry for entry in _place(new, target, known)}
+    slot = world[new.id].slot
+    world |= {e.id: e for e in settle(e for e in world.values() if e.slot == slot)}
+    world |= {e.id: e for e in calm(list(world.values()))}
+    return [entry for entry in world.values() if entry != before.get(entry.id)]
+
+
+def settle(members: Iterable[Entry]) -> list[Entry]:
+    """Each member of a slot holds until the next one that is trusted at least as much."""
+    taking_part = (
+        e for e in members if e.status != "quarantined" and e.verdict not in ("version", "forget")
+    )
+    settled = []
+    holder = None
+    for entry in sorted(taking_part, key=lambda e: (e.valid_from, e.seq)):
+        if entry.verdict == "ends":
+            entry = replace(entry, status="expired", valid_to=entry.valid_from)
+        if holder is None:
+            holder = entry
+        elif entry.trust < holder.trust and not _lapsed(holder, entry):
+            settled.append(replace(entry, status="quarantined", valid_to=None, superseded_by=None))
+        else:
+            settled.append(retire(holder, entry))
+            holder = entry
+    return [*settled, holder] if holder else settled
+
+
+def retire(old: Entry, successor: Entry) -> Entry:
+    end = max(old.valid_from, min(old.valid_to or successor.valid_from, successor.valid_from))
+    return replace(old, status="superseded", valid_to=end, superseded_by=successor.id)
+
+
+def rivals(entry: Entry, others: Iterable[Entry]) -> list[Entry]:
+    return [
+        other
+        for other in others
+        if other.status == "disputed"
+        and any(
+            a.verdict == "conflicts" and a.target == b.id
+            for a, b in ((entry, other), (other, entry))
+        )
+    ]
+
+
+def calm(entries: Sequence[Entry]) -> list[Entry]:
+    """A dispute is over once its other side is gone."""
+    disputed = [entry for entry in entries if entry.status == "disputed"]
+    return [replace(entry, status="active") for entry in disputed if not rivals(entry, disputed)]
+
+
+def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
+    """Date an episode's `valid_to` by the first thing it said that no longer holds."""
+    mine = [entry for entry in derived if episode.id in entry.derived_from]
+    ids = {entry.id for entry in mine}
+    ends = [
+        entry.valid_to
+        for entry in mine
+        if entry.valid_to
+        and entry.kind != "summary"
+        and entry.verdict != "ends"
+        # A fuller version of the same statement outdates nothing, but an operator's edit does.
+        and (entry.verdict == "version" or entry.superseded_by not in ids)
+    ]
+    return replace(episode, valid_to=min(ends, default=None))
+
+
+def _lapsed(holder: Entry, entry: Entry) -> bool:
+    return holder.expires_at is not None and holder.expires_at <= entry.valid_from
+
+
+def _confirm(target: Entry, new: Entry) -> list[Entry]:
+    # An agent that repeats what it was shown is no second witness.
+    if new.status == "quarantined" or new.source == "agent" or new.trust < target.trust:
+        return []
+    sources = tuple(dict.fromkeys(target.derived_from + new.derived_from))
+    if new.derived_from and sources == target.derived_from:
+        return []
+    return [
+        replace(
+            target,
+            derived_from=sources[:1] + sources[1:][-_SOURCES_KEPT:],
+            quotes=tuple(dict.fromkeys(target.quotes + new.quotes)),
+            confidence=(1 + target.confidence) / 2,
+            trust=new.trust,
+            pinned=target.pinned or new.pinned,
+            auto_pinned=(target.auto_pinned or new.auto_pinned)
+            and not any(e.pinned and not e.auto_pinned for e in (target, new)),
+        )
+    ]
+
+
+def _place(new: Entry, target: Entry | None, known: Sequence[Entry]) -> list[Entry]:
+    """Put the new entry in its slot, along with any others that must move."""
+    if target is None or new.verdict == "new":
+        return [new]
+    if new.verdict == "conflicts":
+        new = replace(new, slot=new.id, key=None)
+        if target.status not in CURRENT:
+            return [new]
+        if new.trust < target.trust:
+            return [replace(new, status="quarantined")]
+        return [replace(new, status="disputed"), replace(target, status="disputed")]
+
+    if target.pinned and not new.pinned and new.verdict != "ends":
+        new = replace(new, pinned=True, auto_pinned=target.auto_pinned)
+    if new.verdict == "refines":
+        new = replace(
+            new,
+            valid_from=target.valid_from,
+            derived_from=tuple(dict.fromkeys(new.derived_from + target.derived_from)),
+            quotes=tuple(dict.fromkeys(new.quotes + target.quotes)),
+        )
+    if new.key and not target.key and new.trust >= target.trust:
+        return [new, *(replace(e, slot=new.slot) for e in known if e.slot == target.slot)]
+    return [replace(new, slot=target.slot, key=target.key)]
