@@ -1,0 +1,1 @@
+"""The prompt: what goes in, in what order and at what cost."""

@@ -1,0 +1,277 @@
+"""An assembly from end to end: read, search, lay out, and leave a trace."""
+
+import hashlib
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, astuple, dataclass
+from functools import partial
+from itertools import islice
+from typing import TYPE_CHECKING, Any
+
+from langchain_core.messages import BaseMessage
+
+from langmem_ext import inputs
+from langmem_ext.context import gathering
+from langmem_ext.context.budget import Budget
+from langmem_ext.context.conversation import (
+    MAX_BREAKPOINTS,
+    Conversation,
+    Step,
+    limit_breakpoints,
+    with_breakpoint,
+    without_thinking,
+)
+from langmem_ext.context.deadline import Errand
+from langmem_ext.context.layout import Draft, Layout
+from langmem_ext.context.prompt import Context, Material, Plan, Request
+from langmem_ext.context.redacting import Redactor, digest_of
+from langmem_ext.context.rules import Rules
+from langmem_ext.core import Address, Core
+from langmem_ext.errors import EncoderError, StorageError
+from langmem_ext.messages import is_untrusted, shorten
+from langmem_ext.records import TRUST, Kind
+from langmem_ext.storage import entries, sightings, spaces, traces
+from langmem_ext.storage.spaces import Tx
+from langmem_ext.writing import summaries
+from langmem_ext.writing.masking import mask
+
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
+    from langchain_core.runnables import Runnable
+
+logger = logging.getLogger("langmem_ext")
+
+_NEAR_STEPS = 400
+
+
+@dataclass(frozen=True, kw_only=True)
+class Assembler:
+    core: Core
+    budget: Budget
+    rules: Rules
+    retriever: "Runnable[str, list[Document]] | None"
+    kinds: Sequence[Kind] | None
+
+    def assemble(self, request: Request) -> Context:
+        address = Address(core=self.core, name=request.user_id)
+        space_id = address.target().space_id
+        with self.core.db.read() as conn:
+            own = spaces.by_id(conn, space_id)
+            if own is None:
+                raise spaces.erased()
+            redact = (
+                Redactor(own.secret, sightings.redactions(own, request.thread_id))
+                if own.epoch
+                else None
+            )
+            last = traces.last_of_thread(own, request.thread_id)
+        conversation = Conversation(request.messages, redact)
+        layout = Layout(request, conversation, self.budget, self.rules)
+
+        asked = digest_of(own.secret, conversation.current) or 0
+        before: Mapping[str, Any] = last.data["plan"] if last else {}
+        plan = Plan(**before["layout"]) if before and request.thread_id else None
+        same_turn = bool(conversation.turn and plan) and (
+            (before.get("request"), before.get("position")) == (asked, conversation.position)
+        )
+        start = layout.surely_kept(plan.history_start if plan else None)
+        material = self._gather(
+            address, request, conversation, start, before if same_turn else None
+        )
+        draft = layout.draft(material, plan, same_turn=same_turn)
+        messages, thinking = _finish(draft, before if same_turn else {}, request, own.secret)
+
+        notes = [*draft.pinned, *draft.recalled]
+        tokens = layout.tokens(messages)
+        data = {
+            "budget": self.budget.total - self.budget.reply,
+            "tokens": tokens,
+            "items": [astuple(item) for item in draft.items],
+            "plan": {
+                "request": asked,
+                "position": conversation.position,
+                "layout": asdict(draft.plan),
+                "pinned": [note.ref for note in draft.pinned],
+                "recalled": [note.ref for note in draft.recalled],
+                "summary": [material.summary.ref] if material.summary else [],
+                "untrusted": bool(material.documents)
+                or any(note.entry.trust == TRUST["tool"] for note in notes)
+                or any(map(is_untrusted, messages))
+                or any(item.section == "ledger" for item in draft.items),
+                **thinking,
+            },
+        }
+        trace_id = None
+        try:
+            trace_id = self._record(
+                space_id, request, data, layout, conversation, draft, count=not same_turn
+            )
+        except StorageError as error:
+            logger.warning("The turn goes on without a trace: %s", error)
+        return Context(
+            messages=messages, tokens=tokens, trace_id=trace_id, items=tuple(draft.items)
+        )
+
+    def _gather(
+        self,
+        address: Address,
+        request: Request,
+        conversation: Conversation,
+        kept_from: int,
+        fixed: Mapping[str, Any] | None,
+    ) -> Material:
+        with suppress(
+            EncoderError
+        ):  # Search reports it. A first load must not use up the deadline.
+            self.core.encoder.load()
+        text = inputs.clean(shorten(gathering.search_text(conversation), 2_000))
+        documents = None
+        if self.retriever and text.strip():
+            documents = Errand(
+                "documents", partial(self.retriever.invoke, text), self.budget.deadline
+            )
+        material = Material()
+        if fixed:
+            with address.read_all() as readable:
+                material.pinned, material.recalled, summary = (
+                    gathering.by_reference(readable, fixed[part], request.now)
+                    for part in ("pinned", "recalled", "summary")
+                )
+            material.summary = next(iter(summary), None)
+        else:
+            self._recall(material, address, request, conversation, kept_from, text)
+        if documents:
+            material.documents = documents.result(material.problems)
+        return material
+
+    def _recall(
+        self,
+        material: Material,
+        address: Address,
+        request: Request,
+        conversation: Conversation,
+        kept_from: int,
+        text: str,
+    ) -> None:
+        without: dict[int, list[int]] = defaultdict(list)
+        with address.read_all() as readable:
+            if not readable or readable[0].shared:
+                raise spaces.erased()
+            own = readable[0]
+            material.pinned = gathering.pinned(readable, request.now)
+            if request.thread_id and (summary := summaries.current(own, request.thread_id)):
+                material.summary = gathering.whole(own, summary, "")
+                without[own.id].append(summary.seq)
+            positions = _positions(own, request.thread_id, conversation, self.budget.total)
+            for note in (side for n in material.pinned for side in (n, *n.companions)):
+                without[note.space_id].append(note.entry.seq)
+        without[own.id] += [
+            seq for seq, (at, short) in positions.items() if at >= kept_from and short
+        ]
+        opens = next(conversation.backwards(conversation.position), None) is None
+        search = gathering.Recall(
+            address=address,
+            text=text,
+            now=request.now,
+            kinds=self.kinds,
+            without=without,
+            thread_id=request.thread_id,
+            opens_thread=opens,
+        )
+        found = Errand("recalled", search, self.budget.deadline).result(material.problems)
+        said = {note.entry.text for note in material.pinned}
+        material.recalled = [note for note in found if note.entry.text not in said]
+        material.shown = {
+            note.entry.id: positions[note.entry.seq][0]
+            for note in found
+            if note.space_id == own.id and note.entry.seq in positions
+        }
+
+    def _record(
+        self,
+        space_id: int,
+        request: Request,
+        data: Mapping[str, Any],
+        layout: Layout,
+        conversation: Conversation,
+        draft: Draft,
+        *,
+        count: bool,
+    ) -> str:
+        results = {key: mask(inputs.clean(text)) for key, text in layout.shrinker.originals.items()}
+        used = defaultdict(list)
+        for note in draft.recalled if count else ():
+            used[note.space_id].append(note.entry.id)
+        summarize = False
+        with self.core.db.write() as conn:
+            if (own := spaces.by_id(conn, space_id, hold=True)) is None:
+                raise spaces.erased()
+            number = traces.add(own, request.thread_id, request.now, data)
+            traces.keep_results(own, results)
+            for other, ids in sorted(used.items()):
+                if tx := own if other == own.id else spaces.by_id(conn, other, hold=True):
+                    entries.count_recall(tx, ids)
+            dropped = next(conversation.backwards(draft.plan.history_start), None)
+            if dropped and request.thread_id and "summarize" in self.core.writer.job_kinds:
+                last = digest_of(own.secret, dropped.messages[-1]) or 0
+                through = max(sightings.seqs_of(own, request.thread_id, [last]), default=0)
+                summarize = summaries.request(own, request.thread_id, through)
+        if summarize:
+            self.core.worker.wake()
+        return self.core.trace_id(space_id, number)
+
+
+def _positions(
+    own: Tx, thread_id: str | None, conversation: Conversation, budget: int
+) -> dict[int, tuple[int, bool]]:
+    """For the episodes that are also recent messages: the step, and whether it cannot be cut."""
+    steps = [*conversation.turn, Step(conversation.position, [conversation.current])]
+    characters = 0
+    for step in islice(conversation.backwards(conversation.position), _NEAR_STEPS):
+        steps.append(step)
+        if (
+            characters := characters + min(len(str(step.messages[0].content)), budget)
+        ) > 6 * budget:
+            break
+    found: dict[int, tuple[int, bool]] = {}
+    for step in steps:
+        for message in step.messages:
+            safe = step.position >= conversation.position or len(str(message.content)) < budget / 3
+            found.setdefault(digest_of(own.secret, message) or 0, (step.position, safe))
+    return {seq: found[digest] for seq, digest in sightings.seqs_of(own, thread_id, found).items()}
+
+
+def _finish(
+    draft: Draft, before: Mapping[str, Any], request: Request, secret: bytes
+) -> tuple[list[BaseMessage], dict[str, Any]]:
+    """Apply the providers' rules. Also returns what the turn's next call needs to do the same."""
+
+    def fingerprint(messages: Sequence[BaseMessage]) -> str:
+        content = repr([message.content for message in map(without_thinking, messages)])
+        return hashlib.blake2b(
+            content.encode(errors="replace"), key=secret, digest_size=8
+        ).hexdigest()
+
+    turn = [message for step in draft.turn for message in step.messages]
+    plain = [*draft.front, *draft.middle, *turn]
+    bare_before = before.get("bare_before", 0)
+    if before and fingerprint(plain[: before["length"]]) != before["fingerprint"]:
+        bare_before = draft.turn[-1].position + 1
+    turn = [
+        without_thinking(message) if step.position < bare_before else message
+        for step in draft.turn
+        for message in step.messages
+    ]
+    front = list(draft.front)
+    if request.mark_cache and front:
+        front[-1] = with_breakpoint(front[-1])
+    messages = limit_breakpoints(
+        [*front, *draft.middle, *turn], MAX_BREAKPOINTS - request.host_breakpoints
+    )
+    return messages, {
+        "bare_before": bare_before,
+        "length": len(plain),
+        "fingerprint": fingerprint(plain),
+    }

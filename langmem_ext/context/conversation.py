@@ -1,0 +1,182 @@
+"""The host's messages as steps that a provider accepts. The originals are never changed."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
+
+from langmem_ext import messages as chat
+from langmem_ext.errors import InputError
+
+NO_RESULT = "[This call was interrupted and has no result.]"
+MAX_BREAKPOINTS = 4
+_THINKING = ("thinking", "redacted_thinking", "reasoning")
+_ROLES = {
+    **dict.fromkeys(("human", "user", "HumanMessageChunk"), "human"),
+    **dict.fromkeys(("system", "developer", "SystemMessageChunk"), "system"),
+    **dict.fromkeys(("tool", "ToolMessageChunk"), "tool"),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """One message, with its results if it calls tools. A step is kept or dropped whole."""
+
+    position: int
+    messages: Sequence[BaseMessage]
+
+
+class Conversation:
+    """Converts messages only as they are asked for, so a long thread costs little more."""
+
+    def __init__(
+        self, messages: object, redact: Callable[[BaseMessage], BaseMessage] | None
+    ) -> None:
+        self._raw = chat.as_list(messages)
+        self._roles = [_role(message) for message in self._raw]
+        self._redact = redact
+        self._steps: dict[int, Step | None] = {}
+        self.system = [
+            SystemMessage(chat.convert(message).content)
+            for message, role in zip(self._raw, self._roles, strict=True)
+            if role == "system"
+        ]
+        asked = (p for p in reversed(range(len(self._raw))) if self._roles[p] == "human")
+        self.position = next(asked, -1)
+        if self.position < 0:
+            raise InputError("There is no user message to answer.")
+        self.current = _sendable(chat.convert(self._raw[self.position]))
+        self.turn = list(self.backwards(len(self._raw), self.position + 1))[::-1]
+        """The tool calls and results that have followed the current message."""
+
+    def backwards(self, before: int, down_to: int = 0) -> Iterator[Step]:
+        for position in range(before - 1, max(down_to, 0) - 1, -1):
+            if position not in self._steps:
+                self._steps[position] = self._step(position)
+            if step := self._steps[position]:
+                yield step
+
+    def _step(self, position: int) -> Step | None:
+        if self._roles[position] in ("system", "tool", "injected"):
+            return None
+        message = chat.convert(self._raw[position])
+        earlier = position < self.position
+        if earlier:
+            message = without_thinking(message)
+        calls = []
+        if isinstance(message, AIMessage):
+            calls = [
+                call["id"] or "" for call in (*message.tool_calls, *message.invalid_tool_calls)
+            ]
+        if not calls and not (
+            message.content.strip() if isinstance(message.content, str) else message.content
+        ):
+            return None
+        results: dict[str, BaseMessage] = {}
+        for later in range(position + 1, len(self._raw) if calls else 0):
+            if self._roles[later] == "other":
+                break
+            if self._roles[later] == "tool":
+                result = chat.convert(self._raw[later])
+                results.setdefault(getattr(result, "tool_call_id", ""), result)
+        answers = (
+            results.get(call) or ToolMessage(NO_RESULT, tool_call_id=call, status="error")
+            for call in dict.fromkeys(calls)
+        )
+        found = [_sendable(m) for m in (message, *answers)]
+        return Step(
+            position, [self._redact(m) for m in found] if self._redact and earlier else found
+        )
+
+
+def with_content(message: BaseMessage, content: str | list[Any]) -> BaseMessage:
+    return message.model_copy(update={"content": content})
+
+
+def with_text(message: BaseMessage, text: str, *, keep_media: bool = False) -> BaseMessage:
+    """A copy that says `text` instead."""
+    blocks = [] if isinstance(message.content, str) or not keep_media else message.content
+    media = [block for block in blocks if isinstance(block, dict) and "text" not in block]
+    return with_content(message, [{"type": "text", "text": text}, *media] if media else text)
+
+
+def with_arguments(message: BaseMessage, change: Callable[[Any], Any]) -> BaseMessage:
+    """A copy whose tool calls have each argument passed through `change`."""
+    if not isinstance(message, AIMessage) or not message.tool_calls:
+        return message
+    calls = [
+        {**call, "args": {name: change(value) for name, value in call["args"].items()}}
+        for call in message.tool_calls
+    ]
+    if calls == message.tool_calls:
+        return message
+    # Providers keep a second copy of the calls in the content or the extras.
+    update = {"tool_calls": calls, "content": chat.text_of(message), "additional_kwargs": {}}
+    return message.model_copy(update=update)
+
+
+def without_thinking(message: BaseMessage) -> BaseMessage:
+    """Anthropic may reject a thinking block once the messages before it have changed."""
+    if isinstance(message.content, str):
+        return message
+    kept = [b for b in message.content if isinstance(b, str) or b.get("type") not in _THINKING]
+    if len(kept) == len(message.content):
+        return message
+    # OpenAI refuses an item whose id ties it to a reasoning item that is missing.
+    untied = [
+        {k: v for k, v in b.items() if not (k == "id" and str(v).startswith(("msg_", "fc_")))}
+        if isinstance(b, dict)
+        else b
+        for b in kept
+    ]
+    return with_content(message, untied or "")
+
+
+def with_breakpoint(message: BaseMessage) -> BaseMessage:
+    blocks: list[Any] = [message.content] if isinstance(message.content, str) else message.content
+    if not blocks or not blocks[-1]:
+        return message
+    last = {"type": "text", "text": blocks[-1]} if isinstance(blocks[-1], str) else blocks[-1]
+    return with_content(message, [*blocks[:-1], {"cache_control": {"type": "ephemeral"}, **last}])
+
+
+def limit_breakpoints(messages: Sequence[BaseMessage], allowed: int) -> list[BaseMessage]:
+    """Keep the system prompt's cache breakpoints and the latest of the others."""
+    limited = list(messages)
+    order = sorted(range(len(limited)), key=lambda i: (limited[i].type != "system", -i))
+    for i in (i for i in order if not isinstance(limited[i].content, str)):
+        blocks: list[Any] = []
+        for block in limited[i].content:
+            if isinstance(block, dict) and "cache_control" in block:
+                allowed -= 1
+                if allowed < 0:
+                    block = {key: value for key, value in block.items() if key != "cache_control"}
+            blocks.append(block)
+        if blocks != limited[i].content:
+            limited[i] = with_content(limited[i], blocks)
+    return limited
+
+
+def injected(text: str) -> HumanMessage:
+    return HumanMessage(text, response_metadata={chat.INJECTED: True})
+
+
+def _role(message: Any) -> str:
+    if type(message) is dict:
+        kind = str(message.get("role") or message.get("type"))
+    else:
+        message = message if hasattr(message, "response_metadata") else chat.convert(message)
+        if chat.INJECTED in message.response_metadata:
+            return "injected"
+        kind = message.role if message.type == "chat" else message.type
+    return _ROLES.get(kind, "other")
+
+
+def _sendable(message: BaseMessage) -> BaseMessage:
+    """A lone surrogate cannot be encoded in a request."""
+    if isinstance(message.content, str) and not message.content.isascii():
+        encodable = message.content.encode(errors="replace").decode()
+        if encodable != message.content:
+            return with_content(message, encodable)
+    return message

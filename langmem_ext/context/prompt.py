@@ -1,0 +1,60 @@
+"""What an assembly takes and gives."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from langchain_core.documents import Document
+from langchain_core.messages import BaseMessage, SystemMessage
+
+from langmem_ext.context.rendering import Note
+from langmem_ext.records import Item
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """A prompt. `tokens` counts the whole request, tool schemas included."""
+
+    messages: list[BaseMessage]
+    tokens: int
+    trace_id: str | None
+    """None if the trace could not be stored."""
+    items: tuple[Item, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    messages: object
+    user_id: str
+    thread_id: str | None
+    now: datetime
+    """In the user's time zone."""
+    system: SystemMessage | None = None
+    tools: Sequence[Mapping[str, Any]] = ()
+    mark_cache: bool = False
+    """Whether the provider needs a cache breakpoint."""
+    host_breakpoints: int = 0
+
+
+@dataclass(kw_only=True)
+class Material:
+    """Everything from outside the conversation that could go in the prompt."""
+
+    pinned: list[Note] = field(default_factory=list)
+    recalled: list[Note] = field(default_factory=list)
+    documents: list[Document] = field(default_factory=list)
+    summary: Note | None = None
+    shown: Mapping[str, int] = field(default_factory=dict)
+    """For a recalled record that is also a message of this conversation, that step's position."""
+    problems: list[Item] = field(default_factory=list)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    """The choices behind a prompt. Later calls in the same turn repeat them where they fit."""
+
+    room: Mapping[str, int]
+    history_start: int
+    turn_start: int
+    result_sizes: Mapping[str, int]

@@ -1,0 +1,98 @@
+"""Both nodes as middleware for `create_agent`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
+from langchain.agents.structured_output import ToolStrategy
+from langchain_core.messages import SystemMessage
+from langgraph.runtime import Runtime
+
+from langmem_ext.context.budget import Budget
+from langmem_ext.context.prompt import Context
+from langmem_ext.integrations.nodes import ContextNode, Paths, schemas, stamped
+from langmem_ext.integrations.runs import Run
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.records import Kind
+from langmem_ext.space import Space
+from langmem_ext.twins import overriding
+
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
+    from langchain_core.runnables import Runnable
+
+    from langmem_ext.documents.collection import Documents
+
+
+class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
+    """Put it last in the list, so that it counts what the others add."""
+
+    def __init__(
+        self,
+        memory: Memory,
+        *,
+        budget: int | Budget,
+        rules: Paths = (),
+        docs: "Documents | Runnable[str, list[Document]] | None" = None,
+        kinds: Sequence[Kind] | None = None,
+        space: Space | str | None = None,
+    ) -> None:
+        super().__init__()
+        self._core = core_of(memory)
+        self._node = ContextNode(memory, budget=budget, rules=rules, docs=docs, kinds=kinds)
+        self._space = space
+
+    def wrap_model_call(
+        self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
+    ) -> ModelResponse[Any]:
+        request, context = self._prepare(request)
+        return _stamped(handler(request), context)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        request, context = await asyncio.to_thread(self._prepare, request)
+        return _stamped(await handler(request), context)
+
+    def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
+        Run.of(self._core, None).observe(state, self._space)
+
+    aafter_agent = overriding(after_agent)
+
+    def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Context]:
+        try:
+            context = self._node._for_run(
+                request.messages,
+                None,
+                request.system_message,
+                [*schemas(request.tools), *_output_schemas(request.response_format)],
+                request.model,
+                host_breakpoints=int("cache_control" in request.model_settings),
+            )
+        finally:
+            # `after_agent` is skipped on an error and put off by an interrupt.
+            Run.of(self._core, None).observe(request.state, self._space, reply_follows=True)
+        messages: list[Any] = list(context.messages)
+        system = messages.pop(0) if isinstance(messages[0], SystemMessage) else None
+        return request.override(system_message=system, messages=messages), context
+
+
+def _output_schemas(response_format: Any) -> list[Mapping[str, Any]]:
+    """A structured response's schema is sent with the request too."""
+    if response_format is None:
+        return []
+    strategy: Any = ToolStrategy(getattr(response_format, "schema", response_format))
+    return [
+        {"name": spec.name, "description": spec.description, "parameters": spec.json_schema}
+        for spec in strategy.schema_specs
+    ]
+
+
+def _stamped(response: ModelResponse[Any], context: Context) -> ModelResponse[Any]:
+    for message in response.result:
+        if message.type == "ai":
+            stamped(message, context)
+    return response

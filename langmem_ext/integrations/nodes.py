@@ -1,0 +1,208 @@
+"""The two nodes: one assembles the prompt, the other stores the conversation."""
+
+import asyncio
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NotRequired
+from uuid import uuid4
+
+from langchain_core.callbacks import dispatch_custom_event
+from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
+from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import MessagesState
+
+from langmem_ext import inputs
+from langmem_ext.context.assembler import Assembler
+from langmem_ext.context.budget import Budget
+from langmem_ext.context.prompt import Context, Request
+from langmem_ext.context.rules import Rules
+from langmem_ext.errors import InputError
+from langmem_ext.integrations import runs
+from langmem_ext.integrations.runs import Run
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.records import KINDS, Kind, Time, to_json
+from langmem_ext.space import Space
+from langmem_ext.storage import spaces
+from langmem_ext.twins import in_thread
+
+if TYPE_CHECKING:
+    from langchain_core.documents import Document
+    from langchain_core.language_models import LanguageModelLike
+
+    from langmem_ext.documents.collection import Documents
+
+Paths = Sequence[str | os.PathLike[str]]
+EVENT = "langmem_ext.context"
+
+
+class MemoryState(MessagesState):
+    """A state with the keys that `ContextNode` writes when it is a node of its own."""
+
+    prompt: NotRequired[list[AnyMessage]]
+    trace_id: NotRequired[str | None]
+
+
+class ContextNode:
+    """Assembles each prompt from rules, memory, documents and history, inside a hard budget.
+
+    Prefer `with_model`. As a node itself, it writes `state["prompt"]` for the host's model node.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        *,
+        budget: int | Budget,
+        system: str | SystemMessage = "",
+        rules: Paths = (),
+        tools: Sequence[Any] = (),
+        docs: "Documents | Runnable[str, list[Document]] | None" = None,
+        kinds: Sequence[Kind] | None = None,
+    ) -> None:
+        self._core = core_of(memory)
+        self._system = SystemMessage(system) if isinstance(system, str) else system
+        self._tools = list(tools)
+        self._schemas = schemas(self._tools)
+        retriever: Any = docs.as_retriever() if hasattr(docs, "as_retriever") else docs  # type: ignore[union-attr]
+        if retriever is not None and not hasattr(retriever, "invoke"):
+            raise InputError(f"docs must be a Documents or a retriever, not {type(docs).__name__}.")
+        self._assembler = Assembler(
+            core=self._core,
+            budget=budget if isinstance(budget, Budget) else Budget(budget),
+            rules=Rules(rules, self._core.encoder),
+            retriever=retriever,
+            kinds=None if kinds is None else inputs.choices(kinds, "kind", KINDS),
+        )
+
+    def assemble(
+        self,
+        messages: Iterable[Any],
+        *,
+        user_id: str,
+        thread_id: str | None = None,
+        now: Time | None = None,
+        timezone: str | None = None,
+    ) -> Context:
+        """The prompt for a conversation. It stores a trace, and none of the messages."""
+        return self._assembler.assemble(
+            Request(
+                messages=messages,
+                user_id=inputs.name(user_id, "user_id"),
+                thread_id=None if thread_id is None else inputs.thread_name(thread_id),
+                now=runs.local_time(now, timezone, self._core),
+                system=self._system,
+                tools=self._schemas,
+            )
+        )
+
+    aassemble = in_thread(assemble)
+
+    def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
+        _require_prompt_key(config)
+        context = self._for_run(runs.messages_of(state), config, self._system, self._schemas, None)
+        return {"prompt": _unstreamed(context.messages, config), "trace_id": context.trace_id}
+
+    def with_model(self, llm: "LanguageModelLike") -> Runnable[Any, dict[str, Any]]:
+        """A node that assembles, calls the model with `tools` bound, and appends its reply."""
+        bound: Any = llm.bind_tools(self._tools) if self._tools else llm  # type: ignore[attr-defined]
+        already_bound = getattr(llm, "kwargs", {}).get("tools", ())
+        tools = self._schemas or schemas(already_bound)
+
+        def prepare(state: Any, config: RunnableConfig) -> Context:
+            return self._for_run(runs.messages_of(state), config, self._system, tools, llm)
+
+        def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            context = prepare(state, config)
+            return {"messages": [stamped(bound.invoke(context.messages, config), context)]}
+
+        async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
+            context = await asyncio.to_thread(prepare, state, config)
+            return {"messages": [stamped(await bound.ainvoke(context.messages, config), context)]}
+
+        return RunnableLambda(call, acall, name="agent")
+
+    def _for_run(
+        self,
+        messages: list[Any],
+        config: RunnableConfig | None,
+        system: SystemMessage | None,
+        tools: Sequence[Mapping[str, Any]],
+        model: object,
+        host_breakpoints: int = 0,
+    ) -> Context:
+        run = Run.of(self._core, config)
+        live = runs.since_erasure(self._core, messages)
+        if messages and not live:
+            raise spaces.erased()
+        provider = getattr(getattr(model, "bound", model), "_llm_type", "")
+        context = self._assembler.assemble(
+            Request(
+                messages=live,
+                user_id=run.user_id,
+                thread_id=run.thread_id,
+                now=run.now,
+                system=system,
+                tools=tools,
+                mark_cache="anthropic" in provider,
+                host_breakpoints=host_breakpoints + sum("cache_control" in tool for tool in tools),
+            )
+        )
+        config = ensure_config(config)
+        if getattr(config.get("callbacks"), "parent_run_id", None):
+            data = {
+                "trace_id": context.trace_id,
+                "tokens": context.tokens,
+                "items": to_json(context.items),
+            }
+            dispatch_custom_event(EVENT, data, config=config)
+        return context
+
+
+class WriterNode:
+    """Stores the state's new messages. With `space`, they go to that shared space."""
+
+    def __init__(self, memory: Memory, *, space: Space | str | None = None) -> None:
+        self._core = core_of(memory)
+        self._space = space
+
+    def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
+        Run.of(self._core, config).observe(state, self._space)
+        return {}
+
+
+def schemas(tools: Iterable[Any]) -> list[Mapping[str, Any]]:
+    """A dict is taken as it is, since it may be a provider's own kind of tool."""
+    found = []
+    for tool in tools:
+        extras = getattr(tool, "extras", None) or {}
+        found.append(tool if isinstance(tool, Mapping) else convert_to_openai_tool(tool) | extras)
+    return found
+
+
+def stamped(reply: Any, context: Context) -> Any:
+    if isinstance(reply, BaseMessage) and context.trace_id:
+        reply.response_metadata[runs.TRACE_KEY] = context.trace_id
+    return reply
+
+
+def _unstreamed(messages: Sequence[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:
+    """LangGraph streams to the end user any message a node returns, unless it has seen its id."""
+    named = [m if m.id else m.model_copy(update={"id": str(uuid4())}) for m in messages]
+    for handler in getattr(config.get("callbacks"), "handlers", ()):
+        if type(handler).__module__.startswith("langgraph.") and hasattr(handler, "seen"):
+            handler.seen.update(message.id for message in named)
+    return named
+
+
+def _require_prompt_key(config: RunnableConfig) -> None:
+    """LangGraph would drop the prompt without a word."""
+    read = config.get("configurable", {}).get("__pregel_read")
+    try:
+        if read:
+            read("prompt")
+    except KeyError:
+        raise InputError(
+            "The graph's state has no `prompt` key. Derive it from MemoryState, or use "
+            "ContextNode.with_model(llm)."
+        ) from None

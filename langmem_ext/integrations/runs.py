@@ -1,0 +1,158 @@
+"""What a graph's run says about itself: whose it is, in which thread, and when."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+from uuid import UUID
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from langchain_core.runnables import RunnableConfig, ensure_config
+
+from langmem_ext import inputs
+from langmem_ext import messages as chat
+from langmem_ext.core import Address, Core
+from langmem_ext.errors import InputError
+from langmem_ext.space import Space
+from langmem_ext.storage import spaces, threads
+from langmem_ext.writing import observing
+
+TRACE_KEY = "langmem_trace_id"
+"""Where a reply's `response_metadata` names the trace of the prompt behind it."""
+
+
+class MissingUserError(InputError):
+    """The host's mistake, which no tool should hand to the model as its own."""
+
+
+def field(holder: object, name: str) -> Any:
+    """From a state or a context, which may be a dict, a dataclass or a model."""
+    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
+
+
+def setting(config: RunnableConfig, name: str) -> Any:
+    configurable = config.get("configurable", {})
+    # A checkpointer can reach `runtime.context` by no other way than this private key.
+    value = field(field(configurable.get("__pregel_runtime"), "context"), name)
+    return configurable.get(name) if value is None else value
+
+
+def named_user(config: RunnableConfig) -> str | None:
+    """The server's authenticated user, else the one in the context, else in `configurable`."""
+    authenticated = config.get("configurable", {}).get("langgraph_auth_user")
+    user = (
+        None if field(authenticated, "kind") == "StudioUser" else field(authenticated, "identity")
+    )
+    user = user or setting(config, "user_id")
+    if isinstance(user, int | UUID) and not isinstance(user, bool):
+        user = str(user)
+    return None if user is None else inputs.name(user, "user_id")
+
+
+def local_time(now: object, timezone: object, core: Core) -> datetime:
+    zone: tzinfo = UTC
+    if timezone is not None:
+        try:
+            zone = timezone if isinstance(timezone, tzinfo) else ZoneInfo(str(timezone))
+        except (ZoneInfoNotFoundError, ValueError, OSError):
+            raise InputError(
+                f"timezone must be a name such as 'Europe/Oslo', not {timezone!r:.60}."
+            ) from None
+    return (inputs.optional_time(now, "now") or core.clock()).astimezone(zone)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Run:
+    core: Core
+    user_id: str
+    thread_id: str | None
+    now: datetime
+    now_was_given: bool
+
+    @classmethod
+    def of(cls, core: Core, config: RunnableConfig | None, user_id: str | None = None) -> "Run":
+        config = ensure_config(config)
+        thread = config["configurable"].get("thread_id")
+        thread_id = None if thread is None else inputs.thread_name(thread)
+        user_id = user_id or named_user(config) or _owner(core, thread_id)
+        if user_id is None:
+            raise MissingUserError(
+                "This run names no user. Pass {'configurable': {'user_id': ...}} as its config, "
+                "or give its context a user_id."
+            )
+        now = setting(config, "now")
+        return cls(
+            core=core,
+            user_id=user_id,
+            thread_id=thread_id,
+            now=local_time(now, setting(config, "timezone"), core),
+            now_was_given=now is not None,
+        )
+
+    def address(self, space: Space | str | None) -> Address:
+        """Where this run writes. In a shared space it is always as the run's user."""
+        if space is None:
+            return Address(core=self.core, name=self.user_id)
+        if isinstance(space, Space) and not space._address.shared:
+            return space._address
+        name = space.name if isinstance(space, Space) else inputs.name(space, "space")
+        return Address(core=self.core, name=name, shared=True, as_user=self.user_id)
+
+    def observe(
+        self, state: object, space: Space | str | None, *, reply_follows: bool = False
+    ) -> None:
+        if erased(self.core, [field(state, "trace_id")]):
+            return
+        said = chat.read(since_erasure(self.core, messages_of(state)), cut=True)
+        if said:
+            # With no thread id, a conversation is known by how it begins.
+            opening = hashlib.blake2b(said[0].text.encode(), digest_size=4).hexdigest()
+            observing.observe(
+                self.core.writer,
+                self.address(space).target(),
+                self.thread_id or f"chat-{opening}",
+                said,
+                at=self.now.astimezone(UTC) if self.now_was_given else None,
+                reply_follows=reply_follows,
+            )
+
+
+def messages_of(state: object) -> list[Any]:
+    messages = state if isinstance(state, list) else field(state, "messages")
+    if messages is None:
+        raise InputError("The graph's state needs a `messages` key, as MessagesState has.")
+    return chat.as_list(messages)
+
+
+def erased(core: Core, trace_ids: Sequence[object]) -> set[str]:
+    """The prefixes of those trace ids whose user has since been erased."""
+    prefixes = {str(trace_id).rpartition("-")[0] for trace_id in trace_ids if trace_id}
+    owners = {p: parsed[0] for p in prefixes if (parsed := core.parse_trace_id(f"{p}-0"))}
+    if not owners:
+        return set()
+    with core.db.read() as conn:
+        alive = spaces.existing(conn, owners.values())
+    return {prefix for prefix, space_id in owners.items() if space_id not in alive}
+
+
+def since_erasure(core: Core, messages: list[Any]) -> list[Any]:
+    """Leave out the turns up to the last reply given to a user who has since been erased.
+
+    A run that was under way, or a host with its own history, still holds those messages.
+    """
+    stamps = [getattr(message, "response_metadata", {}).get(TRACE_KEY) for message in messages]
+    if not (gone := erased(core, stamps)):
+        return messages
+    last = max(i for i, stamp in enumerate(stamps) if stamp and stamp.rpartition("-")[0] in gone)
+    asked = (i for i in range(last, len(messages)) if chat.convert(messages[i]).type == "human")
+    return messages[next(asked, len(messages)) :]
+
+
+def _owner(core: Core, thread_id: str | None) -> str | None:
+    if thread_id is None:
+        return None
+    with core.db.read() as conn:
+        thread = threads.find(conn, thread_id)
+        users = threads.users(thread) if thread else []
+    return users[0] if len(users) == 1 else None

@@ -1,0 +1,190 @@
+"""LangGraph's store, in the memory's database."""
+
+import logging
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+from langgraph.store.base import (
+    BaseStore,
+    GetOp,
+    Item,
+    ListNamespacesOp,
+    MatchCondition,
+    Op,
+    PutOp,
+    Result,
+    SearchItem,
+    SearchOp,
+    TTLConfig,
+    get_text_at_path,
+    validate_op_namespace,
+)
+
+from langmem_ext import filters, inputs
+from langmem_ext.errors import EncoderError
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.recall.encoder import to_matrix
+from langmem_ext.recall.passages import split
+from langmem_ext.storage import items, settings
+from langmem_ext.twins import overriding
+
+logger = logging.getLogger("langmem_ext")
+
+_PASSAGES_PER_ITEM = 64
+
+
+class MemoryStore(BaseStore):
+    """Items are searchable by meaning with the memory's encoder.
+
+    Args:
+        fields: The paths to index unless `put` says otherwise. "$" is every string in the value.
+        ttl: LangGraph's `TTLConfig`. An expired item is never returned; `maintain` deletes it.
+    """
+
+    supports_ttl = True
+
+    def __init__(
+        self, memory: Memory, *, fields: Sequence[str] = ("$",), ttl: TTLConfig | None = None
+    ) -> None:
+        self._core = core_of(memory)
+        self._fields = [fields] if isinstance(fields, str) else list(fields)
+        self.ttl_config = ttl
+
+    def batch(self, ops: Iterable[Op]) -> list[Result]:
+        """Reads see the store as it was before the batch. Its writes commit together."""
+        ops = list(ops)
+        for op in ops:
+            validate_op_namespace(op)
+        puts = [(op, self._columns(op)) for op in ops if isinstance(op, PutOp)]
+        now = self._core.clock()
+        results = [self._read(op, now) for op in ops]
+        if puts:
+            with self._core.db.write() as conn:
+                # One order for everyone, so that two batches cannot deadlock.
+                for op, columns in sorted(puts, key=lambda put: (put[0].namespace, put[0].key)):
+                    if columns is None:
+                        items.remove(conn, op.namespace, op.key)
+                    else:
+                        vectors = self._claimed(conn, columns.pop("vectors"))
+                        items.put(conn, op.namespace, op.key, now, vectors=vectors, **columns)
+        return results
+
+    abatch = overriding(batch)
+
+    def _columns(self, op: PutOp) -> dict[str, Any] | None:
+        inputs.name(".".join(op.namespace), "The namespace")
+        inputs.name(op.key or "-", "The key")
+        if op.value is None:
+            return None
+        value = inputs.json_object(op.value, "The value", inputs.MAX_ITEM_BYTES)
+        fields = self._fields if op.index is None else op.index or []
+        if op.ttl is not None:
+            inputs.duration(op.ttl * 60, "ttl")
+        try:
+            vectors: list[bytes] | None = self._encode(value, fields)
+        except EncoderError as error:
+            logger.warning("Storing an item to be encoded when it is first searched. %s", error)
+            vectors = None
+        return {"value": value, "fields": fields, "ttl": op.ttl, "vectors": vectors}
+
+    def _encode(self, value: dict[str, Any], fields: Sequence[str]) -> list[bytes]:
+        texts = [
+            inputs.clean(text)
+            for path in fields
+            for text in (
+                ["\n".join(_strings(value))] if path == "$" else get_text_at_path(value, path)
+            )
+        ]
+        passages = [text[a:b] for text in texts for a, b in split(text[:100_000])][
+            :_PASSAGES_PER_ITEM
+        ]
+        return (
+            [encoded.vector for encoded in self._core.encoder.passages(passages)]
+            if passages
+            else []
+        )
+
+    def _claimed(self, conn: Any, vectors: list[bytes] | None) -> bytes | None:
+        if vectors:
+            settings.claim_encoder(conn, self._core.encoder.name, len(vectors[0]))
+        return None if vectors is None else b"".join(vectors)
+
+    def _read(self, op: Op, now: datetime) -> Result:
+        if isinstance(op, GetOp):
+            with self._core.db.read() as conn:
+                row = items.get(conn, op.namespace, op.key, now)
+            self._refresh([row] if row and op.refresh_ttl else [], now)
+            return Item(**_item_fields(row)) if row else None
+        if isinstance(op, SearchOp):
+            page = self._search(op, now)[op.offset : op.offset + op.limit]
+            self._refresh([row for row, _ in page if op.refresh_ttl], now)
+            return [SearchItem(**_item_fields(row), score=score) for row, score in page]
+        if isinstance(op, ListNamespacesOp):
+            with self._core.db.read() as conn:
+                every = items.namespaces(conn, now)
+            conditions = op.match_conditions or ()
+            found = {n[: op.max_depth] for n in every if all(_meets(n, c) for c in conditions)}
+            return sorted(found)[op.offset : op.offset + op.limit]
+        return None
+
+    def _search(self, op: SearchOp, now: datetime) -> Sequence[tuple[Any, float | None]]:
+        filters.check(op.filter or {})
+        query = inputs.text(op.query or "", "The query", inputs.MAX_QUERY_CHARS, blank=True)
+        with self._core.db.read() as conn:
+            settings.check_encoder(conn, self._core.encoder.name)
+            rows = items.under(
+                conn, op.namespace_prefix, now, None if query or op.filter else op.offset + op.limit
+            )
+        rows = [row for row in rows if filters.matches(row.value, op.filter or {})]
+        if not query:
+            return [(row, None) for row in rows]
+        wanted = self._core.encoder.query(query[:2_000]).vector
+        scored = [
+            (row, float((to_matrix([vectors], len(wanted)) @ wanted).max()))
+            for row in rows
+            if (vectors := self._vectors(row))
+        ]
+        return sorted(scored, key=lambda pair: -pair[1])
+
+    def _vectors(self, row: Any) -> bytes:
+        if row.vectors is not None:
+            return bytes(row.vectors)
+        encoded = self._encode(row.value, row.fields)
+        with self._core.db.write() as conn:
+            vectors = self._claimed(conn, encoded) or b""
+            items.set_vectors(conn, row, vectors)
+        return vectors
+
+    def _refresh(self, rows: Sequence[Any], now: datetime) -> None:
+        if expiring := sorted(
+            (r for r in rows if r.ttl is not None), key=lambda r: (r.namespace, r.key)
+        ):
+            with self._core.db.write() as conn:
+                for row in expiring:
+                    items.refresh(conn, row, now)
+
+
+def _item_fields(row: Any) -> dict[str, Any]:
+    names = ("key", "value", "created_at", "updated_at")
+    return {"namespace": items.labels(row.namespace)} | {name: getattr(row, name) for name in names}
+
+
+def _meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
+    size = len(condition.path)
+    part = (
+        namespace[:size]
+        if condition.match_type == "prefix"
+        else namespace[max(len(namespace) - size, 0) :]
+    )
+    return len(part) == size and all(
+        want in ("*", label) for want, label in zip(condition.path, part, strict=True)
+    )
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

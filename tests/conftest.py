@@ -1,0 +1,91 @@
+import os
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from langmem_ext import Memory
+from tests.servers import Postgres, find_program
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+class Clock:
+    def __init__(self):
+        self.now = datetime(2026, 7, 1, 12, tzinfo=UTC)
+
+    def __call__(self):
+        return self.now
+
+    def advance(self, **span):
+        self.now += timedelta(**span)
+
+
+@pytest.fixture(scope="session")
+def require():
+    """Find a program. Without it a test is skipped, but CI installs them all and must run it."""
+
+    def found(name):
+        if path := find_program(name):
+            return path
+        stop = pytest.fail if os.environ.get("LANGMEM_EXT_REQUIRE_SERVERS") else pytest.skip
+        return stop(f"{name} is not installed")
+
+    return found
+
+
+@pytest.fixture(scope="session")
+def postgres(require):
+    require("pg_ctl")
+    with Postgres() as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def url(request, tmp_path):
+    if request.param == "sqlite":
+        return str(tmp_path / "agent.db")
+    return request.getfixturevalue("postgres").new_url()
+
+
+@pytest.fixture
+def clock():
+    return Clock()
+
+
+@pytest.fixture
+def open_memory(url, clock):
+    """Open the test's database, as often as needed and with any options."""
+    opened = []
+
+    def open_one(**options):
+        opened.append(Memory(url, **{"clock": clock, **options}))
+        return opened[-1]
+
+    yield open_one
+    for memory in opened:
+        memory.close()
+
+
+@pytest.fixture
+def memory(open_memory):
+    return open_memory()
+
+
+@pytest.fixture
+def ana(memory):
+    return memory.user("ana@example.com")
+
+
+@pytest.fixture
+def local(tmp_path, clock):
+    """A memory on SQLite alone, for behaviour in which the database plays no part."""
+    with Memory(tmp_path / "local.db", clock=clock) as memory:
+        yield memory

@@ -1,0 +1,120 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from langmem_ext.storage.sightings import Sighting
+from langmem_ext.writing.alignment import Incoming, align
+from langmem_ext.writing.masking import mask
+from tests.helpers import assistant, calls, result, texts, user
+
+CHAT = [user("Shall I book?"), assistant("Confirm?"), user("yes"), assistant("And the hotel?")]
+
+
+@pytest.fixture
+def said(local):
+    return lambda messages, **options: texts(
+        local.user("ana").observe(messages, thread_id="T", **options)
+    )
+
+
+def with_ids(messages, prefix):
+    return [{**message, "id": f"{prefix}{number}"} for number, message in enumerate(messages)]
+
+
+@pytest.mark.parametrize(
+    ("first", "second"), [(None, None), ("a", "a"), ("a", "b"), ("a", None), (None, "b")]
+)
+def test_a_resent_history_is_stored_once_and_a_real_second_yes_is_new(said, first, second):
+    said(with_ids(CHAT, first) if first else CHAT)
+    longer = [*CHAT, user("yes"), assistant("Done")]
+
+    assert said(with_ids(longer, second) if second else longer) == ["yes", "Done"]
+    assert said(with_ids(longer, second) if second else longer) == []
+
+
+def test_a_host_may_send_a_window_or_only_what_is_new(said):
+    said(CHAT)
+
+    assert said([*CHAT[2:], user("no")]) == ["no"]
+    assert said([user("yes")]) == said([user("yes")]) == ["yes"]
+
+
+def test_a_host_may_drop_tool_traffic_or_lead_with_its_own_summary(said):
+    said([CHAT[0], calls("search"), result("search", "found"), *CHAT[1:]])
+
+    assert said([*CHAT, user("great")]) == ["great"]
+    assert said([user("Summary: booking"), CHAT[3], user("great"), assistant("Bye")]) == [
+        "Summary: booking",
+        "Bye",
+    ]
+
+
+def test_an_identical_import_adds_nothing_but_the_same_words_on_another_day_do(said):
+    assert said([user("The dishwasher leaks")], at="2026-02-02")
+    assert not said([user("The dishwasher leaks")], at="2026-02-02")
+    assert said([user("The dishwasher leaks")], at="2026-03-02")
+
+
+def test_the_same_id_with_new_text_supersedes_the_old(ana):
+    ana.observe([user("I'm allergic to soy.", id="m1")], thread_id="T")
+    (new,) = ana.observe([user("I'm allergic to sesame.", id="m1")], thread_id="T")
+
+    assert texts(ana.recall("allergic")) == texts(ana.records()) == ["I'm allergic to sesame."]
+    assert texts(ana.history(new.id)) == ["I'm allergic to soy.", "I'm allergic to sesame."]
+
+
+@given(st.lists(st.integers(0, 2), min_size=1, max_size=30), st.data())
+def test_resending_a_growing_history_stores_exactly_that_history(digests, data):
+    stored = []
+    for length in sorted(data.draw(st.sets(st.integers(1, len(digests)))) | {len(digests)}):
+        fresh = align(stored, [Incoming(None, digest, None) for digest in digests[:length]])
+        stored += [Sighting(0, None, digests[position], 0) for position in fresh]
+
+    assert [seen.digest for seen in stored] == digests
+
+
+@pytest.mark.parametrize(
+    ("text", "secret"),
+    [
+        ("my password is hunter2, keep it safe", "hunter2"),
+        ("The wifi password is correcthorse.", "correcthorse"),
+        ("my password for the admin portal is Tr0ub4dor&3", "Tr0ub4dor&3"),
+        ("I changed my password to 'blue sky day' today", "blue sky day"),
+        ('{"api_key": "a1b2c3d4e5f6"}', "a1b2c3d4e5f6"),
+        ("DB_PASSWORD=swordfish make", "swordfish"),
+        ("use sk-" + "a1" * 12 + " for now", "sk-" + "a1" * 12),
+        ("key AKIA" + "X" * 16, "AKIA" + "X" * 16),
+        ("postgresql://app:s3cret@db/prod", "s3cret"),
+        ("my PIN is 4921", "4921"),
+        ("card 4111 1111 1111 1111 12/28", "4111 1111 1111 1111"),
+        ("card 378282246310005.", "378282246310005"),
+    ],
+)
+def test_secrets_are_masked(text, secret):
+    assert mask(text) == text.replace(secret, "[secret]")
+    assert mask(mask(text)) == mask(text)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "My password is wrong.",
+        "I tried the password reset twice",
+        "my password is not working",
+        "The secret is patience.",
+        "Order 4111111111111112 and tracking 1Z999AA10123456784",
+        "password = os.environ['PW']",
+        "We use sk-learn-style-estimators here",
+    ],
+)
+def test_talk_about_secrets_is_left_alone(text):
+    assert mask(text) == text
+
+
+def test_a_secret_is_never_stored_and_its_message_is_still_recognised(ana):
+    messages = [user("Remember that my password is hunter2")]
+    ana.observe(messages, thread_id="T")
+    ana.remember("Her password is hunter2")
+
+    assert ana.observe(messages, thread_id="T") == []
+    assert "hunter2" not in str(list(ana.export()))
