@@ -1,0 +1,1 @@
+"""Files as a source of passages to cite."""

@@ -1,0 +1,43 @@
+"""Turning a source's sections into the chunks that are stored, searched and cited."""
+
+import hashlib
+import uuid
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from langmem_ext.documents.loaders import Section
+from langmem_ext.inputs import clean
+from langmem_ext.recall.passages import split
+from langmem_ext.recall.terms import hashes, terms
+
+CHUNK_CHARS = 1_200
+
+
+def chunks_of(
+    collection: str, source: str, title: str, sections: Iterable[Section]
+) -> list[dict[str, Any]]:
+    """A chunk's id follows from its words, so an edit elsewhere in the file leaves it alone."""
+    rows: dict[str, dict[str, Any]] = {}
+    for section in sections:
+        details, whole = section.metadata, clean(section.text)
+        place = [f"{name} {details[name]}" for name in ("page", "row") if name in details]
+        citation = ", ".join(filter(None, [title, str(details.get("heading", "")), *place]))
+        for start, stop in split(whole, CHUNK_CHARS):
+            text, metadata = whole[start:stop], {**details, "source": source, "citation": citation}
+            words = searched_text(text, metadata)
+            name = f"{collection}\0{source}\0{words}".encode(errors="surrogatepass")
+            # Qdrant accepts only UUIDs.
+            chunk_id = str(uuid.UUID(bytes=hashlib.sha256(name).digest()[:16]))
+            row = {
+                "id": chunk_id,
+                "text": text,
+                "metadata": metadata,
+                "vector": None,
+                "tokens": None,
+            }
+            rows.setdefault(chunk_id, row | {"terms": hashes(terms(words)).tobytes()})
+    return list(rows.values())
+
+
+def searched_text(text: str, metadata: Mapping[str, Any]) -> str:
+    return clean(f"{metadata.get('heading', '')}\n{text}").lstrip()

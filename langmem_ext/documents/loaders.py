@@ -1,0 +1,157 @@
+"""Reading each file format into sections that have a heading, a page or a row."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections import Counter
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from langmem_ext import inputs, textfiles
+from langmem_ext.errors import InputError
+from langmem_ext.recall.passages import DEFINITION
+
+_CODE = ".py .js .jsx .ts .tsx .go .rs .java .kt .c .h .cpp .cs .rb .php .swift .sh .sql"
+_PLAIN = ".txt .text .rst .log .json .yaml .yml .toml .xml"
+_BLOCKS = "p div li tr br pre blockquote section article table dt dd"
+
+
+@dataclass(frozen=True)
+class Section:
+    text: str
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+
+def load(path: Path, data: bytes) -> list[Section]:
+    """Raises `InputError`, naming the file. An unknown extension is read as text."""
+    try:
+        sections = [
+            s for s in LOADERS.get(path.suffix.lower(), _plain)(path, data) if s.text.strip()
+        ]
+    except InputError:
+        raise
+    except Exception as error:  # Each parser has errors of its own for a damaged file.
+        raise InputError(f"{path} is not a readable {path.suffix} file: {error}") from error
+    if not sections and path.suffix.lower() == ".pdf":
+        raise InputError(f"{path} has no text. If it is a scan, run OCR on it first.")
+    return sections
+
+
+def _plain(path: Path, data: bytes) -> Iterator[Section]:
+    yield Section(textfiles.decode(data, str(path)))
+
+
+def _under_headings(markdown: str) -> Iterator[Section]:
+    for headings, _, body in textfiles.markdown_sections(markdown):
+        yield Section(body, {"heading": " > ".join(headings)} if headings else {})
+
+
+def _markdown(path: Path, data: bytes) -> Iterator[Section]:
+    return _under_headings(textfiles.decode(data, str(path)))
+
+
+def _code(path: Path, data: bytes) -> Iterator[Section]:
+    decorators = ""
+    for block in DEFINITION.split(textfiles.decode(data, str(path))):
+        name = re.search(
+            r"\b(?:def|class|function|func|fn|impl) (?:\(.*?\) )?(\w+)", block.split("\n")[0]
+        )
+        lines = block.rstrip().split("\n")
+        keep = len(lines)
+        while keep and lines[keep - 1].lstrip().startswith("@"):  # These belong to what follows.
+            keep -= 1
+        yield Section(decorators + "\n".join(lines[:keep]), {"heading": name[1]} if name else {})
+        decorators = "".join(f"{line}\n" for line in lines[keep:])
+    yield Section(decorators)
+
+
+def _html(path: Path, data: bytes) -> Iterator[Section]:
+    from bs4 import BeautifulSoup
+
+    page = BeautifulSoup(textfiles.decode(data, str(path)), "html.parser")
+    for tag in page(["script", "style", "head", "nav", "template", "noscript"]):
+        tag.extract()
+    for string in page.find_all(string=True):
+        if type(string).__name__ == "NavigableString" and not string.find_parent("pre"):
+            string.replace_with(re.sub(r"\s+", " ", str(string)))
+    for tag in page(_BLOCKS.split()):
+        tag.insert_after("\n")
+    for tag in page(["td", "th"]):
+        tag.insert_after(" | ")
+    for tag in page(["h1", "h2", "h3", "h4", "h5", "h6"]):
+        tag.replace_with(f"\n{'#' * int(tag.name[1])} {tag.get_text().strip()}\n")
+    return _under_headings(re.sub(r"\n\s*\n", "\n", page.get_text()))
+
+
+def _docx(path: Path, data: bytes) -> Iterator[Section]:
+    import docx
+    from docx.table import Table
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        if sum(part.file_size for part in archive.infolist()) > 5 * inputs.MAX_DOCUMENT_BYTES:
+            raise InputError(f"{path} unpacks to more than five times the limit for a document.")
+    lines = []
+    for part in docx.Document(io.BytesIO(data)).iter_inner_content():
+        if isinstance(part, Table):
+            lines += [" | ".join(cell.text for cell in row.cells) for row in part.rows]
+        else:
+            level = re.fullmatch(r"Heading ([1-6])", (part.style and part.style.name) or "")
+            lines.append(f"{'#' * int(level[1])} {part.text}" if level else part.text)
+    return _under_headings("\n\n".join(lines))
+
+
+def _pdf(path: Path, data: bytes) -> Iterator[Section]:
+    with warnings.catch_warnings():  # On import it announces that it is being sunset.
+        warnings.simplefilter("ignore")
+        from langchain_community.document_loaders.parsers import PyPDFParser
+    from langchain_core.documents.base import Blob
+
+    for number, page in enumerate(
+        PyPDFParser().lazy_parse(Blob.from_data(data, path=str(path))), 1
+    ):
+        yield Section(page.page_content, {"page": number})
+
+
+def _csv(path: Path, data: bytes) -> Iterator[Section]:
+    """Each row is a section, with its values labelled. Rows above the header are kept as text."""
+    text = textfiles.decode(data, str(path))
+    declared = re.match(r"sep=(.)\n", text, re.IGNORECASE)
+    text = text[declared.end() :] if declared else text
+
+    def rows(delimiter: str, sample: str) -> list[list[str]]:
+        reader = csv.reader(io.StringIO(sample), delimiter=delimiter, skipinitialspace=True)
+        return [cells for row in reader if any(cells := [cell.strip() for cell in row])]
+
+    def regularity(delimiter: str) -> tuple[int, int]:
+        widths = Counter(len(row) for row in rows(delimiter, text[:50_000]) if len(row) > 1)
+        return max(((count, width) for width, count in widths.items()), default=(0, 0))
+
+    table = rows(declared[1] if declared else max(",;\t|", key=regularity), text)
+    filled = [sum(map(bool, row)) for row in table[:20]]
+    top = next((i for i, count in enumerate(filled) if count >= 0.75 * max(filled)), 0)
+    yield Section("\n".join(" ".join(filter(None, row)) for row in table[:top]))
+    for number, row in enumerate((row for row in table[top + 1 :] if row != table[top]), 1):
+        names = [*table[top], *[""] * len(row)]
+        lines = (
+            f"{name}: {cell}" if name else cell
+            for name, cell in zip(names, row, strict=False)
+            if cell
+        )
+        yield Section("\n".join(lines), {"row": number})
+    if len(table) == top + 1:
+        yield Section(", ".join(table[top]))
+
+
+LOADERS: dict[str, Callable[[Path, bytes], Iterator[Section]]] = {
+    **dict.fromkeys(_PLAIN.split(), _plain),
+    **dict.fromkeys(_CODE.split(), _code),
+    **dict.fromkeys((".md", ".markdown", ".mdx"), _markdown),
+    **dict.fromkeys((".html", ".htm"), _html),
+    **dict.fromkeys((".csv", ".tsv"), _csv),
+    ".docx": _docx,
+    ".pdf": _pdf,
+}
