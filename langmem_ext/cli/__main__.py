@@ -1,0 +1,3 @@
+from langmem_ext.cli.main import main
+
+raise SystemExit(main())

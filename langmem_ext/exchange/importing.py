@@ -1,0 +1,176 @@
+"""Importing: read and check the whole input, then store it."""
+
+import hashlib
+import os
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from langmem_ext import inputs, textfiles
+from langmem_ext.core import Address, Core
+from langmem_ext.errors import InputError
+from langmem_ext.exchange import chats, jsonfiles, markdown, native, others
+from langmem_ext.exchange.parcels import Dump, Memo, Owner, Parcel, Parcels, Thread
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.messages import Said
+from langmem_ext.recall import indexing
+from langmem_ext.records import Receipt
+from langmem_ext.space import Space
+from langmem_ext.storage import entries
+from langmem_ext.writing import observing
+
+if TYPE_CHECKING:
+    from langgraph.store.base import BaseStore
+
+Progress = Callable[[int, int], object]
+_BATCH = 200
+
+
+def import_file(
+    into: Space | Memory, path: str | os.PathLike[str], *, progress: Progress | None = None
+) -> Receipt:
+    """Import messages, a ChatGPT export, a Mem0 or LangMem dump, a MEMORY.md or our own export.
+
+    If any part is malformed, nothing is stored. A second import changes nothing. Into a `Memory`,
+    each item goes to the user that the file names. `progress` is called with (done, total).
+    """
+    core = into._core if isinstance(into, Space) else core_of(into)
+    file = Path(path)
+    text = textfiles.read_text(file, inputs.MAX_IMPORT_BYTES)
+    try:
+        placed = _placed(into, core, _parse(text, file, core.clock()))
+    except InputError as error:
+        raise InputError(f"{file}, {error} Nothing was imported.") from error
+    return _store(placed, progress)
+
+
+def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) -> Receipt:
+    """Import what LangMem keeps in and below a namespace of a LangGraph store, with its dates."""
+    located: jsonfiles.Located = []
+    while page := store.search(namespace, limit=_BATCH, offset=len(located), refresh_ttl=False):
+        located += [(f"The item {item.key!r}", item.dict()) for item in page]
+    # Some stores match a prefix as text, so that "ana" also finds "anabel".
+    located = [
+        pair
+        for pair in located
+        if tuple(pair[1]["namespace"][: len(namespace)]) == tuple(namespace)
+    ]
+    return _store(
+        [(into._address, parcel) for _, parcel in others.langmem(located, into._core.clock())], None
+    )
+
+
+def _parse(text: str, file: Path, now: datetime) -> Parcels:
+    suffix = file.suffix.lower()
+    if suffix in (".md", ".markdown") or (
+        suffix not in (".json", ".jsonl", ".ndjson")
+        and text.lstrip().startswith(("#", "-", "<!--"))
+    ):
+        return markdown.read(text, now)
+    located = jsonfiles.items(text)
+    if len(located) == 1 and isinstance(wrapper := located[0][1], dict):
+        for name in ("results", "memories", "items", "conversations"):
+            if isinstance(wrapper.get(name), list):
+                located = [(f"item {number}", item) for number, item in enumerate(wrapper[name], 1)]
+    first = located[0][1] if located and isinstance(located[0][1], dict) else {}
+    if str(first.get("format")).startswith("langmem-ext/"):
+        return native.read(located)
+    if "mapping" in first:
+        return chats.chatgpt(located)
+    if "memory" in first:
+        return others.mem0(located, now)
+    if "namespace" in first and "value" in first:
+        return others.langmem(located, now)
+    return chats.openai(located, inputs.clean(file.stem) or "import")
+
+
+def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Address, Parcel]]:
+    owners = {owner for owner, _ in parcels}
+    if isinstance(into, Memory):
+        if any(owner is None or owner.path for owner in owners):
+            raise InputError("it does not say whose it is. Name a user.")
+        return [
+            (Address(core=core, name=o.name, shared=o.shared), parcel) for o, parcel in parcels if o
+        ]
+    if into._address.as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
+        raise InputError("it is a whole space, which only an operator can import.")
+    if len(owners - {None}) > 1:  # One user must never be given another's data.
+        parcels = [(o, parcel) for o, parcel in parcels if o and _names(o, into.name)]
+        if not parcels:
+            raise InputError(f"it holds several users' data, and none is {into.name!r}.")
+    return [(into._address, parcel) for _, parcel in parcels]
+
+
+def _names(owner: Owner, name: str) -> bool:
+    return name == owner.name or name in owner.path
+
+
+def _store(placed: Sequence[tuple[Address, Parcel]], progress: Progress | None) -> Receipt:
+    total, done = sum(_size(parcel) for _, parcel in placed), 0
+    counts: Counter[str] = Counter()
+    for address, parcel in placed:
+        for size, what, added in _steps(address, parcel):
+            counts[what] += added
+            done += size
+            if progress:
+                progress(done, total)
+    counts["already_known"] = total - counts.total()
+    return Receipt(counts={name: counts[name] for name in ("messages", "records", "already_known")})
+
+
+def _size(parcel: Parcel) -> int:
+    return (
+        len(parcel.said)
+        if isinstance(parcel, Thread)
+        else len(parcel.entries)
+        if isinstance(parcel, Dump)
+        else 1
+    )
+
+
+def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
+    """Store a parcel, yielding (items handled, what they are, how many were new) as it goes."""
+    writer, target = address.core.writer, address.target()
+    if isinstance(parcel, Thread):
+        for batch in _by_turns(parcel.said):
+            yield (
+                len(batch),
+                "messages",
+                len(observing.observe(writer, target, parcel.id, batch, by_id=True)),
+            )
+    elif isinstance(parcel, Memo):
+        yield 1, "records", _store_memo(address, parcel)
+    else:
+        with writer.change(target, "import") as change:
+            added = native.store(change, parcel)
+        yield len(parcel.entries), "records", added
+
+
+def _store_memo(address: Address, memo: Memo) -> int:
+    target, entry = address.target(), memo.entry
+    with address.read() as tx:
+        origin = memo.origin.encode(errors="replace")
+        record_id = hashlib.blake2b(origin, key=tx.secret if tx else b"", digest_size=8).hexdigest()
+        if tx and (
+            entries.get(tx, record_id)
+            or (not entry.key and entries.same_text(tx, entry.kind, entry.text))
+        ):
+            return 0
+    entry = replace(entry, id=record_id, slot=entry.slot if entry.key else record_id)
+    (prepared,) = indexing.prepare([entry], address.core.encoder)
+    with address.core.writer.change(target, "import") as change:
+        return int(
+            not entries.get(change.tx, record_id) and change.learn(entry, prepared).id == record_id
+        )
+
+
+def _by_turns(said: Sequence[Said]) -> Iterator[Sequence[Said]]:
+    start = 0
+    for position, message in enumerate(said):
+        if position - start >= _BATCH and message.source == "user":
+            yield said[start:position]
+            start = position
+    yield said[start:]

@@ -1,0 +1,92 @@
+"""`MEMORY.md`: a space as a page to read, and any such page as memories."""
+
+import re
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from langmem_ext import textfiles
+from langmem_ext.exchange.jsonfiles import at
+from langmem_ext.exchange.parcels import Memo, Parcels
+from langmem_ext.records import MEMORY_KINDS, SOURCES, Kind, Record, Source
+from langmem_ext.writing import remembering
+
+_MARK = "<!-- langmem-ext MEMORY.md 1 -->"
+_HEADINGS: dict[Kind, str] = {
+    kind: f"{kind.title()}s".replace("ys", "ies") for kind in MEMORY_KINDS
+}
+_NOTES = re.compile(r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)\)_\s*", re.DOTALL)
+_BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
+_SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
+
+
+def write(name: str, records: Sequence[Record]) -> str:
+    lines = [_MARK, f"# Memory of {_escaped(' '.join(name.split()))}"]
+    for kind, heading in _HEADINGS.items():
+        if mine := sorted((r for r in records if r.kind == kind), key=lambda r: r.valid_from):
+            lines += ["", f"## {heading}", ""]
+        for record in mine:
+            notes = [f"{record.valid_from:%Y-%m-%d}", f"from {record.source}"]
+            notes += ["pinned"] * record.pinned + ["disputed"] * (record.status == "disputed")
+            lines.append(f"- {_escaped(record.text)} _({', '.join(notes)})_")
+    return "\n".join(lines) + "\n"
+
+
+def read(text: str, now: datetime) -> Parcels:
+    """Each top-level bullet or paragraph is a memory, and keeps its heading."""
+    ours = _MARK in text[:200]
+    text = re.sub(
+        r"\A---\n.*?\n---\n|<!--.*?-->" if not ours else re.escape(_MARK), "", text, flags=re.DOTALL
+    )
+    parcels: Parcels = []
+    for headings, _, body in textfiles.markdown_sections(text):
+        kind = next((k for k, heading in _HEADINGS.items() if heading in headings[-1:]), "fact")
+        for block in _blocks(body):
+            with at(f"the entry {block[:40]!r}"):
+                if ours and (match := _NOTES.fullmatch(block)):
+                    source: Source = next((s for s in SOURCES if s == match[3]), "user")
+                    entry = remembering.memory(
+                        _unescaped(match[1]),
+                        now=now,
+                        at=match[2],
+                        kind=kind,
+                        source=source,
+                        pinned="pinned" in match[4],
+                    )
+                else:
+                    topic = "" if ours else " > ".join(headings[1:] or headings)
+                    entry = remembering.memory(
+                        f"{topic}: {block}" if topic else block, now=now, kind=kind, source="user"
+                    )
+            parcels.append((None, Memo(origin=entry.text, entry=entry)))
+    return parcels
+
+
+def _blocks(body: str) -> Iterator[str]:
+    """Nested bullets, and the code under a line, stay with it."""
+    blocks: list[list[str]] = []
+    fenced, after_gap = False, True
+    margin = 0
+    for line in (raw.rstrip() for raw in body.split("\n")):
+        words = line.lstrip()
+        indent, fence = len(line) - len(words), words.startswith(("```", "~~~"))
+        if not fenced and (not words or re.fullmatch(r"[-*_ ]{3,}", line)):
+            after_gap = True
+            continue
+        bullet = _BULLET.match(words)
+        if not blocks or (not fenced and not fence and indent <= margin and (bullet or after_gap)):
+            margin = indent
+            blocks.append([words[bullet.end() :] if bullet else words])
+        else:
+            blocks[-1].append(line)
+        fenced, after_gap = fenced != fence, False
+    return (text for lines in blocks if any(map(str.isalnum, text := "\n".join(lines))))
+
+
+def _escaped(text: str) -> str:
+    """What a user said must not become a heading, a link, a tag or another entry."""
+    visible = re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+    return "\\\n  ".join(_SPECIAL.sub(r"\\\g<0>", visible).split("\n"))
+
+
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\\n {0,2}|\\(.)", lambda match: match[1] or "\n", text)

@@ -1,0 +1,187 @@
+"""Our own JSON Lines format, which holds a space whole. docs/operating.md describes it."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from langmem_ext import inputs
+from langmem_ext.core import Address
+from langmem_ext.errors import InputError
+from langmem_ext.exchange.jsonfiles import Located, at
+from langmem_ext.exchange.parcels import Dump, Owner, Parcels
+from langmem_ext.messages import digest
+from langmem_ext.recall import indexing
+from langmem_ext.records import (
+    ACCESSES,
+    EXPORT_FORMAT,
+    KINDS,
+    RECORD_FIELDS,
+    SOURCES,
+    STATUSES,
+    VERDICTS,
+    Entry,
+    exported,
+)
+from langmem_ext.storage import entries, sightings, spaces
+from langmem_ext.storage.columns import micros
+from langmem_ext.writing.reconcile import settle
+from langmem_ext.writing.writer import Change
+
+
+def write(address: Address) -> Iterator[dict[str, Any]]:
+    with address.read() as tx:
+        if tx is None:
+            return
+        yield {
+            "format": EXPORT_FORMAT,
+            "type": "space",
+            "space": tx.name,
+            "shared": tx.shared,
+            "secret": tx.secret.hex(),
+            "grants": [[user, access] for user, access in spaces.members(tx).items()],
+        }
+        yield from map(exported, entries.every(tx))
+        for row in sightings.dump(tx):
+            # Tools that read JSON as doubles would round a 64-bit digest.
+            yield {"format": EXPORT_FORMAT, "type": "message", **row, "digest": str(row["digest"])}
+
+
+def read(located: Located) -> Parcels:
+    dumps: dict[Owner, Dump] = {}
+    owner = None
+    for place, line in located:
+        with at(place):
+            if line["format"] != EXPORT_FORMAT:
+                raise InputError(
+                    f"its format is {line['format']!r:.40}, and this version reads "
+                    f"{EXPORT_FORMAT}. Upgrade langmem-ext."
+                )
+            kind = line.get("type")
+            if kind == "space" or (kind is None and (owner is None or owner.name != line["space"])):
+                owner = Owner(inputs.name(line["space"], "space"), bool(line.get("shared")))
+            if owner is None:
+                raise InputError("it comes before any space.")
+            dump = dumps.setdefault(owner, Dump())
+            if kind == "space":
+                dump.secret = bytes.fromhex(line["secret"])[:64]
+                dump.grants = {
+                    user and inputs.name(user, "A user id"): inputs.choice(
+                        access, "access", ACCESSES
+                    )
+                    for user, access in line["grants"]
+                }
+            elif kind == "message":
+                dump.sightings.append(_sighting(line))
+            else:
+                dump.entries.append(_entry(line))
+    return list(dumps.items())
+
+
+def store(change: Change, dump: Dump) -> int:
+    """Add what the space lacks. An empty space becomes an exact copy."""
+    tx = change.tx
+    seen = {_identity(row) for row in sightings.dump(tx)}
+    have = {entry.id for entry in entries.by_ids(tx, [entry.id for entry in dump.entries])}
+    log = {row["seq"]: row for row in dump.sightings}
+    if dump.secret and not tx.last_seq:
+        spaces.set_secret(tx, dump.secret)
+    for entry in dump.entries:
+        if (
+            entry.kind == "episode"
+            and entry.verdict != "version"
+            and (tx.secret != dump.secret or entry.seq not in log)
+        ):
+            log[entry.seq] = {
+                "thread_id": entry.thread_id or "",
+                "message_id": entry.message_id,
+                "redacted": None,
+                "seq": entry.seq,
+                "at": micros(entry.valid_from),
+                "digest": digest(tx.secret, entry.source, entry.text),
+            }
+    # A message that the space has seen and no longer holds was forgotten there, and stays so.
+    rows = [row for row in log.values() if _identity(row) not in seen]
+    known = log.keys() - {row["seq"] for row in rows}
+    new = [entry for entry in dump.entries if entry.id not in have and entry.seq not in known]
+    if new or rows:
+        offset = tx.take_seqs(max([*(e.seq for e in new), *(row["seq"] for row in rows)]))[0] - 1
+        new = [_moved(change, entry, offset) for entry in new]
+        entries.save(tx, new)
+        change.index(new, [indexing.passages_of(entry) for entry in new])
+        sightings.load(tx, [row | {"seq": row["seq"] + offset} for row in rows])
+        for slot in {entry.slot for entry in new if entry.key} if offset else ():
+            members = entries.in_slot(tx, slot)
+            change.update(
+                [e for e in settle(members) if e not in members],
+                "imported beside another value",
+                members,
+            )
+        change.log("import", None, f"{len(new)} records")
+    for user, access in dump.grants.items() if tx.shared else ():
+        spaces.grant(tx, spaces.ensure(tx.conn, user).id if user else spaces.EVERYONE, access)
+    return len(new)
+
+
+def _identity(row: dict[str, Any]) -> tuple[object, ...]:
+    return row["thread_id"], row["message_id"], row["at"], row["digest"]
+
+
+def _moved(change: Change, entry: Entry, offset: int) -> Entry:
+    tx, metadata = change.tx, entry.metadata
+    if entry.kind == "summary" and isinstance(metadata.get("through"), int):
+        metadata = metadata | {"through": metadata["through"] + offset}
+    # Erasing a user must find what they wrote here.
+    writer = (
+        spaces.ensure(tx.conn, entry.author).id
+        if tx.shared and entry.writer and entry.author
+        else None
+    )
+    return replace(entry, space=tx.name, seq=entry.seq + offset, metadata=metadata, writer=writer)
+
+
+def _sighting(line: dict[str, Any]) -> dict[str, Any]:
+    return {
+        "thread_id": inputs.thread_name(line["thread_id"]),
+        "seq": _seq(line["seq"]),
+        "message_id": line["message_id"] and inputs.name(line["message_id"], "message_id"),
+        "digest": int.from_bytes(int(line["digest"]).to_bytes(8, signed=True), signed=True),
+        "at": int(line["at"]),
+        "redacted": bool(line["redacted"]) or None,
+    }
+
+
+def _seq(value: object) -> int:
+    if (seq := inputs.count(value, "seq", 1)) > 100_000_000:
+        raise InputError("seq is out of range.")
+    return seq
+
+
+def _entry(line: dict[str, Any]) -> Entry:
+    fields = {name: line[name] for name in RECORD_FIELDS} | line["internal"]
+    for name in ("author", "key", "superseded_by", "thread_id", "message_id", "target"):
+        fields[name] = fields[name] and inputs.name(fields[name], name)
+    for name in ("valid_to", "expires_at"):
+        fields[name] = inputs.optional_time(fields[name], name)
+    checked = {
+        **{name: inputs.time(fields[name], name) for name in ("valid_from", "recorded_at")},
+        **{name: tuple(map(str, fields[name])) for name in ("derived_from", "quotes")},
+        **{name: float(fields[name]) for name in ("confidence", "feedback")},
+        **{name: bool(fields[name]) for name in ("pinned", "auto_pinned")},
+        **{name: inputs.count(fields[name], name) for name in ("trust", "recalls")},
+        "id": inputs.name(fields["id"], "id"),
+        "slot": str(fields["slot"]),
+        "seq": _seq(fields["seq"]),
+        "writer": int(bool(fields.pop("by_member"))),
+        "kind": inputs.choice(fields["kind"], "kind", KINDS),
+        "status": inputs.choice(fields["status"], "status", STATUSES),
+        "source": inputs.choice(fields["source"], "source", SOURCES),
+        "verdict": inputs.choice(fields["verdict"], "verdict", (*VERDICTS, "version", "forget")),
+        "text": inputs.text(fields["text"], "text", 2 * inputs.MAX_MESSAGE_CHARS),
+        "quote": fields["quote"] and inputs.clean(fields["quote"]),
+        "cues": inputs.cues(fields["cues"]),
+        "triple": inputs.triple(fields["triple"]),
+        "metadata": inputs.json_object(
+            fields["metadata"], "metadata", 2 * inputs.MAX_METADATA_BYTES
+        ),
+    }
+    return Entry(**fields | checked)

@@ -1,0 +1,45 @@
+"""What every format is read into, before anything is stored."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from langmem_ext.messages import Said
+from langmem_ext.records import Entry
+
+
+@dataclass(frozen=True, kw_only=True)
+class Thread:
+    id: str
+    said: Sequence[Said]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Memo:
+    """A memory from elsewhere. The same `origin` is never imported twice."""
+
+    origin: str
+    entry: Entry
+
+
+@dataclass(kw_only=True)
+class Dump:
+    """A space in our own format."""
+
+    entries: list[Entry] = field(default_factory=list)
+    sightings: list[dict[str, Any]] = field(default_factory=list)
+    secret: bytes | None = None
+    grants: dict[str | None, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Owner:
+    name: str
+    shared: bool = False
+    path: tuple[str, ...] = ()
+    """A store's namespace, one label of which may be the user."""
+
+
+Parcel = Thread | Memo | Dump
+Parcels = list[tuple[Owner | None, Parcel]]
+"""Each with its owner, where the file names one."""

@@ -1,0 +1,96 @@
+"""What the page can ask for. Each action takes a space and plain JSON arguments."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from langmem_ext.errors import InputError, NotFoundError
+from langmem_ext.inspector import overview
+from langmem_ext.memory import Memory
+from langmem_ext.recall.graph import entity
+from langmem_ext.records import KINDS, MEMORY_KINDS, to_json
+from langmem_ext.space import Space
+
+Arguments = Mapping[str, Any]
+PAGE = 50
+_EDGES = 150
+
+
+def answer(memory: Memory, action: str, arguments: Arguments) -> Any:
+    if action == "spaces":
+        return overview.census(memory)
+    if action not in _ACTIONS:
+        raise NotFoundError(f"There is no action {action!r}.")
+    try:
+        space = overview.space_named(memory, arguments["space"], bool(arguments.get("shared")))
+        return to_json(_ACTIONS[action](space, arguments))
+    except KeyError as error:
+        raise InputError(f"The argument {error} is missing.") from None
+
+
+def _records(space: Space, arguments: Arguments) -> Any:
+    shown = arguments.get("show", "memories")
+    kinds = {"messages": ("episode",), "everything": KINDS}.get(shown, MEMORY_KINDS)
+    if query := arguments.get("query"):
+        hits = space.recall(query, k=PAGE, kinds=kinds, min_score=0.01)
+        return [to_json(hit.record) | {"score": hit.score} for hit in hits]
+    status: Any = {"retired": ("superseded", "expired"), "everything": None}.get(
+        shown, ("active", "disputed")
+    )
+    return space.records(kinds=kinds, status=status, limit=PAGE, offset=arguments.get("offset", 0))
+
+
+def _record(space: Space, arguments: Arguments) -> Any:
+    record = space.get(arguments["id"])
+    return {
+        "record": record,
+        "history": space.history(record.id),
+        "audit": space.audit(record.id, limit=20),
+    }
+
+
+def _graph(space: Space, arguments: Arguments) -> Any:
+    records = space.neighbours(arguments["entity"]) if arguments.get("entity") else space.records()
+    return [
+        {
+            "id": record.id,
+            "triple": record.triple,
+            "ends": [entity(name) for name in record.triple[::2]],
+        }
+        for record in records
+        if record.triple
+    ][:_EDGES]
+
+
+def _traces(space: Space, arguments: Arguments) -> Any:
+    return [
+        to_json(t) | {"spending": overview.spending(t.items, t.tokens)}
+        for t in space.traces(limit=PAGE)
+    ]
+
+
+def _texts(space: Space, arguments: Arguments) -> Any:
+    """What a trace's references say today."""
+    found = {}
+    for record_id in arguments["ids"][:300]:
+        with suppress(NotFoundError):
+            found[record_id] = space.get(record_id).text[:300]
+    return found
+
+
+_ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
+    "records": _records,
+    "record": _record,
+    "graph": _graph,
+    "traces": _traces,
+    "texts": _texts,
+    "review": lambda space, _: overview.to_review(space),
+    "recall": lambda space, a: space.recall(a["query"], k=a.get("k", 10)),
+    "explain": lambda space, a: space.explain(a["query"], a["id"], k=a.get("k", 10)),
+    "edit": lambda space, a: space.edit(a["id"], a["text"]),
+    "pin": lambda space, a: space.pin(a["id"], a["pinned"]),
+    "forget": lambda space, a: space.forget(a["id"]),
+    "approve": lambda space, a: space.approve(a["id"]),
+    "restore": lambda space, a: space.restore(a["id"]),
+    "resolve": lambda space, a: space.resolve(a["id"], a["keep"]),
+}

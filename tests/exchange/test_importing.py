@@ -1,0 +1,199 @@
+import json
+from datetime import UTC, datetime
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from langgraph.store.memory import InMemoryStore
+
+from langmem_ext import InputError, Memory, import_file, import_store, inputs
+from langmem_ext.exchange import importing, markdown
+from tests.helpers import ANA, assistant, texts, user
+
+CHAT = [
+    user("Greta's dishwasher leaks", created_at="2026-02-02"),
+    assistant("Sorry"),
+    user("yes"),
+    assistant("Sorry"),
+    user("yes"),
+]
+
+
+@pytest.fixture
+def save(tmp_path):
+    def write(content, name="data.json", encoding="utf-8"):
+        (tmp_path / name).write_text(
+            content if isinstance(content, str) else json.dumps(content, indent=1),
+            encoding=encoding,
+        )
+        return tmp_path / name
+
+    return write
+
+
+@pytest.fixture
+def ana(local):
+    return local.user(ANA)
+
+
+def import_twice(space, path):
+    import_file(space, path)
+    before = list(space.export())
+    again = import_file(space, path).counts
+    assert (again["messages"], again["records"], list(space.export())) == (0, 0, before)
+    return [(record["text"], record["valid_from"][:10]) for record in before]
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "content",
+    [CHAT, {"messages": CHAT}, [CHAT], "\r\n\r\n".join(map(json.dumps, CHAT))],
+    ids=["array", "object", "nested", "lines"],
+)
+def test_messages_are_imported_once_in_any_layout(ana, save, content, encoding, monkeypatch):
+    monkeypatch.setattr(importing, "_BATCH", 2)
+
+    stored = import_twice(ana, save(content, encoding=encoding))
+
+    assert [text for text, _ in stored] == [message["content"] for message in CHAT]
+    assert stored[0][1] == "2026-02-02"
+
+
+@pytest.mark.parametrize(
+    ("bad", "cause"),
+    [
+        ('{"role": "user", "content": "cut', "not valid JSON"),
+        ('{"role": "user", "content": "open"', "not valid JSON"),
+        ('{"content": "no role"}', "role"),
+        ('{"role": "user", "content": 5}', "text content"),
+        ('{"role": "user", "content": "x", "created_at": "01/02/2024"}', "ISO"),
+        ("42", "expected a message"),
+    ],
+)
+def test_a_malformed_line_is_named_and_nothing_is_imported(local, ana, save, bad, cause):
+    good = json.dumps(CHAT[0])
+
+    with pytest.raises(InputError, match=f"line 3: .*{cause}"):
+        import_file(ana, save("\n".join([good, "", bad, good])))
+
+    assert local.users() == []
+
+
+def test_a_file_past_the_limit_is_refused_unread(ana, save, monkeypatch):
+    monkeypatch.setattr(inputs, "MAX_IMPORT_BYTES", 10)
+
+    with pytest.raises(InputError, match="limit"):
+        import_file(ana, save(CHAT))
+
+
+def test_a_chatgpt_export_gives_the_branch_that_the_user_last_saw(ana, save):
+    def node(parent, role, *parts):
+        return {
+            "parent": parent,
+            "message": {
+                "author": {"role": role},
+                "create_time": 1700000000.5,
+                "content": {"parts": parts},
+            },
+        }
+
+    mapping = {
+        "root": {"parent": None, "message": None},
+        "s": node("root", "system", ""),
+        "q": node("s", "user", {"content_type": "image_asset_pointer"}, "Name my boat"),
+        "kept": node("q", "assistant", "Otter"),
+        "abandoned": node("q", "assistant", "Boaty"),
+    }
+
+    stored = import_twice(ana, save([{"id": "c1", "current_node": "kept", "mapping": mapping}]))
+
+    assert stored == [("Name my boat", "2023-11-14"), ("Otter", "2023-11-14")]
+
+
+def test_a_mem0_dump_keeps_its_dates_and_its_users_apart(local, ana, save):
+    def dump(text):
+        shared = {
+            "created_at": "2025-03-01T10:00:00.123-08:00",
+            "updated_at": None,
+            "metadata": None,
+        }
+        return {
+            "results": [
+                {"id": "1", "memory": text, "user_id": ANA, **shared},
+                {"id": "2", "memory": "Bruno's", "user_id": "bruno", **shared},
+            ]
+        }
+
+    assert import_twice(ana, save(dump("Likes tea"))) == [("Likes tea", "2025-03-01")]
+    with pytest.raises(InputError, match="several users"):
+        import_file(local.user("eve"), save(dump("Likes tea")))
+
+    import_file(local, save(dump("Likes cocoa")))
+    assert (texts(ana.records()), texts(local.user("bruno").records())) == (
+        ["Likes cocoa"],
+        ["Bruno's"],
+    )
+
+
+def test_langmems_items_come_from_a_store_or_from_a_dump_of_it(ana, save):
+    store = InMemoryStore()
+    store.put(("memories", "ana"), "a", {"content": "Prefers dark mode"})
+    store.put(("memories", "ana"), "b", {"kind": "Memory", "content": {"content": "Has a beagle"}})
+    store.put(
+        ("memories", "ana"),
+        "c",
+        {"kind": "Triple", "content": {"subject": "Ana", "predicate": "manages", "object": "Tom"}},
+    )
+    store.put(("memories", "anabel"), "d", {"content": "Someone else's"})
+
+    assert import_store(ana, store, ("memories", "ana")).counts["records"] == 3
+
+    assert ana.records()[-1].valid_from == store.get(("memories", "ana"), "a").created_at
+    assert texts(ana.neighbours("Tom")) == ["subject: Ana; predicate: manages; object: Tom"]
+    assert (
+        import_file(ana, save([item.dict() for item in store.search(("memories", "ana"))])).counts[
+            "already_known"
+        ]
+        == 3
+    )
+
+
+def test_any_memory_md_is_imported_additively_by_bullet_and_paragraph(ana, save):
+    page = (
+        "# Notes\n<!-- hidden -->\n## Build\n- Use `make`\n  - never `sudo`\n* Run:\n```sh\n# not "
+        "a heading\n\n- nor a bullet\n```\n\n---\nTests are\nslow.\n"
+    )
+    ana.remember("Already here")
+
+    assert [text for text, _ in import_twice(ana, save(page, "MEMORY.md"))] == [
+        "Already here",
+        "Build: Use `make`\n  - never `sudo`",
+        "Build: Run:\n```sh\n# not a heading\n\n- nor a bullet\n```",
+        "Build: Tests are\nslow.",
+    ]
+
+
+@settings(max_examples=40)
+@given(
+    st.lists(
+        st.text(alphabet="a-#*_<>[]`\\()\n =~1.!", min_size=1, max_size=25).map(
+            lambda text: f"{text}a".strip()
+        ),
+        unique=True,
+        max_size=3,
+    )
+)
+def test_any_text_survives_a_trip_through_memory_md_as_text(said):
+    with Memory(":memory:") as memory:
+        saved = [
+            memory.user("ana").remember(text, kind="lesson", pinned=True, at="2026-01-01")
+            for text in said
+        ]
+
+    read = [
+        memo.entry for _, memo in markdown.read(markdown.write("ana", saved), datetime.now(UTC))
+    ]
+
+    assert [(r.text, r.kind, r.pinned, r.valid_from) for r in read] == [
+        (r.text, r.kind, r.pinned, r.valid_from) for r in saved
+    ]
