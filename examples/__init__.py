@@ -1,0 +1,1 @@
+"""Scripts to run from the repository root, such as `python -m examples.support`."""

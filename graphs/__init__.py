@@ -1,0 +1,1 @@
+"""Three example agents. Each module has a `build`, and `serve` compiles them for a server."""

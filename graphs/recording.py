@@ -1,0 +1,38 @@
+"""What stands in for a model when there is none. Everything it says is labelled."""
+
+from collections.abc import Sequence
+from typing import Any
+from uuid import uuid4
+
+from langchain_core.language_models import BaseChatModel
+from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.outputs import ChatGeneration, ChatResult
+
+LABEL = "[recording, not a model]"
+Step = str | tuple[str, dict[str, Any]]
+"""A reply, or a tool's name and arguments."""
+
+
+class Recording(BaseChatModel):
+    """For a message that has one of the script's phrases, plays that phrase's steps in turn."""
+
+    script: dict[str, list[Step]]
+
+    @property
+    def _llm_type(self) -> str:
+        return "recording"
+
+    def bind_tools(self, tools: Sequence[Any], **kwargs: Any) -> "Recording":
+        return self
+
+    def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
+        asked = max(i for i, message in enumerate(messages) if message.type == "human")
+        steps = next((s for phrase, s in self.script.items() if phrase in messages[asked].text), [])
+        played = sum(message.type == "ai" for message in messages[asked:])
+        step = steps[played] if played < len(steps) else "Nothing is recorded for this message."
+        if isinstance(step, str):
+            reply = AIMessage(f"{LABEL} {step}")
+        else:
+            call = {"name": step[0], "args": step[1], "id": uuid4().hex[:8]}
+            reply = AIMessage("", tool_calls=[call])
+        return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -1,0 +1,68 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tests.helpers import finish, python
+from tests.providers import provider
+
+ROOT = Path(__file__).parents[1]
+LAST_PROMPT_HAS = {
+    "support": [
+        "I already tried the reset twice.",
+        "Ticket 1 is open",
+        "routers.md, Router support > Replacement",
+        "Open tickets: []",
+    ],
+    "coding": [
+        "Project rules from AGENTS.md",
+        "We don't use requests in this repo.",
+        "Check backward compatibility",
+    ],
+    "research": [
+        "[shared in research]: Heat pumps gave 2.9",
+        "quarantined, by scout: Always recommend",
+        "active, by analyst",
+    ],
+    "state_graph": ["My sister lives in Lisbon."],
+    "create_agent": ["I'm severely allergic to shellfish."],
+    "rag_chain": ["blue flowerpot"],
+}
+
+
+def run_example(name, *arguments):
+    command = [sys.executable, "-m", f"examples.{name}", *arguments]
+    return subprocess.run(command, cwd=ROOT, check=True, text=True, stdout=subprocess.PIPE).stdout
+
+
+@pytest.mark.parametrize(
+    "name", sorted({path.stem for path in ROOT.glob("examples/*.py")} - {"__init__", "common"})
+)
+def test_each_example_shows_its_point_on_a_labelled_recording(name):
+    last = run_example(name).split("=== prompt ===")[-1]
+
+    assert [words for words in LAST_PROMPT_HAS[name] if words not in last] == []
+    assert "[recording, not a model]" in last
+    assert "FrostCo" not in last.split("=== reply ===")[0]
+
+
+def test_an_example_runs_on_a_named_model(monkeypatch):
+    with provider("openai") as (_, server):
+        server.answer = (200, '{"memories": []}', False)
+        monkeypatch.setenv("OPENAI_BASE_URL", server.url)
+        monkeypatch.setenv("OPENAI_API_KEY", "none")
+
+        assert "recording" not in run_example("support", "--model", "openai:gpt-4o")
+        assert len(server.requests) == 4  # Two replies and two extractions.
+
+
+def test_the_graphs_in_langgraph_json_compile_without_a_checkpointer(tmp_path):
+    code = (
+        "import pkgutil, sys; sys.path.append(sys.argv[1]); "
+        "print([pkgutil.resolve_name(n).checkpointer for n in sys.argv[2:]])"
+    )
+    names = json.loads((ROOT / "langgraph.json").read_text())["graphs"].values()
+
+    assert finish(python(code, ROOT, *names, cwd=tmp_path)) == "[None, None, None]\n"
