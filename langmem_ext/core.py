@@ -90,8 +90,7 @@ class Address:
                 yield [tx] if tx else []
         else:
             with self.core.db.read() as conn:
-                own = spaces.find(conn, self.name)
-                yield [*([own] if own else []), *spaces.readable_by(conn, own)]
+                yield spaces.readable_by(conn, self.name)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""

@@ -291,9 +291,11 @@ class Space:
         self._require_operator("change grants on")
         member = spaces.EVERYONE
         if user_id is not None:
-            member = (
-                Address(core=self._core, name=inputs.name(user_id, "user_id")).target().space_id
-            )
+            user = Address(core=self._core, name=inputs.name(user_id, "user_id"))
+            with user.read() as known:
+                if not known and not access:  # Revoking must not bring an erased id back.
+                    return
+            member = user.target().space_id
         with self._core.writer.change(self._address.target(), "operator") as change:
             if access:
                 spaces.grant(change.tx, member, access)

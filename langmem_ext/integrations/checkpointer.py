@@ -25,6 +25,7 @@ from langmem_ext import inputs
 from langmem_ext.errors import AccessError, InputError, WriteError
 from langmem_ext.integrations.pruning import Lineage
 from langmem_ext.integrations.references import (
+    Known,
     KnownThreads,
     Packer,
     Ref,
@@ -204,25 +205,26 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     ) -> Iterator[tuple[Thread, Packer]]:
         name, user = _thread_name(config), named_user(config)
         with self._db.write() as conn:
-            # Erasure takes the user and then the thread, so this does too.
-            member = spaces.hold(conn, user) if user else None
             thread = threads.ensure(conn, name)
-            if stale := self._outlived_thread(thread, config):
+            known = self._known.get(thread)
+            if stale := self._outlived_thread(thread, known, config):
                 conn.rollback()
             else:
-                if self._guard(thread, user) and user:
-                    threads.add_user(thread, (member or spaces.ensure(conn, user)).id)
-                packer = Packer(thread, self.serde, self._known.get(thread))
+                if user and user not in known.users and self._guard(thread, user):
+                    threads.add_user(thread, spaces.hold(conn, user).id)
+                packer = Packer(thread, self.serde, known)
                 yield thread, packer
                 packer.store()
         if stale:
             self._refuse(name, (_namespace(config), new_id))
         packer.committed()
+        known.users.add(user)
 
-    def _outlived_thread(self, thread: Thread, config: RunnableConfig) -> bool:
+    def _outlived_thread(self, thread: Thread, known: Known, config: RunnableConfig) -> bool:
         """Whether this run builds on a checkpoint from before the thread was deleted."""
-        last = threads.deleted_at(thread.conn, self._db.identity, thread.name)
-        if last is None:
+        if known.deleted_at is None:
+            known.deleted_at = threads.deleted_at(thread.conn, self._db.identity, thread.name) or ""
+        if not (last := known.deleted_at):
             return False
         ancestors = config["configurable"].get("checkpoint_map") or {}
         built_on = filter(None, [get_checkpoint_id(config), *ancestors.values()])

@@ -29,6 +29,7 @@ _INLINE_BYTES = 64
 _DIGEST_BYTES = 12
 _CACHE_BYTES = 64_000_000
 _ENTRY_BYTES = 400
+_set = object.__setattr__
 
 # Rows are too small to compress well by themselves, so zlib starts out knowing these.
 _PRESET = b"".join(
@@ -65,6 +66,9 @@ class Known:
         self.blobs: set[bytes] = set()
         self.links: dict[bytes, Link] = {}
         self.link_digests: dict[Link, bytes] = {}
+        self.users: set[str | None] = set()
+        self.deleted_at: str | None = None
+        """The tombstone of an earlier thread of this name, "" for none, once it is looked up."""
         self.nbytes = 0
 
     def add_links(self, links: dict[bytes, Link]) -> None:
@@ -255,12 +259,9 @@ def _snapshot(message: BaseMessage) -> bytes | None:
 def _revive(cls: type[BaseMessage], snapshot: bytes, fields_set: frozenset[str]) -> BaseMessage:
     fields, extra = marshal.loads(snapshot)
     message = cls.__new__(cls)
-    message.__setstate__(
-        {
-            "__dict__": fields,
-            "__pydantic_extra__": extra,
-            "__pydantic_fields_set__": set(fields_set),
-            "__pydantic_private__": None,
-        }
-    )
+    # What pydantic's `__setstate__` does, at half the cost.
+    _set(message, "__dict__", fields)
+    _set(message, "__pydantic_extra__", extra)
+    _set(message, "__pydantic_fields_set__", set(fields_set))
+    _set(message, "__pydantic_private__", None)
     return message

@@ -75,7 +75,8 @@ class Run:
         config = ensure_config(config)
         thread = config["configurable"].get("thread_id")
         thread_id = None if thread is None else inputs.thread_name(thread)
-        user_id = user_id or named_user(config) or _owner(core, thread_id)
+        if user_id is None:
+            user_id = named_user(config) or _owner(core, thread_id)
         if user_id is None:
             raise MissingUserError(
                 "This run names no user. Pass {'configurable': {'user_id': ...}} as its config, "

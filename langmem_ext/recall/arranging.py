@@ -2,11 +2,14 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langmem_ext.recall.encoder import Floats
 from langmem_ext.recall.index import NEVER, SpaceIndex
+from langmem_ext.recall.indexing import TRAITS
 from langmem_ext.records import KINDS, SOURCES
 
 LINKED = 50
@@ -14,7 +17,11 @@ LINKED = 50
 _SEEDS = 5
 _HOP_COST = 0.4
 _HOP_WIDTH = 3
-_SAME_MATTER = 0.62
+_COMPARED = 200
+_UPDATED = 3
+_SAME_MATTER = 0.78
+_SAME_MATTER_CHANGED = 0.6
+"""A statement that speaks of a change need be less alike."""
 _UPDATE_COST = 1.0
 _DUPLICATE = 0.94
 _DUPLICATE_COST = 12.0
@@ -68,7 +75,7 @@ def arrange(
     _merge_with_sources(index, candidates)
     _follow_graph(index, candidates)
     if index.vectors.shape[1]:
-        _weigh_similar(index, candidates, rescale)
+        _weigh_similar(index, best_first(candidates)[:_COMPARED], rescale)
     return best_first(candidates)
 
 
@@ -123,35 +130,36 @@ def _follow_graph(index: SpaceIndex, candidates: Candidates) -> None:
         frontier = reached
 
 
-def _weigh_similar(index: SpaceIndex, candidates: Candidates, rescale: Rescale) -> None:
-    """Push back repeats, and bring forward what a speaker later said on the same matter."""
-    ranked = best_first(candidates)[:200]
-    rows = [c.row for c in ranked]
-    owners = index.records[[c.seq for c in ranked]]
-    passages = index.passages[rows]
-    vectors = index.vectors[rows]
+def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale) -> None:
+    passages = index.passages[[c.row for c in ranked]]
+    owners = index.records[passages["seq"]]
+    vectors = index.vectors[[c.row for c in ranked]]
     similar = rescale(vectors @ vectors.T)
-    same_speaker = owners["author"][:, None] == owners["author"]
+    signatures = passages["signature"]
+    _push_back_repeats(ranked, similar, signatures, owners)
 
-    repeats = (similar > _DUPLICATE) | (passages["signature"][:, None] == passages["signature"])
-    is_episode = owners["kind"] == KINDS.index("episode")
-    repeats &= is_episode[:, None] == is_episode
-    copies = np.tril(repeats & same_speaker, -1).sum(axis=1)
-    newest = np.where(repeats, owners["valid_from"], 0).max(axis=1) == owners["valid_from"]
-    newest &= (
-        np.tril(repeats & (owners["valid_from"][:, None] == owners["valid_from"]), -1).sum(1) == 0
-    )
-    # A near-copy may differ in just the number that changed, so the newest one keeps its place.
-    differs = ~np.tril(passages["signature"][:, None] == passages["signature"], -1).any(axis=1)
-    for place in np.flatnonzero(copies):
-        if not (differs[place] and (newest[place] or copies[place] == 1)):
-            ranked[place].logit -= _DUPLICATE_COST
-
-    statement = (owners["source"] <= SOURCES.index("user")) & (
-        owners["kind"] != KINDS.index("summary")
-    )
-    for place in np.flatnonzero(statement[:3]):
-        later = statement & same_speaker[place] & differs & (similar[place] > _SAME_MATTER)
-        later &= owners["valid_from"] > owners["valid_from"][place]
+    # What a speaker later said on the same matter comes with the best hits.
+    kinds, authors, times = owners["kind"], owners["author"], owners["valid_from"]
+    statement = (owners["source"] <= SOURCES.index("user")) & (kinds != KINDS.index("summary"))
+    changes = passages["traits"] >> list(TRAITS).index("changes") & 1
+    needed = np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
+    for place in np.flatnonzero(statement[:_UPDATED]):
+        later = statement & (authors == authors[place]) & (times > times[place])
+        later &= (similar[place] > needed) & (signatures != signatures[place])
         for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
             ranked[other].lift(ranked[place].logit - _UPDATE_COST, "update")
+
+
+def _push_back_repeats(
+    ranked: list[Candidate], similar: Floats, signatures: NDArray[Any], owners: NDArray[Any]
+) -> None:
+    alike = (similar > _DUPLICATE) | (signatures[:, None] == signatures)
+    is_episode = owners["kind"] == KINDS.index("episode")
+    for place in np.flatnonzero(alike.argmax(axis=1) < np.arange(len(ranked))):
+        copies = alike[place] & (owners["author"] == owners["author"][place])
+        copies &= is_episode == is_episode[place]
+        better = np.flatnonzero(copies[:place])
+        # A near-copy may differ in just the number that changed, so the newest keeps its place.
+        newest = place == np.flatnonzero(copies)[owners["valid_from"][copies].argmax()]
+        if signatures[place] in signatures[better] or (len(better) > 1 and not newest):
+            ranked[place].logit -= _DUPLICATE_COST

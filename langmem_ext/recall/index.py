@@ -4,7 +4,7 @@ import json
 import threading
 import zlib
 from collections import OrderedDict, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -22,6 +22,7 @@ from langmem_ext.storage.spaces import Tx
 NEVER = np.iinfo(np.int64).max
 DAY = 86_400_000_000
 CACHE_BYTES = 512_000_000
+_TOKEN_CACHE = 4_000
 _SESSION_GAP = DAY // 4
 
 _RECORD = np.dtype(
@@ -62,6 +63,7 @@ class SpaceIndex:
         self.sources: dict[int, list[int]] = {}
         self.derived: dict[int, set[int]] = defaultdict(set)
         self.successor: dict[int, int] = {}
+        self._tokens: dict[int, bytes | None] = {}
         self._thread_ends: dict[int, tuple[int, int, int, int]] = {}
 
     @property
@@ -76,10 +78,19 @@ class SpaceIndex:
     def nbytes(self) -> int:
         arrays = self.records.nbytes + self._passages.nbytes + self._vectors.nbytes
         objects = 130 * len(self.seq_of) + 300 * len(self.threads) + 500 * len(self.sources)
+        objects += 1_000 * min(self.postings.rows, _TOKEN_CACHE)
         return 4_000 + arrays + self.postings.nbytes + objects + 1_000 * len(self.graph)
 
     def rows_of(self, seqs: Sequence[int]) -> NDArray[np.intp]:
         return np.isin(self.passages["seq"], seqs).nonzero()[0]
+
+    def tokens(self, tx: Tx, ids: list[int]) -> Mapping[int, bytes | None]:
+        """Token vectors are too large to keep them all, so only the lately used ones stay."""
+        if len(self._tokens) > _TOKEN_CACHE:
+            self._tokens = {}
+        if missing := [passage_id for passage_id in ids if not self._tokens.get(passage_id)]:
+            self._tokens |= passages.tokens(tx, missing)
+        return self._tokens
 
     def catch_up(self, tx: Tx) -> None:
         changed = passages.changed_records(tx, self.version)

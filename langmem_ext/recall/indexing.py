@@ -36,6 +36,10 @@ TRAITS = {
         "past_event": (
             r"\b(?:i|we)(?:'ve| have)?(?: \w+)? (?:\w+ed|went|got|had|took|made|bought)\b"
         ),
+        "changes": (
+            r"\b(?:now|anymore|no longer|instead|moved|switched|changed|replaced|upgraded|stopped"
+            r"|quit|cancell?ed|removed|updated?|correction|these days)\b"
+        ),
     }.items()
 }
 

@@ -22,6 +22,10 @@ _INTENTS = {
     name: re.compile(pattern, re.IGNORECASE)
     for name, pattern in {
         "about_self": r"\b(?:i|my|me|mine)\b",
+        "personal": (
+            r"\b(?:my|mine|our|i've|i'm)\b|(?<!how )\b(?:do|am) i\b"
+            r"|\b(?:did|have|was) (?:i|we)\b|\bi \w+ed\b"
+        ),
         "about_reply": (
             r"\byou(?:'ve| had| have)? (?:\w+ed|said|told|gave|wrote|made)\b|\bdid you\b"
             r"|\b(?:our|previous|last|earlier) (?:chat|conversation)\b|\bwe (?:talked|discussed)\b"

@@ -17,7 +17,7 @@ from langmem_ext.recall.signals import Pool
 TEMPERATURE = 3.0
 """A score halves for about every two logits that a candidate trails the best one by."""
 _LEADERS = 10
-_NAMED_SPEAKER = 3.0
+_NAMED_SPEAKER = 4.5
 
 
 class Ranker:
@@ -61,12 +61,13 @@ def unrelatedness(pool: Pool) -> Floats:
 
 
 def topic_features(pool: Pool, logits: Floats) -> Floats:
-    """Only what the words mean counts here, not who is named or how the query is phrased."""
     best = np.argsort(-logits)[:_LEADERS]
     names = ("meaning.dense", "keywords.coverage", "tokens.late")
     peaks = [pool.features[name][best].max() for name in names if name in pool.features]
     # Chance matches get better as a space grows; past the sizes fitted on, assume that levels off.
-    return np.array([*peaks, np.log(min(pool.searched, 2_000) + 5)], np.float32)
+    size = np.log(min(pool.searched, 2_000) + 5)
+    # They also matter less for a personal question, which only memory could answer.
+    return np.array([*peaks, pool.personal * size, size], np.float32)
 
 
 @cache

@@ -21,7 +21,7 @@ from langmem_ext.storage import entries, passages
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import Tx
 
-POOL = 100
+_POOL = 50
 _RERANKED = 30
 _RERANKER_WEIGHT = 1.0
 _EXACT_BONUS = 4.0
@@ -74,7 +74,7 @@ class Searcher:
         found = []
         for tx in spaces:
             also = [explained[1].seq] if explained and explained[0] is tx else []
-            found += self._search(tx, query, scope, max(POOL, k + k // 4), most, also)
+            found += self._search(tx, query, scope, max(_POOL, k + k // 4), most, also)
         found.sort(key=lambda hit: -hit.score)
         if self._reranker and len(found) > 1:
             found[:_RERANKED] = rerank(self._reranker, query.text, found[:_RERANKED])
@@ -89,7 +89,7 @@ class Searcher:
             if not (allowed := visible(tx, index, scope)).any():
                 return []
             signals = Signals(index, query, allowed)
-            read_tokens = partial(passages.tokens, tx)
+            read_tokens = partial(index.tokens, tx)
             if len(index.graph):
                 also = [*also, *sorted(set(index.graph.named_in(query.text)))[-arranging.LINKED :]]
             pool = signals.pool(size, also, read_tokens)
@@ -106,10 +106,14 @@ class Searcher:
                 index, candidates, query.encoder.rescale, present=scope.as_of is None
             )[:most]
             shown = index.passages[[c.row for c in best]]
+            alone = shown["previous"] == shown["next"]
             spans = list(zip(shown["start"].tolist(), shown["stop"].tolist(), strict=True))
         on_topic = model.on_topic(pool, logits)
         places = [c.place for c in best]
         by_signal = model.by_signal(parts[places]) | {"exact": _EXACT_BONUS * pool.exact[places]}
+        # A passage with no neighbours stands in for them, so that evidence is its own.
+        by_signal["meaning"] += by_signal["thread"] * alone
+        by_signal["thread"] *= ~alone
         columns = {signal: part.tolist() for signal, part in by_signal.items()}
         stored = {entry.seq: entry for entry in entries.by_seqs(tx, [c.seq for c in best])}
         return [

@@ -22,6 +22,7 @@ TokenReader = Callable[[list[int]], Mapping[int, bytes | None]]
 
 _USER, _AGENT = SOURCES.index("user"), SOURCES.index("agent")
 _COPIES = 2
+_PASSAGES_PER_RECORD = 3
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,8 @@ class Pool:
     among_people: NDArray[np.bool_]
     """Whether each is from a chat between named people, rather than one with an agent."""
     searched: int
+    personal: bool = False
+    """Whether the query asks about the user's own life, or an earlier conversation."""
 
 
 class Signals:
@@ -66,6 +69,7 @@ class Signals:
             self._exact[rows],
             among_people=(authors > 0) & (len(self._index.authors) > 2),
             searched=int(self._visible.sum()),
+            personal=bool(self._query.intents & {"personal", "about_reply"}),
         )
 
     def _speakers_named(self) -> tuple[list[int], set[str]]:
@@ -123,16 +127,17 @@ class Signals:
         if self._query.periods:
             score += 0.5 * self._nearness(records["valid_from"])[seqs]
         score[~self._visible] = -np.inf
-        wide = min(4 * size, len(score))
-        rows = np.argpartition(-score, wide - 1)[:wide]
-        rows = rows[self._visible[rows]]
-        rows = rows[np.lexsort((-rows, -score[rows]))]
-        # Beyond a couple of copies, passages with the very same terms go to the back.
-        by_text = np.argsort(passages["signature"][rows], kind="stable")
-        signatures = passages["signature"][rows][by_text]
-        spare = np.zeros(len(rows), bool)
-        spare[by_text[_COPIES:]] = signatures[_COPIES:] == signatures[:-_COPIES]
-        return rows[np.argsort(spare, kind="stable")][:size]
+        wide = 4 * size
+        while True:
+            rows = np.argpartition(-score, min(wide, len(score)) - 1)[:wide]
+            rows = rows[self._visible[rows]]
+            rows = rows[np.lexsort((-rows, -score[rows]))]
+            # Neither copies of one text nor one long message may fill the list.
+            spare = _beyond(passages["signature"][rows], _COPIES)
+            spare |= _beyond(seqs[rows], _PASSAGES_PER_RECORD)
+            if len(rows) < wide or np.count_nonzero(~spare) >= size:
+                return rows[np.argsort(spare, kind="stable")][:size]
+            wide *= 8
 
     def _nearness(self, times: NDArray[np.int64]) -> Floats:
         """1 inside a period the query names. Events are told afterwards more than beforehand."""
@@ -190,6 +195,15 @@ class Signals:
             "thread.bm25_two_before": bm25[two_before] / top_bm25,
             "thread.dense_two_before": dense[two_before] - top_dense,
             "thread.dense_two_after": dense[two_after] - top_dense,
+            "thread.like_before": self._query.encoder.rescale(
+                np.einsum("ij,ij->i", vectors, index.vectors[before])
+            )
+            * (before != rows),
+            "meaning.typical": self._query.encoder.rescale(vectors @ vectors.mean(axis=0)),
+            "speaker.answers_named": np.isin(
+                index.records["author"][self._passages["seq"][before]], self._named
+            )
+            & ~is_named,
             "thread.stretch": stretch - stretch.max(),
             "keywords.first_mention": fresh,
             "thread.answers": (asked_before & (before != rows)) * dense[before],
@@ -259,3 +273,11 @@ class Signals:
             "thread.late_before": before @ weights - late.max(),
             "thread.late_after": after @ weights - late.max(),
         }
+
+
+def _beyond(values: NDArray[Any], allowed: int) -> NDArray[np.bool_]:
+    """Which values have already occurred `allowed` times."""
+    order = np.argsort(values, kind="stable")
+    beyond = np.zeros(len(values), bool)
+    beyond[order[allowed:]] = values[order[allowed:]] == values[order[:-allowed]]
+    return beyond

@@ -18,6 +18,22 @@ this those to too ve very was we were what when where which while who whom whose
 you your yours"""
 STOP_WORDS = frozenset(_STOP_TEXT.split())
 
+# A question says "did you buy" where its answer says "I bought", and a stemmer cannot tell.
+_IRREGULAR_TEXT = """
+go went gone, buy bought, make made, take took taken, get got gotten, see saw seen, give gave
+given, meet met, run ran, write wrote written, find found, lose lost, begin began begun, bring
+brought, teach taught, think thought, tell told, say said, feel felt, eat ate eaten, sell sold,
+pay paid, send sent, spend spent, build built, choose chose chosen, drive drove driven, fly flew
+flown, grow grew grown, draw drew drawn, break broke broken, come came, become became, hear heard,
+keep kept, know knew known, speak spoke spoken, wear wore worn, sing sang sung, swim swam, ride
+rode, hold held, catch caught, sleep slept, steal stole stolen, throw threw thrown, child
+children, woman women, man men, photo pic pics picture pictures, favorite favourite fave fav,
+mother mom mum, father dad
+"""
+_IRREGULAR = {
+    form: base for base, *forms in map(str.split, _IRREGULAR_TEXT.split(",")) for form in forms
+}
+
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}ー"
 _LETTER = rf"[[\p{{L}}\p{{M}}\p{{N}}]--[{_UNSPACED}]]"
 _TOKEN = regex.compile(rf"([{_UNSPACED}]+)|{_LETTER}++(?:[-_.@+/]{_LETTER}++)*+", regex.V1)
@@ -45,7 +61,7 @@ def terms(text: str) -> list[str]:
             found += [char for char in run if len(run) == 1 or "\u4e00" <= char <= "\u9fff"]
             continue
         parts = _JOINERS.split(match[0])
-        words += [part for part in parts if part not in STOP_WORDS]
+        words += [_IRREGULAR.get(part, part) for part in parts if part not in STOP_WORDS]
         if len(parts) > 1:
             words.append("".join(parts))
     if not hasattr(_local, "stemmer"):  # Stemmers are not safe to share, and would cache words.

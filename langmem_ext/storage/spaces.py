@@ -4,7 +4,7 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, bindparam, delete, literal, select, union_all, update
 
 from langmem_ext.errors import WriteError
 from langmem_ext.records import Access
@@ -44,11 +44,12 @@ _BY_NAME = select(spaces).where(
     spaces.c.shared == bindparam("shared"), spaces.c.name == bindparam("name")
 )
 _BY_ID = select(spaces).where(spaces.c.id == bindparam("space"))
-_READABLE = select(spaces).where(
-    spaces.c.id.in_(
-        select(grants.c.space_id).where(grants.c.member.in_([bindparam("member"), EVERYONE]))
-    )
-)
+_HELD = _BY_ID.with_for_update()
+_KEPT = _BY_NAME.with_for_update(read=True, key_share=True)
+_own = _BY_NAME.with_only_columns(spaces.c.id).correlate(None)
+_members = union_all(_own, select(literal(EVERYONE)))
+_granted = select(grants.c.space_id).where(grants.c.member.in_(_members))
+_READABLE = select(spaces).where(spaces.c.id.in_(union_all(_own, _granted)))
 _ERASURES = select(settings.c.value).where(settings.c.name == "erasures")
 
 
@@ -58,14 +59,14 @@ def find(conn: Connection, name: str, *, shared: bool = False) -> Tx | None:
 
 def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> Tx | None:
     """With `hold`, the space cannot be written to or erased until the transaction ends."""
-    query = _BY_ID.with_for_update() if hold else _BY_ID
+    query = _HELD if hold else _BY_ID
     return _tx(conn, conn.execute(query, {"space": space_id}).first())
 
 
-def hold(conn: Connection, user_id: str) -> Tx | None:
-    """Find a user, and keep them from being erased until the transaction ends."""
-    query = _BY_NAME.with_for_update(read=True, key_share=True)
-    return _tx(conn, conn.execute(query, {"shared": False, "name": user_id}).first())
+def hold(conn: Connection, user_id: str) -> Tx:
+    """Find or create a user, and keep them from being erased until the transaction ends."""
+    found = _tx(conn, conn.execute(_KEPT, {"shared": False, "name": user_id}).first())
+    return found or ensure(conn, user_id)
 
 
 def ensure(conn: Connection, name: str, *, shared: bool = False) -> Tx:
@@ -111,9 +112,10 @@ def erasures(conn: Connection) -> str:
     return str(conn.scalar(_ERASURES))
 
 
-def readable_by(conn: Connection, user: Tx | None) -> list[Tx]:
-    rows = conn.execute(_READABLE, {"member": user.id if user else EVERYONE})
-    return sorted((Tx(conn, *row) for row in rows), key=lambda space: space.id)
+def readable_by(conn: Connection, user_id: str) -> list[Tx]:
+    """The user's own space, if they have one, and then the shared ones they may read."""
+    rows = conn.execute(_READABLE, {"shared": False, "name": user_id})
+    return sorted((Tx(conn, *row) for row in rows), key=lambda space: (space.shared, space.id))
 
 
 def access(tx: Tx, member: int | None) -> Access | None:

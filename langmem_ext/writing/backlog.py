@@ -2,6 +2,7 @@
 
 from itertools import groupby
 
+from langmem_ext.errors import EncoderError
 from langmem_ext.recall.encoder import Encoder
 from langmem_ext.recall.indexing import passage_text
 from langmem_ext.storage import entries, passages, settings, spaces
@@ -24,7 +25,14 @@ def encode_some(db: Database, encoder: Encoder) -> int:
                 work.append((space_id, tx.epoch, [row.id for row in rows], texts))
 
     for space_id, epoch, ids, texts in work:
-        encoded = encoder.passages(texts)
+        try:
+            encoded = encoder.passages(texts)
+        except EncoderError:
+            if len(texts) == 1:
+                raise
+            # One text that the encoder refuses should not hold up those behind it.
+            del ids[:-1]
+            encoded = encoder.passages(texts[-1:])
         with db.write() as conn:
             settings.claim_encoder(conn, encoder.name, len(encoded[0].vector))
             held = spaces.by_id(conn, space_id, hold=True)

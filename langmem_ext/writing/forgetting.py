@@ -43,7 +43,7 @@ def forget(change: Change, entry: Entry) -> Counter[str]:
         change.rewrite(scrubbed)
         change.log("redact", scrubbed.id, f"it repeated {entry.id}")
     change.remove(list(doomed.values()), "forget", f"by request, with {entry.id}")
-    sightings.redact(change.tx, [e.seq for e in touched])
+    sightings.redact(change.tx, [e.seq for e in touched] + _unkept(change, doomed, everything))
     counts = Counter(
         {"episode": "episodes", "summary": "summaries"}.get(e.kind, "records")
         for e in doomed.values()
@@ -70,6 +70,19 @@ def _goes_with(other: Entry, doomed: dict[str, Entry]) -> bool:
     if other.target in doomed and other.verdict in ("forget", "ends"):
         return True
     return bool(other.derived_from) and other.derived_from[0] in doomed
+
+
+def _unkept(change: Change, doomed: dict[str, Entry], everything: Sequence[Entry]) -> list[int]:
+    """Where the transcript is gone, the whole message and its reply are masked in prompts."""
+    ids, seqs = {e.id for e in everything}, {e.seq for e in everything}
+    found = []
+    for entry in doomed.values():
+        if entry.quote and entry.thread_id and not ids.issuperset(entry.derived_from):
+            log = sightings.of_thread(change.tx, entry.thread_id)
+            for position, seen in enumerate(log):
+                if seen.message_id == entry.message_id and seen.seq < entry.seq:
+                    found += [near.seq for near in log[position : position + 2]]
+    return [seq for seq in found if seq not in seqs]
 
 
 def _replies(doomed: dict[str, Entry], everything: Sequence[Entry]) -> set[str]:

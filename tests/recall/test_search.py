@@ -256,3 +256,10 @@ def test_the_indexes_kept_in_memory_are_bounded(local):
         [f"My number is {n}"] for n in range(20)
     ]
     assert 0 < indexes.nbytes <= 30_000
+
+
+def test_one_long_message_does_not_crowd_out_the_rest(local, ana):
+    say(ana, "2026-02-01", "\n\n".join(f"Clarinet reed {n} " * 20 for n in range(250)))
+    local.flush()
+
+    assert "I started learning the clarinet" in texts(ana.recall("clarinet reed", k=2))

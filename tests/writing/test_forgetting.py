@@ -114,3 +114,14 @@ def test_forgetting_the_current_value_does_not_revive_the_one_before(ana):
 
     assert ana.records() == []
     assert ana.get(old.id).superseded_by is None
+
+
+def test_forgetting_masks_the_thread_even_when_no_transcript_is_kept(open_memory):
+    memory, model = open_memory(keep_transcript=False), FakeModel(replies=["Latex, noted"])
+    graph = chat_graph(memory, model)
+    graph.invoke({"messages": "I'm allergic to latex."}, run())
+
+    memory.user(ANA).forget(memory.user(ANA).records()[0].id)
+    graph.invoke({"messages": "Hello again"}, run())
+
+    assert model.last == "[forgotten]\n[forgotten]\nHello again"

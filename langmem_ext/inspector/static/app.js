@@ -13,6 +13,7 @@ let tab = "Memories";
 let remembered = {};
 let renders = 0;
 
+const count = (n, one, many) => `${n}\u00a0${n === 1 ? one : many}`;
 const isSelected = (space) => space.name === selected.space && space.shared === selected.shared;
 
 function select(space) {
@@ -29,7 +30,7 @@ function listSpaces() {
       "button",
       { "aria-current": isSelected(space), onclick: () => (select(space), render()) },
       h("span.name", space.name),
-      h("small", `${space.shared ? "shared · " : ""}${space.memories} memories · ${space.episodes} messages`),
+      h("small", space.shared && "shared · ", count(space.memories, "memory", "memories"), " · ", count(space.episodes, "message", "messages")),
       space.to_review > 0 && badge(`${space.to_review} to review`, "disputed"),
     );
   const hidden = matching.length - LISTED;

@@ -1,0 +1,1 @@
+"""Measurements against peers. docs/benchmarks.md has the commands and the results."""
