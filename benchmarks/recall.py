@@ -1,4 +1,4 @@
-"""Evidence recall beside the peers: `python -m benchmarks.recall [--plot FILE] [--no-peers]`.
+"""Evidence recall beside the peers: `python -m benchmarks.recall [--plot FILE] [--only SET]`.
 
 Run `benchmarks.fit` first. Each question is ranked by weights that were fitted without it.
 """
@@ -68,7 +68,9 @@ def measure(
     messages = [m | {"chat": chat.id} for chat in history.chats for m in chat.messages]
     by_id = {message["id"]: message for message in messages}
     turn_of = {record["id"]: record["message_id"] for record in space.export()}
-    others = peers.every([m["content"] for m in messages], memory.embeddings) if with_peers else {}
+    # A peer has no notion of a speaker, so it gets the name in the text.
+    lines = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for m in messages]
+    others = peers.every(lines, memory.embeddings) if with_peers else {}
     for question in history.questions:
         found = {
             k: [
@@ -140,6 +142,7 @@ def plot(scores: Scores, path: str) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--plot")
+    parser.add_argument("--only", choices=["LoCoMo", "LongMemEval"])
     parser.add_argument("--no-peers", action="store_true")
     options = parser.parse_args()
     with corpus.open_memory() as memory:
@@ -147,6 +150,8 @@ def main() -> None:
             ("LoCoMo", datasets.locomo()),
             ("LongMemEval", datasets.longmemeval()),
         ):
+            if options.only not in (None, name):
+                continue
             scores: Scores = defaultdict(lambda: defaultdict(list))
             loaded = corpus.load(memory, histories)
             plotted = options.plot and name == "LoCoMo"

@@ -65,7 +65,8 @@ class Postgres:
         shutil.rmtree(self._folder)
 
     def start(self):
-        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -c max_connections=200"
+        # Without fsync a commit still survives a crash of the server, though not of the machine.
+        options = f"-p {self.port} -h 127.0.0.1 -k {self._folder} -F -c max_connections=200"
         self._control("start", "-l", self._folder / "log", "-o", options)
 
     def stop(self):

@@ -8,6 +8,7 @@ import pytest
 from langmem_ext import InputError, Memory, MemoryCheckpointer, StorageError
 from langmem_ext.storage import migrations
 from tests.helpers import FakeModel, chat_graph, finish, python, run, texts, user
+from tests.servers import Postgres
 
 
 def execute(path, script):
@@ -144,8 +145,9 @@ def test_a_run_survives_its_idle_connection_being_closed(postgres):
         )
 
 
-def test_a_call_made_while_the_server_restarts_waits_for_it(postgres):
-    with Memory(postgres.new_url()) as memory, ThreadPoolExecutor(1) as pool:
+def test_a_call_made_while_the_server_restarts_waits_for_it(require):
+    require("pg_ctl")
+    with Postgres() as postgres, Memory(postgres.url) as memory, ThreadPoolExecutor(1) as pool:
         memory.user("ana").remember("before")
         postgres.stop()
         during = pool.submit(memory.user("ana").remember, "during")
