@@ -19,6 +19,7 @@ MAX_IMPORT_BYTES = 1_000_000_000
 MAX_DOCUMENT_BYTES = 100_000_000
 MAX_CUES = 20
 
+MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 Choice = TypeVar("Choice", bound=str)
 
@@ -75,7 +76,13 @@ def optional_time(value: object, what: str) -> datetime | None:
 
 
 def timestamp(value: object, what: str) -> datetime:
-    """A time as chat exports write it: ISO 8601, or Unix seconds or milliseconds."""
+    """A time as exports write it. 01/02/2024 could be either of two days, and is refused."""
+    if isinstance(value, str):
+        value = re.sub(r"^(\d{4})/(\d\d)/", r"\1-\2-", value.strip())
+        if spelled := re.fullmatch(r"(\d\d?) ([A-Za-z]{3})[a-z]* (\d{4})(.*)", value):
+            day, month, year, rest = spelled.groups()
+            number = MONTHS.index(month.lower()) + 1 if month.lower() in MONTHS else 0
+            value = f"{year}-{number:02}-{day:0>2}{rest}"
     if isinstance(value, str) and re.fullmatch(r"\d{9,13}(\.\d+)?", value):
         value = float(value)
     if isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < 1e14:

@@ -38,11 +38,13 @@ def read_text(path: Path, limit: int) -> str:
 def decode(data: bytes, name: str) -> str:
     """Text with Unix line ends, from UTF-8, UTF-16 or a legacy encoding."""
     encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
-    if encoding is None and b"\0" in data[:2000]:
-        even, odd = data[:2000:2].count(0), data[1:2000:2].count(0)
-        if max(even, odd) < len(data[:2000]) / 4 or min(even, odd) > max(even, odd) / 10:
+    head = data[:2000]
+    if encoding is None and b"\0" in head:
+        even, odd = head[::2].count(0), head[1::2].count(0)
+        if max(even, odd) >= len(head) / 4 and min(even, odd) <= max(even, odd) / 10:
+            encoding = "utf-16-le" if odd > even else "utf-16-be"
+        elif re.search(rb"[\x01-\x08]", head) or even + odd > len(head) / 10:
             raise InputError(f"{name} is not a text file.")
-        encoding = "utf-16-le" if odd > even else "utf-16-be"
     try:
         text = data.decode(encoding or "utf-8")
     except UnicodeDecodeError as error:
@@ -51,6 +53,12 @@ def decode(data: bytes, name: str) -> str:
                 f"{name} is not valid text at byte {error.start}. Save it as UTF-8."
             ) from None
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def unfenced(text: str) -> str:
+    """Data copied from a chat comes in a Markdown code fence. Line numbers stay as they are."""
+    match = re.fullmatch(r"(\s*)```\w*(\n.*)```\s*", text, re.DOTALL)
+    return match[1] + match[2] if match else text
 
 
 def _legacy(data: bytes) -> str:

@@ -118,7 +118,7 @@ def _pdf(path: Path, data: bytes) -> Iterator[Section]:
 
 def _csv(path: Path, data: bytes) -> Iterator[Section]:
     """Each row is a section, with its values labelled. Rows above the header are kept as text."""
-    text = textfiles.decode(data, str(path))
+    text = textfiles.unfenced(textfiles.decode(data, str(path)))
     declared = re.match(r"sep=(.)\n", text, re.IGNORECASE)
     text = text[declared.end() :] if declared else text
 

@@ -47,7 +47,8 @@ def _last_branch(conversation: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
     node_id = conversation.get("current_node") or next(reversed(nodes), None)
     while node := nodes.pop(node_id, None):
         message = node.get("message") or {}
-        role, content = message.get("author", {}).get("role"), message.get("content", {})
+        role = message["author"]["role"].strip().lower() if message else None
+        content = message.get("content", {})
         hidden = (message.get("metadata") or {}).get("is_visually_hidden_from_conversation")
         if (
             role in ("user", "assistant")

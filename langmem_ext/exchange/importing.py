@@ -64,13 +64,15 @@ def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) ->
 
 
 def _parse(text: str, file: Path, now: datetime) -> Parcels:
+    if not text.strip():
+        raise InputError("it is empty.")
     suffix = file.suffix.lower()
     if suffix in (".md", ".markdown") or (
         suffix not in (".json", ".jsonl", ".ndjson")
         and text.lstrip().startswith(("#", "-", "<!--"))
     ):
         return markdown.read(text, now)
-    located = jsonfiles.items(text)
+    located = jsonfiles.items(textfiles.unfenced(text))
     if len(located) == 1 and isinstance(wrapper := located[0][1], dict):
         for name in ("results", "memories", "items", "conversations"):
             if isinstance(wrapper.get(name), list):

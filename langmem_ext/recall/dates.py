@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
 
-_MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
+from langmem_ext.inputs import MONTHS
+
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _COUNTS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
 _VAGUE_COUNTS = {"a": 1, "an": 1, "twelve": 12, "couple": 2, "few": 3, "several": 4}
@@ -47,7 +48,7 @@ def _month(year: int, month: int, months: int = 1) -> Days:
 def _calendar(parts: Parts, today: date) -> Days:
     """A day or month. With no year it is the latest one that has begun."""
     name = parts["month"] or ""
-    month = int(name) if name.isdigit() else _MONTHS.index(name[:3]) + 1
+    month = int(name) if name.isdigit() else MONTHS.index(name[:3]) + 1
     day, which = int(parts.get("day") or 0), parts.get("which")
     if year := parts.get("year"):
         number = int(year)

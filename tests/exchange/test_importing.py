@@ -197,3 +197,21 @@ def test_any_text_survives_a_trip_through_memory_md_as_text(said):
     assert [(r.text, r.kind, r.pinned, r.valid_from) for r in read] == [
         (r.text, r.kind, r.pinned, r.valid_from) for r in saved
     ]
+
+
+@pytest.mark.parametrize(
+    "written", ["2026/03/14 09:30", "14 Mar 2026 09:30", 1773480600, "1773480600000"]
+)
+def test_a_time_in_any_unambiguous_form_is_read_even_inside_a_code_fence(ana, save, written):
+    import_file(ana, save(f"```json\n{json.dumps(user('Hi', created_at=written))}\n```\n"))
+
+    assert ana.records(kinds=["episode"])[0].valid_from == datetime(2026, 3, 14, 9, 30, tzinfo=UTC)
+
+
+def test_an_empty_file_is_an_error_and_a_stray_nul_is_not(ana, save):
+    with pytest.raises(InputError, match="empty"):
+        import_file(ana, save(""))
+
+    import_file(ana, save("- From a fixed-width export\0\n", "MEMORY.md"))
+
+    assert texts(ana.records()) == ["From a fixed-width export\ufffd"]
