@@ -7,7 +7,6 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langmem_ext import messages as chat
-from langmem_ext.errors import InputError
 
 NO_RESULT = "[This call was interrupted and has no result.]"
 MAX_BREAKPOINTS = 4
@@ -44,9 +43,11 @@ class Conversation:
         ]
         asked = (p for p in reversed(range(len(self._raw))) if self._roles[p] == "human")
         self.position = next(asked, -1)
-        if self.position < 0:
-            raise InputError("There is no user message to answer.")
-        self.current = _sendable(chat.convert(self._raw[self.position]))
+        self.asked = (
+            [_sendable(chat.convert(self._raw[self.position]))] if self.position >= 0 else []
+        )
+        """The current message, unless the agent speaks first."""
+        self.current = self.asked[0] if self.asked else HumanMessage("")
         self.turn = list(self.backwards(len(self._raw), self.position + 1))[::-1]
         """The tool calls and results that have followed the current message."""
 

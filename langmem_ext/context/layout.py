@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import dropwhile, islice
+from itertools import islice
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
@@ -21,6 +21,8 @@ from langmem_ext.errors import BudgetError
 from langmem_ext.messages import text_of
 from langmem_ext.records import Item
 
+_USER_FIRST = "[The conversation so far:]"
+"""Anthropic wants the user to speak first."""
 _LEDGER_STEPS = 120
 _ROOM_FOR_TOOLS = 0.25
 _FRAMES = 2 * MESSAGE_OVERHEAD + 4
@@ -57,7 +59,7 @@ class Layout:
         self._limit = budget.total - budget.reply
         self._tools = meter.tools(request.tools)
         self._base = self._limit - REPLY_PRIMER - self._tools - meter.messages(self._system)
-        self._room = self._base - meter.message(conversation.current)
+        self._room = self._base - meter.messages(conversation.asked)
         self._turn = fit_turn(conversation.turn, self._room, self.shrinker)
         if self._turn.fixed > self._room:
             raise BudgetError(
@@ -186,12 +188,12 @@ class Layout:
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
 
         opening = _joined(rendering.pinned(pinned, now), earlier)
-        if not opening:  # Anthropic wants the user to speak first.
-            history = list(dropwhile(lambda step: step.messages[0].type != "human", history))
+        if not opening and history and history[0].messages[0].type != "human":
+            opening = _joined(_USER_FIRST)
         closing = _joined(rendering.recalled(recalled, now), documents)
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
-            middle=[*closing, self._conversation.current],
+            middle=[*closing, *self._conversation.asked],
             turn=steps,
             plan=plan,
             pinned=pinned,
@@ -202,7 +204,7 @@ class Layout:
                 *(*self._rule_problems, *rule_items, *pinned_items, *earlier_items),
                 *self._history_items(history),
                 *(*material.problems, *recalled_items, *document_items),
-                *_required("message", "current message", meter.message(self._conversation.current)),
+                *_required("message", "current message", meter.messages(self._conversation.asked)),
                 *(
                     self._step_item("tool_results", step, "in the ledger", kept=False)
                     for step in turn.dropped

@@ -76,7 +76,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             # `after_agent` is skipped on an error and put off by an interrupt.
             Run.of(self._core, None).observe(request.state, self._space, reply_follows=True)
         messages: list[Any] = list(context.messages)
-        system = messages.pop(0) if isinstance(messages[0], SystemMessage) else None
+        system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         return request.override(system_message=system, messages=messages), context
 
 

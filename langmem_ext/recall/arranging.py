@@ -21,8 +21,9 @@ _COMPARED = 200
 _UPDATED = 3
 _SAME_MATTER = 0.78
 _SAME_MATTER_CHANGED = 0.6
-"""A statement that speaks of a change need be less alike."""
+"""A statement that speaks of a change need be less alike, and goes first."""
 _UPDATE_COST = 1.0
+_CHANGE_LEAD = 0.1
 _DUPLICATE = 0.94
 _DUPLICATE_COST = 12.0
 _OUTDATED_COST = 1.0
@@ -147,7 +148,8 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
         later = statement & (authors == authors[place]) & (times > times[place])
         later &= (similar[place] > needed) & (signatures != signatures[place])
         for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
-            ranked[other].lift(ranked[place].logit - _UPDATE_COST, "update")
+            lead = _CHANGE_LEAD if changes[other] else -_UPDATE_COST
+            ranked[other].lift(ranked[place].logit + lead, "update")
 
 
 def _push_back_repeats(

@@ -93,10 +93,11 @@ class SpaceIndex:
         return self._tokens
 
     def catch_up(self, tx: Tx) -> None:
+        self.records = _with_room(self.records, tx.last_seq + 1)
         changed = passages.changed_records(tx, self.version)
         if changed:
             last = int(self.passages["id"][-1]) if self.postings.rows else 0
-            self._note_records(changed, tx.last_seq)
+            self._note_records(changed)
             self._fill_vectors(tx, [row.seq for row in changed if row.seq <= last >> NUMBER_BITS])
             needed = self.postings.rows + (
                 passages.count_after(tx, last) if len(changed) > 99 else 0
@@ -105,8 +106,7 @@ class SpaceIndex:
                 self._append(rows, needed)
         self.version, self.epoch = tx.version, tx.epoch
 
-    def _note_records(self, rows: Sequence[Any], last_seq: int) -> None:
-        self.records = _with_room(self.records, last_seq + 1)
+    def _note_records(self, rows: Sequence[Any]) -> None:
         seqs, values, linked = [], [], []
         for row in rows:
             seq, record_id, kind, status, source, confidence, feedback, *rest = row

@@ -220,3 +220,27 @@ def test_rules_are_reread_when_changed_and_cut_by_relevance_when_too_big(local, 
     system, item = assemble()
     assert "## Database\nEvery schema migration must be reversible." in system
     assert (item.outcome, "of 41 sections kept" in item.why) == ("cut", True)
+
+
+def test_a_greeting_that_opens_the_thread_stays_and_the_user_still_speaks_first(local):
+    messages = [assistant("Tea or coffee?"), user("The first")]
+
+    kept = ContextNode(local, budget=500).assemble(messages, user_id="new").messages
+
+    assert [(m.type, m.content) for m in kept[1:]] == [
+        ("ai", "Tea or coffee?"),
+        ("human", "The first"),
+    ]
+    assert kept[0].type == "human"
+
+
+def test_recall_goes_on_working_as_an_unkept_transcript_grows(tmp_path):
+    with Memory(tmp_path / "x.db", keep_transcript=False) as memory:
+        memory.user(ANA).remember("My cat is Mabel")
+        history = []
+        for number in range(4):
+            history += [assistant(f"Reply {number}"), user("What is my cat called?")]
+            memory.user(ANA).observe(history, thread_id="T")
+            context = ContextNode(memory, budget=500).assemble(history, user_id=ANA, thread_id="T")
+
+            assert "Mabel" in flat(context.messages)

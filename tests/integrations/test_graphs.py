@@ -245,3 +245,13 @@ def test_an_oversize_message_is_cut_for_memory_and_does_not_fail_the_turn(local,
     stored = local.user(ANA).records(kinds=["episode"])[0].text
     assert (stored[:6], stored[-4:], len(stored) <= 1000) == ("Start.", "End.", True)
     assert len(state["messages"][-1].content) > 10_000
+
+
+def test_an_agent_may_speak_first(local, build):
+    local.user(ANA).remember("Likes to be called Annie", pinned=True)
+    model = FakeModel()
+
+    build(local, model).invoke({"messages": []}, run())
+
+    assert [message.type for message in model.prompts[0]] == ["system", "human"]
+    assert "Annie" in model.last
