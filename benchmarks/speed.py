@@ -51,16 +51,22 @@ def recall(sizes: list[int], texts: list[str]) -> None:
     ):
         encoder = memory._core.encoder
         encoder.query("warm")
-        encoding = report.median_ms(encoder.query, queries)
         for size in sizes:
             space = memory.user(str(size))
             memory._core.searcher.indexes.clear()
             space.recall("warm")
-            warm, after_write = report.median_ms(space.recall, queries), []
+            # In alternating rounds, because a machine's speed may drift.
+            rounds = [
+                [report.median_ms(work, queries[n::10]) for work in (encoder.query, space.recall)]
+                for n in range(10)
+            ]
+            encoding, warm = map(statistics.median, zip(*rounds, strict=True))
+            after_write = []
             for query in queries[:20]:
                 space.observe([("user", f"A new message at {time.time()}")], thread_id="new")
                 after_write.append(1000 * report.seconds(lambda q=query, s=space: s.recall(q)))
             rows[f"{size:,} episodes"] = row = {
+                "encoding the query, ms": encoding,
                 "warm, ms": warm,
                 "× encoding the query": warm / encoding,
                 "after a write, × warm": statistics.median(after_write) / warm,
@@ -70,7 +76,6 @@ def recall(sizes: list[int], texts: list[str]) -> None:
                 peers.every(texts[:size], cached.embeddings).items() if size <= 10_000 else ()
             ):
                 row[f"{name}, ms"] = report.median_ms(lambda q, s=search: s(q, 10), queries[:20])
-    print(f"Encoding a query: {encoding:.2f} ms\n")
     report.table(rows)
 
 

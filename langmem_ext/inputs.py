@@ -45,6 +45,8 @@ def name(value: object, what: str) -> str:
     """An identifier is kept exactly as given: cleaning could make two of them one."""
     if not isinstance(value, str) or not value:
         raise InputError(f"{what} must be a non-empty string, not {value!r:.60}.")
+    if len(value) < MAX_NAME_BYTES // 7:
+        return value
     if len(value.encode(errors="backslashreplace")) + 6 * value.count("\0") > MAX_NAME_BYTES:
         raise InputError(f"{what} is longer than the limit of {MAX_NAME_BYTES:,} bytes.")
     return value

@@ -11,6 +11,7 @@ import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 
 import ormsgpack
@@ -66,6 +67,8 @@ class Known:
         self.blobs: set[bytes] = set()
         self.links: dict[bytes, Link] = {}
         self.link_digests: dict[Link, bytes] = {}
+        self.longest: tuple[list[bytes | None], bytes] = ([], b"")
+        """The snapshots and head of the latest long list, which is the conversation."""
         self.users: set[str | None] = set()
         self.deleted_at: str | None = None
         """The tombstone of an earlier thread of this name, "" for none, once it is looked up."""
@@ -111,6 +114,7 @@ class Packer:
         self._blobs: dict[bytes, bytes] = {}
         self._links: dict[bytes, Link] = {}
         self._digests: dict[bytes, bytes] = {}
+        self._longest = known.longest
 
     def pack(self, value: Any) -> Ref:
         if type(value).__name__ == "_TranscriptWrite":
@@ -120,7 +124,7 @@ class Packer:
         if _is_message_list(value):
             return [CHAIN, self._chain(value)]
         if isinstance(value, BaseMessage):
-            return [BLOB, self._message(value)]
+            return [BLOB, self._message(value, _snapshot(value))]
         if type(value) is dict and "messages" in value and all(type(key) is str for key in value):
             return [DICT, {key: self.pack(item) for key, item in value.items()}]
         kind, data = self._serde.dumps_typed(value)
@@ -133,22 +137,27 @@ class Packer:
 
     def committed(self) -> None:
         known = self._known
+        known.longest = self._longest
         known.blobs.update(self._blobs)
         known.digests.update(self._digests)
         known.add_links(self._links)
         known.nbytes += sum(map(len, self._digests)) + _ENTRY_BYTES * len(self._blobs)
 
     def _chain(self, messages: Sequence[BaseMessage]) -> bytes:
-        head, stored = b"", self._known.link_digests
-        for message in messages:
-            link = (head, self._message(message))
-            if (head := stored.get(link, b"")) == b"":
+        snapshots = _snapshots(messages)
+        before, head = self._known.longest
+        if snapshots[: len(before)] != before:  # Usually a list is the last one and a little more.
+            before, head = [], b""
+        for position in range(len(before), len(messages)):
+            link = (head, self._message(messages[position], snapshots[position]))
+            if (head := self._known.link_digests.get(link, b"")) == b"":
                 head = self._hash(b"link", *link)
                 self._links[head] = link
+        if 2 * len(snapshots) > len(self._longest[0]) and None not in snapshots:
+            self._longest = (snapshots, head)
         return head
 
-    def _message(self, message: BaseMessage) -> bytes:
-        snapshot = _snapshot(message)
+    def _message(self, message: BaseMessage, snapshot: bytes | None) -> bytes:
         if snapshot and (digest := self._known.digests.get(snapshot)):
             return digest
         digest = self._blob(message, self._serde.dumps_typed(message))
@@ -212,7 +221,7 @@ class Unpacker:
         if isinstance(value, BaseMessage) and (snapshot := _snapshot(value)):
             known.snapshots[digest] = (type(value), snapshot, frozenset(value.model_fields_set))
             known.digests[snapshot] = digest
-            known.nbytes += len(snapshot) + _ENTRY_BYTES
+            known.nbytes += 2 * len(snapshot) + _ENTRY_BYTES
         return value
 
     def _require(self, present: bool) -> None:
@@ -245,6 +254,13 @@ def _is_message_list(value: object) -> bool:
         and bool(value)
         and all(issubclass(t, BaseMessage) for t in set(map(type, value)))
     )
+
+
+def _snapshots(messages: Sequence[BaseMessage]) -> list[bytes | None]:
+    if all(cls.__module__.startswith("langchain_core.") for cls in set(map(type, messages))):
+        with suppress(ValueError):  # Without a call for each message, this takes half the time.
+            return [marshal.dumps((m.__dict__, m.__pydantic_extra__), 2) for m in messages]
+    return list(map(_snapshot, messages))
 
 
 def _snapshot(message: BaseMessage) -> bytes | None:

@@ -57,7 +57,7 @@ class Database:
         """A consistent snapshot."""
         with self._connection() as conn:
             if self.path:
-                conn.exec_driver_sql("BEGIN")
+                _begin(conn, "BEGIN")
             else:
                 conn.execution_options(isolation_level="REPEATABLE READ")
             yield conn
@@ -68,7 +68,7 @@ class Database:
         # SQLite's waiters poll with growing sleeps; threads queue here instead.
         with self._connection() as conn, self._turn if self.path else nullcontext():
             if self.path:
-                conn.exec_driver_sql("BEGIN IMMEDIATE")
+                _begin(conn, "BEGIN IMMEDIATE")
             yield conn
             conn.commit()
 
@@ -150,3 +150,9 @@ class Database:
         except (SQLAlchemyError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise StorageError(f"{self.name}: {cause}") from error
+
+
+def _begin(conn: Connection, statement: str) -> None:
+    """Straight to the driver: through SQLAlchemy this costs as much as a query."""
+    conn.begin()
+    conn.connection.cursor().execute(statement)
