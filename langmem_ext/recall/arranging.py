@@ -148,7 +148,8 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
         later = statement & (authors == authors[place]) & (times > times[place])
         later &= (similar[place] > needed) & (signatures != signatures[place])
         for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
-            lead = _CHANGE_LEAD if changes[other] else -_UPDATE_COST
+            as_trusted = owners["source"][other] <= owners["source"][place]
+            lead = _CHANGE_LEAD if changes[other] and as_trusted else -_UPDATE_COST
             ranked[other].lift(ranked[place].logit + lead, "update")
 
 
