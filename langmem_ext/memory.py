@@ -1,6 +1,5 @@
 """`Memory`: one database, and the background work that goes with it."""
 
-import atexit
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -104,8 +103,6 @@ class Memory:
         except BaseException:
             db.close()
             raise
-        if handlers:
-            atexit.register(self.close)
 
     def user(self, id: str) -> Space:
         """A user's own space."""
@@ -200,7 +197,6 @@ class Memory:
 
     def close(self) -> None:
         """Give queued jobs up to ten seconds, then close. What is left stays in the queue."""
-        atexit.unregister(self.close)
         self._core.worker.close()
         self._core.db.close()
         self._core.searcher.indexes.clear()

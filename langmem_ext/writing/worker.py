@@ -1,5 +1,6 @@
 """The background threads that run jobs and encode the backlog."""
 
+import atexit
 import logging
 import math
 import os
@@ -75,6 +76,7 @@ class Worker:
 
     def close(self) -> None:
         """Give the jobs that are due a little time, and hand back the rest."""
+        atexit.unregister(self.close)
         try:
             if "dispatcher" in self._threads and not self._closed and self._pid == os.getpid():
                 with self._db.read() as conn:
@@ -107,6 +109,8 @@ class Worker:
     def _ensure(self, name: str, loop: Callable[[], None]) -> None:
         with self._lock:
             if name not in self._threads and not self._closed:
+                if not self._threads:
+                    atexit.register(self.close)
                 self._threads[name] = _start(name, loop)
 
     def _wait_for(self, watched: list[Job], deadline: float) -> tuple[list[Job], int]:

@@ -305,3 +305,12 @@ def test_without_the_transcript_only_what_was_learned_stays(open_memory):
 
     assert [record["text"] for record in memory.user(ANA).export()] == ["The user keeps bees"]
     assert memory.user(ANA).observe(chat, thread_id="T") == []
+
+
+def test_a_script_that_ends_while_text_is_being_encoded_exits_cleanly(tmp_path):
+    code = (
+        "import sys; from langmem_ext import Memory; Memory(sys.argv[1]).user('ana').remember('A "
+        "long note. ' * 7000)"
+    )
+
+    assert finish(python(code, tmp_path / "x.db")) == ""
