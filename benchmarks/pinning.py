@@ -2,8 +2,9 @@
 
 import sys
 
-from benchmarks import datasets
 from langmem_ext.writing.masking import MASK, mask
+
+from benchmarks import datasets
 from langmem_ext.writing.standing import standing_statements
 
 

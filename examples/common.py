@@ -47,6 +47,7 @@ class Stage:
         config = {
             "configurable": {"user_id": user_id, "thread_id": thread_id},
             "callbacks": [ShowPrompts()],
+            "recursion_limit": 40,
         }
         messages = graph.invoke({"messages": text}, config)["messages"]
         print(f"=== reply ===\n{messages[-1].text}")

@@ -5,7 +5,7 @@ from typing import Any
 from uuid import uuid4
 
 from langchain_core.language_models import BaseChatModel
-from langchain_core.messages import AIMessage, BaseMessage
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 from langchain_core.outputs import ChatGeneration, ChatResult
 
 LABEL = "[recording, not a model]"
@@ -28,11 +28,13 @@ class Recording(BaseChatModel):
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         asked = max(i for i, message in enumerate(messages) if message.type == "human")
         steps = next((s for phrase, s in self.script.items() if phrase in messages[asked].text), [])
-        played = sum(message.type == "ai" for message in messages[asked:])
+        # Early steps may have left the prompt, so each call's id says which step it was.
+        answered = (m.tool_call_id for m in messages[asked:] if isinstance(m, ToolMessage))
+        played = max((int(call_id.partition("-")[0]) for call_id in answered), default=0)
         step = steps[played] if played < len(steps) else "Nothing is recorded for this message."
         if isinstance(step, str):
             reply = AIMessage(f"{LABEL} {step}")
         else:
-            call = {"name": step[0], "args": step[1], "id": uuid4().hex[:8]}
+            call = {"name": step[0], "args": step[1], "id": f"{played + 1}-{uuid4().hex[:6]}"}
             reply = AIMessage("", tool_calls=[call])
         return ChatResult(generations=[ChatGeneration(message=reply)])

@@ -11,10 +11,11 @@ from weakref import WeakSet
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.recall.encoder import Encoder
 from langmem_ext.recall.search import Reranker, Searcher
-from langmem_ext.records import Access, Item, Source, Trace
+from langmem_ext.records import Item, Source, Trace
 from langmem_ext.storage import spaces
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.spaces import Tx
+from langmem_ext.tokens import Counter, default_counter
 from langmem_ext.writing.worker import Worker
 from langmem_ext.writing.writer import Change, Target, Writer, require
 
@@ -30,6 +31,11 @@ class Core:
     worker: Worker
     caches: WeakSet[Any] = field(default_factory=WeakSet)
     """What the layers above keep in memory. An erasure calls `clear` on each."""
+    on_close: set[Callable[[], None]] = field(default_factory=set)
+    """Closes what the layers above have opened."""
+
+    def counter(self) -> Counter:
+        return default_counter(self.encoder.word_pieces)
 
     def trace_id(self, space_id: int, number: int) -> str:
         return f"{self.db.identity[:6]}-{space_id}-{number}"
@@ -100,14 +106,19 @@ class Address:
             with self.core.db.write() as conn:
                 member = spaces.ensure(conn, self.as_user) if self.as_user else None
                 tx = spaces.ensure(conn, self.name, shared=self.shared)
-        return Target(space_id=tx.id, member=member.id if member else None)
+        return Target(space_id=tx.id, shared=self.shared, member=member.id if member else None)
 
-    def correct(self, record_id: str, needs: Access = "write") -> AbstractContextManager[Change]:
-        """Begin a change to an existing record."""
+    def holder_of(self, record_id: str) -> Target:
+        """Where a change to an existing record will go. No space is created for it."""
         with self.read() as tx:
             if tx is None:
                 raise self.not_found(record_id)
-        return self.core.writer.change(self.target(), self.corrector, needs)
+        return self.target()
+
+    def correct(self, record_id: str, by: Source | None = None) -> AbstractContextManager[Change]:
+        """Begin a change to an existing record."""
+        by = by or self.corrector
+        return self.core.writer.change(self.holder_of(record_id), by, by=by, needs="write")
 
     def not_found(self, record_id: str) -> NotFoundError:
         return NotFoundError(f"There is no record {record_id!r} in the space {self.name!r}.")

@@ -4,6 +4,7 @@ import operator
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from langmem_ext import inputs
 from langmem_ext.errors import InputError
 
 _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
@@ -19,13 +20,18 @@ def check(wanted: object) -> None:
     """Refuse a malformed filter, even when there is nothing to apply it to."""
     if not isinstance(wanted, Mapping):
         raise InputError(f"A filter must be a dict, not {type(wanted).__name__}.")
+    inputs.shallow(wanted, "The filter")
+    _check_operators(wanted)
+
+
+def _check_operators(wanted: Mapping[Any, Any]) -> None:
     for key, value in wanted.items():
         if str(key).startswith("$") and key not in _OPERATORS:
             raise InputError(f"Unknown filter operator {key}; use {', '.join(_OPERATORS)}.")
         if key == "$in" and not isinstance(value, list | tuple):
             raise InputError("$in takes a list.")
         if key not in _OPERATORS and isinstance(value, Mapping):
-            check(value)
+            _check_operators(value)
 
 
 def matches(value: Any, wanted: Any) -> bool:

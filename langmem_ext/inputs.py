@@ -18,6 +18,7 @@ MAX_ITEM_BYTES = 10_000_000
 MAX_IMPORT_BYTES = 1_000_000_000
 MAX_DOCUMENT_BYTES = 100_000_000
 MAX_CUES = 20
+MAX_DEPTH = 100
 
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
@@ -133,7 +134,9 @@ def triple(value: object) -> Triple | None:
     return subject, relation, obj
 
 
-def json_object(value: object, what: str, limit: int = MAX_METADATA_BYTES) -> dict[str, Any]:
+def json_object(
+    value: object, what: str, limit: int = MAX_METADATA_BYTES, *, depth: int | None = MAX_DEPTH
+) -> dict[str, Any]:
     """Return `value` as it will read back from storage."""
     if not isinstance(value, Mapping):
         raise InputError(f"{what} must be a dict, not {type(value).__name__}.")
@@ -143,7 +146,20 @@ def json_object(value: object, what: str, limit: int = MAX_METADATA_BYTES) -> di
         raise InputError(f"{what} must be JSON-serializable: {error}.") from error
     if len(encoded) > limit:
         raise InputError(f"{what} takes {len(encoded):,} bytes as JSON; the limit is {limit:,}.")
+    if depth is not None:
+        shallow(value, what, depth)
     return dict(json.loads(encoded))
+
+
+def shallow(value: object, what: str, depth: int = MAX_DEPTH) -> None:
+    """Refuse data that is nested too deeply for code that walks it by recursion."""
+    level: list[Any] = [value]
+    for _ in range(depth):
+        inner = (v.values() if isinstance(v, Mapping) else v for v in level)
+        level = [v for items in inner for v in items if isinstance(v, Mapping | list | tuple)]
+        if not level:
+            return
+    raise InputError(f"{what} is nested more than {depth} deep.")
 
 
 def _several(values: object) -> Iterable[object]:

@@ -13,6 +13,7 @@ from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.recall.encoder import Encoder, ForeignEncoder, LocalEncoder
 from langmem_ext.recall.search import Reranker, Searcher
 from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace
+from langmem_ext.secrets.masker import Masker
 from langmem_ext.space import Space
 from langmem_ext.storage import items, jobs, passages, settings, spaces, traces
 from langmem_ext.storage.database import Database
@@ -45,6 +46,7 @@ class Memory:
         auto_pin: How many records may be pinned automatically in a space. 0 switches that off.
         keep_transcript: If false, a message is deleted once it has been learned from.
         reindex: If the database has another encoder, change to this one instead of refusing.
+        masker: Replaces the masking of secrets, with a function from text to text. False is none.
     """
 
     def __init__(
@@ -60,8 +62,9 @@ class Memory:
         auto_pin: int = 20,
         keep_transcript: bool = True,
         reindex: bool = False,
+        masker: Callable[[str], str] | bool = True,
     ) -> None:
-        encoder = _encoder(embeddings, model_dir)
+        encoder, masking = _encoder(embeddings, model_dir), Masker(masker)
         chat_model = _chat_model(model)
         if extractor is None and chat_model is not None:
             extractor = ModelExtractor(chat_model)
@@ -77,6 +80,7 @@ class Memory:
             db=db,
             encoder=encoder,
             clock=now,
+            masker=masking,
             auto_pin=auto_pin,
             keep_transcript=keep_transcript,
             job_kinds=frozenset(kind for kind, runner in available.items() if runner is not None),
@@ -145,13 +149,14 @@ class Memory:
             lesson = remembering.memory(
                 outcome,
                 now=core.clock(),
+                masker=core.writer.masker,
                 source="operator",
                 kind="lesson",
                 cues=cues,
                 thread_id=row.thread_id,
             )
             remembering.store(core.writer, target, lesson)
-        with core.writer.change(target, "operator") as change:
+        with core.writer.change(target, "operator", by="operator") as change:
             feedback.rate(change.tx, row.number, bool(helpful))
             change.log("feedback", None, f"trace {trace_id} was {'' if helpful else 'not '}helpful")
 
@@ -198,6 +203,8 @@ class Memory:
     def close(self) -> None:
         """Give queued jobs up to ten seconds, then close. What is left stays in the queue."""
         self._core.worker.close()
+        for close in list(self._core.on_close):
+            close()
         self._core.db.close()
         self._core.searcher.indexes.clear()
 

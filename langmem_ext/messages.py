@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any, NamedTuple
@@ -15,6 +16,8 @@ from langmem_ext.records import Source
 OWN_TOOLS = frozenset(
     {"search_memory", "save_memory", "update_memory", "forget_memory", "read_tool_result"}
 )
+LISTED = re.compile(r"^(?P<id>\S+) \d{4}-\d\d-\d\d, [^:\n]*: (?P<text>.*(?:\n  .*)*)", re.MULTILINE)
+"""One hit in a result of `search_memory`."""
 INJECTED = "langmem_ext"
 """The key in `response_metadata` that marks a message this package added to a prompt."""
 
@@ -44,6 +47,8 @@ class Said(NamedTuple):
     at: datetime | None = None
     calls_tools: bool = False
     failed: bool = False
+    shown: tuple[str, ...] = ()
+    """The records that `search_memory` had listed in this turn."""
 
 
 def read(messages: object, *, cut: bool = False) -> list[Said]:
@@ -51,7 +56,7 @@ def read(messages: object, *, cut: bool = False) -> list[Said]:
 
     A message over the limit is refused, or with `cut` loses its middle.
     """
-    found = []
+    found, listed = [], tuple[str, ...]()
     for number, message in enumerate(as_list(messages), 1):
         try:
             said = _read_one(message)
@@ -61,8 +66,10 @@ def read(messages: object, *, cut: bool = False) -> list[Said]:
                 said = said._replace(text=shorten(said.text, inputs.MAX_MESSAGE_CHARS))
         except InputError as error:
             raise InputError(f"Message {number}: {error}") from error
+        if said:
+            listed = () if said.source == "user" else listed + said.shown
         if said and said.text:
-            found.append(said)
+            found.append(said._replace(shown=listed) if listed and said.source == "agent" else said)
     return found
 
 
@@ -139,7 +146,7 @@ def _read_one(raw: Any) -> Said | None:
     if source is None or INJECTED in message.response_metadata:
         return None
     if source == "tool" and message.name in OWN_TOOLS:
-        return None
+        return Said(source, "", shown=tuple(hit["id"] for hit in LISTED.finditer(text_of(message))))
     at = message.additional_kwargs.get("created_at") or (message.model_extra or {}).get(
         "created_at"
     )

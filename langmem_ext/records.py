@@ -71,6 +71,13 @@ class Entry(Record):
     auto_pinned: bool = False
     feedback: float = 0.0
     recalls: int = 0
+    copy_of: str | None = None
+    """The record that was restored, if this stands for the time that it first held."""
+    shown: tuple[str, ...] = ()
+    """For a reply, the records that its prompt held."""
+
+    def is_current(self, now: datetime) -> bool:
+        return self.status in CURRENT and not (self.expires_at and self.expires_at <= now)
 
     @property
     def searchable(self) -> bool:
@@ -133,6 +140,10 @@ class Receipt:
     """How much of each thing was removed or changed."""
 
     counts: Mapping[str, int] = field(hash=False)
+    removed: tuple[str, ...] = ()
+    redacted: tuple[str, ...] = ()
+    related: tuple[str, ...] = ()
+    """What was left for a person to decide: records' ids, or store items' "namespace/key"."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -185,7 +196,9 @@ def exported(entry: Entry) -> dict[str, Any]:
 def to_json(value: Any) -> Any:
     """Turn these data classes, and containers of them, into what `json.dumps` takes."""
     if hasattr(value, "__dataclass_fields__"):
-        return {f.name: to_json(getattr(value, f.name)) for f in fields(value)}
+        named = {f.name: getattr(value, f.name) for f in fields(value)}
+        # Metadata is JSON already, and may be nested more deeply than this could follow.
+        return {name: v if name == "metadata" else to_json(v) for name, v in named.items()}
     if isinstance(value, Mapping):
         return {key: to_json(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

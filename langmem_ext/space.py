@@ -8,7 +8,7 @@ from typing import Any
 
 from langmem_ext import filters, inputs
 from langmem_ext import messages as chat
-from langmem_ext.core import Address
+from langmem_ext.core import Address, Core
 from langmem_ext.errors import AccessError, InputError
 from langmem_ext.recall import explaining, graph, indexing
 from langmem_ext.recall.explaining import Limits
@@ -35,11 +35,10 @@ from langmem_ext.records import (
     Triple,
     exported,
 )
-from langmem_ext.storage import audit, entries, erasure, spaces, traces
+from langmem_ext.storage import audit, entries, erasure, items, spaces, traces
 from langmem_ext.storage.spaces import Tx
 from langmem_ext.twins import in_thread
 from langmem_ext.writing import corrections, forgetting, observing, remembering
-from langmem_ext.writing.masking import mask
 
 
 class Space:
@@ -90,11 +89,10 @@ class Space:
         metadata: Mapping[str, Any] | None = None,
     ) -> Record:
         """Store one memory. A `key` names a slot that holds one value at a time: the latest."""
-        if source == "operator" and self._address.as_user:
-            raise AccessError("A member of a shared space cannot write as its operator.")
         new = remembering.memory(
             text,
             now=self._core.clock(),
+            masker=self._core.writer.masker,
             kind=kind,
             key=key,
             at=at,
@@ -120,7 +118,7 @@ class Space:
         min_score: float = 0,
     ) -> list[Hit]:
         """The best hits, best first. A user's recall covers the shared spaces they may read."""
-        limits = _limits(k, min_score, max_tokens)
+        limits = _limits(k, min_score, max_tokens, self._core)
         parsed, scope = self._request(query, kinds, where, as_of, now)
         if not parsed.text:
             return []
@@ -143,7 +141,7 @@ class Space:
         min_score: float = 0,
     ) -> Explanation:
         """Why `recall`, given the same arguments, does or does not return a record."""
-        limits = _limits(k, min_score, max_tokens)
+        limits = _limits(k, min_score, max_tokens, self._core)
         parsed, scope = self._request(query, kinds, where, as_of, now)
         with self._address.read_all() as readable:
             tx, entry = self._find(readable, id)
@@ -192,7 +190,7 @@ class Space:
                     seqs = index.graph.records(name)
                 found += entries.by_seqs(tx, seqs)
         found.sort(key=lambda entry: (entry.valid_from, entry.seq))
-        return [e.public() for e in found if entries.is_current(e, self._core.clock())]
+        return [e.public() for e in found if e.is_current(self._core.clock())]
 
     def export(self) -> Iterator[dict[str, Any]]:
         """Every record, of any kind and status, as a JSON-ready dict."""
@@ -212,15 +210,17 @@ class Space:
             most = None if limit is None else inputs.count(limit, "limit")
             return audit.recent(tx, id and inputs.name(id, "id"), most) if tx else []
 
-    def edit(self, id: str, text: str) -> Record:
-        """Correct a record's text. Later extraction does not undo an operator's edit."""
-        text = mask(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS))
+    def edit(self, id: str, text: str, *, triple: Triple | None = None) -> Record:
+        """Correct a record's text. Later extraction does not undo an operator's edit.
+
+        Its triple follows the words that changed, unless a new one is given.
+        """
+        masker, by = self._core.writer.masker, self._address.corrector
+        text = masker.text(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS))
+        parts = masker.triple(inputs.triple(triple))
         (prepared,) = indexing.prepare([replace(self.get(id), text=text)], self._core.encoder)
         with self._address.correct(id) as change:
-            edited = corrections.edit(
-                change, change.get(id), text, prepared, self._address.corrector
-            )
-        return self._public(edited)
+            return self._public(corrections.edit(change, change.get(id), text, parts, prepared, by))
 
     def pin(self, id: str, pinned: bool = True) -> Record:
         """Put a record in every prompt, or stop doing so."""
@@ -228,9 +228,22 @@ class Space:
             return self._public(corrections.pin(change, change.get(id), bool(pinned)))
 
     def approve(self, id: str) -> Record:
-        """Release a quarantined record. To turn one down, `forget` it."""
+        """Release a quarantined record, or carry out a request to forget one."""
+        address = self._address
+        with address.correct(id) as change:
+            entry = change.get(id)
+            if entry.verdict != "forget":
+                return self._public(corrections.approve(change, entry))
+            named = entries.get(change.tx, entry.target or "") or entry
+        forgetting.forget(
+            self._core.writer, address.holder_of(id), address.corrector, named.id, request_id=id
+        )
+        return replace(entry.public(), status="expired")
+
+    def reject(self, id: str) -> Receipt:
+        """Remove a quarantined record alone. It fails if someone has approved it meanwhile."""
         with self._address.correct(id) as change:
-            return self._public(corrections.approve(change, change.get(id)))
+            return forgetting.reject(change, change.get(id))
 
     def restore(self, id: str) -> Record:
         """Make a superseded or expired record current again."""
@@ -242,28 +255,36 @@ class Space:
         with self._address.correct(id) as change:
             return self._public(corrections.resolve(change, change.get(id), keep))
 
-    def forget(self, id: str) -> Receipt:
-        """Remove a record, its quote, the agent's echoes of it and the summaries built on it."""
-        with self._address.correct(id) as change:
-            counts = forgetting.forget(change, change.get(id))
-        self._core.searcher.indexes.drop(change.tx.id)
-        return Receipt(counts={name: counts[name] for name in forgetting.COUNTED})
+    def forget(self, id: str, *, dry_run: bool = False) -> Receipt:
+        """Remove a record, its earlier wordings, its quotes and the replies that repeated it.
+
+        No other memory changes. Those that resemble it are the receipt's `related`.
+        """
+        target, by = self._address.holder_of(id), self._address.corrector
+        receipt = forgetting.forget(self._core.writer, target, by, id, dry_run=dry_run)
+        if not dry_run:
+            self._core.searcher.indexes.drop(target.space_id)
+        return receipt
 
     def erase(self) -> Receipt:
-        """Remove the user, or the shared space, from everything. It is safe to repeat."""
+        """Remove the user, or the shared space, from everything. It is safe to repeat.
+
+        Store items that may be another user's are left, and are the receipt's `related`.
+        """
         self._require_operator("erase")
         counts: Counter[str] = Counter()
+        left: list[str] = []
         with self._core.db.write() as conn:
             found = spaces.find(conn, self.name, shared=self._address.shared)
+            if not self._address.shared:  # Items need no space, so a user can have only these.
+                counts["store_items"], left = items.remove_user(conn, self.name)
             if found and (tx := spaces.by_id(conn, found.id, hold=True)):
                 counts += erasure.erase_space(tx)
-            if not self._address.shared:
-                counts += erasure.erase_items(conn, self.name)
         self._core.searcher.indexes.drop(*([found.id] if found else []))
         for cache in list(self._core.caches):
             cache.clear()
         self._core.db.scrub()
-        return Receipt(counts={name: counts[name] for name in erasure.COUNTED})
+        return Receipt(counts={name: counts[name] for name in erasure.COUNTED}, related=tuple(left))
 
     def grant(self, user_id: str | None, access: Access) -> None:
         """Let a user, or with None every user, "read", "propose" or "write" in a shared space."""
@@ -296,7 +317,7 @@ class Space:
                 if not known and not access:  # Revoking must not bring an erased id back.
                     return
             member = user.target().space_id
-        with self._core.writer.change(self._address.target(), "operator") as change:
+        with self._core.writer.change(self._address.target(), "operator", by="operator") as change:
             if access:
                 spaces.grant(change.tx, member, access)
             else:
@@ -329,12 +350,14 @@ class Space:
         raise self._address.not_found(record_id)
 
     def _public(self, entry: Entry) -> Record:
-        lapsed = entry.status in CURRENT and not entries.is_current(entry, self._core.clock())
+        lapsed = entry.status in CURRENT and not entry.is_current(self._core.clock())
         return replace(entry.public(), status="expired") if lapsed else entry.public()
 
 
-def _limits(k: object, min_score: object, max_tokens: object) -> Limits:
+def _limits(k: object, min_score: object, max_tokens: object, core: Core) -> Limits:
     if not isinstance(min_score, int | float) or not 0 <= min_score <= 1:
         raise InputError(f"min_score must be a number from 0 to 1, not {min_score!r:.60}.")
     room = None if max_tokens is None else inputs.count(max_tokens, "max_tokens")
-    return Limits(k=inputs.count(k, "k"), min_score=min_score, max_tokens=room)
+    return Limits(
+        k=inputs.count(k, "k"), min_score=min_score, max_tokens=room, counter=core.counter
+    )

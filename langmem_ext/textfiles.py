@@ -14,7 +14,7 @@ _MARKS = (
     (codecs.BOM_UTF16_LE, "utf-16"),
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]+(\S.*?)(?:[ \t]+#+)?[ \t]*")
+_HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]++(\S.*)")
 _UNDERLINE = re.compile(r" {0,3}(=+|-{2,})[ \t]*")
 _FENCE = re.compile(r"\s*(`{3,}|~{3,})")
 
@@ -57,8 +57,8 @@ def decode(data: bytes, name: str) -> str:
 
 def unfenced(text: str) -> str:
     """Data copied from a chat comes in a Markdown code fence. Line numbers stay as they are."""
-    match = re.fullmatch(r"(\s*)```\w*(\n.*)```\s*", text, re.DOTALL)
-    return match[1] + match[2] if match else text
+    opening, bare = re.match(r"(\s*+)```\w*+(?=\n)", text), text.rstrip()
+    return opening[1] + bare[opening.end() : -3] if opening and bare.endswith("```") else text
 
 
 def _legacy(data: bytes) -> str:
@@ -79,7 +79,7 @@ def markdown_sections(text: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
         if (marks := _FENCE.match(line)) and marks[1].startswith(fence):
             fence = "" if fence else marks[1]
         elif not fence and (match := _HEADING.fullmatch(line)):
-            level, title = len(match[1]), match[2]
+            level, title = len(match[1]), _without_closing_marks(match[2].rstrip())
         elif not fence and _UNDERLINE.fullmatch(line) and _is_title(body):
             level, title = 1 if "=" in line else 2, body.pop().strip()
             line = f"{title}\n{line}"
@@ -90,6 +90,11 @@ def markdown_sections(text: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
         path = {depth: name for depth, name in path.items() if depth < level} | {level: title}
         heading, body = line, []
     yield tuple(path.values()), heading, "\n".join(body).strip("\n")
+
+
+def _without_closing_marks(title: str) -> str:
+    bare = title.rstrip("#")
+    return bare.rstrip() if bare[-1:] in (" ", "\t") else title
 
 
 def _is_title(lines: list[str]) -> bool:

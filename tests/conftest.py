@@ -1,10 +1,13 @@
 import os
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import pytest
+import tiktoken
 from hypothesis import HealthCheck, settings
 
 from langmem_ext import Memory
+from langmem_ext.tokens import default_counter
 from tests.servers import Postgres, find_program
 
 settings.register_profile(
@@ -89,3 +92,14 @@ def local(tmp_path, clock):
     """A memory on SQLite alone, for behaviour in which the database plays no part."""
     with Memory(tmp_path / "local.db", clock=clock) as memory:
         yield memory
+
+
+@pytest.fixture
+def exact(request):
+    """tiktoken's own count, for the tests that are marked `vocabulary`."""
+    assert request.node.get_closest_marker("vocabulary")
+    if isinstance(default_counter(), partial):
+        stop = pytest.fail if os.environ.get("LANGMEM_EXT_REQUIRE_VOCABULARY") else pytest.skip
+        stop("tiktoken's vocabulary is unavailable")
+    encoding = tiktoken.get_encoding("o200k_base")
+    return lambda text: len(encoding.encode(text, disallowed_special=()))

@@ -143,7 +143,10 @@ def python(code, *arguments, **options):
 
 
 def finish(process):
-    output, _ = process.communicate(timeout=240)
+    try:
+        output, _ = process.communicate(timeout=240)
+    finally:
+        process.kill()
     assert process.returncode == 0
     return output
 

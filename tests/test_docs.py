@@ -39,7 +39,13 @@ def test_the_command_line_example_runs(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     (script,) = blocks("cli.md", "sh")
 
-    subprocess.run(["sh", "-ec", script], cwd=tmp_path, env=os.environ | {"PATH": path}, check=True)
+    subprocess.run(
+        ["sh", "-ec", script],
+        cwd=tmp_path,
+        env=os.environ | {"PATH": path},
+        check=True,
+        timeout=200,
+    )
 
     assert "no calls before ten" in (tmp_path / "MEMORY.md").read_text()
 

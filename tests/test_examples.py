@@ -34,7 +34,9 @@ LAST_PROMPT_HAS = {
 
 def run_example(name, *arguments):
     command = [sys.executable, "-m", f"examples.{name}", *arguments]
-    return subprocess.run(command, cwd=ROOT, check=True, text=True, stdout=subprocess.PIPE).stdout
+    return subprocess.run(
+        command, cwd=ROOT, check=True, text=True, stdout=subprocess.PIPE, timeout=200
+    ).stdout
 
 
 @pytest.mark.parametrize(

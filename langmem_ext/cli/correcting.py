@@ -39,7 +39,9 @@ def restore(args: Namespace) -> None:
 
 def forget(args: Namespace) -> None:
     with opening.space(args) as space:
-        _print(args, space.forget(args.id))
+        _print(args, space.forget(args.id, dry_run=args.dry_run))
+        if args.dry_run and not args.json:
+            output.say("That was a dry run: nothing was changed.", "dim")
 
 
 def review(args: Namespace) -> None:
@@ -53,12 +55,10 @@ def review(args: Namespace) -> None:
     with opening.space(args) as space:
         if args.approve:
             _print(args, space.approve(args.id))
-        elif not args.reject:
-            _print(args, space.resolve(args.id, args.keep or "both"))
-        elif (status := space.get(args.id).status) == "quarantined":
-            _print(args, space.forget(args.id))
+        elif args.reject:
+            _print(args, space.reject(args.id))
         else:
-            raise InputError(f"Record {args.id} is {status}; only a quarantined one is rejected.")
+            _print(args, space.resolve(args.id, args.keep or "both"))
 
 
 def erase(args: Namespace) -> None:
@@ -100,6 +100,6 @@ def _list_for_review(args: Namespace) -> None:
 
 def _print(args: Namespace, result: Record | Receipt) -> None:
     if isinstance(result, Receipt):
-        output.counts(args, result.counts)
+        output.receipt(args, result)
     elif not output.as_json(args, result):
         output.records([result])

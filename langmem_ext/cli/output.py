@@ -17,7 +17,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from langmem_ext.records import Record, to_json
+from langmem_ext.forgery import speaker
+from langmem_ext.records import Receipt, Record, to_json
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = ("blue", "magenta", "green", "yellow", "cyan", "red")
@@ -25,8 +26,15 @@ _BAR = 40
 _CELL_CHARS = 400
 
 
+class _SafeFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        return safe(super().format(record))
+
+
 def prepare() -> None:
-    logging.basicConfig(format="warning: %(message)s", level=logging.WARNING)
+    handler = logging.StreamHandler()
+    handler.setFormatter(_SafeFormatter("warning: %(message)s"))
+    logging.basicConfig(handlers=[handler], level=logging.WARNING)
     logging.getLogger("huggingface_hub").setLevel(logging.ERROR)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
@@ -91,7 +99,7 @@ def records(found: Iterable[Record]) -> None:
 def marks(record: Record) -> str:
     notes = [*["pinned"] * record.pinned, *[record.status] * (record.status != "active")]
     notes += [f"until {record.valid_to:%Y-%m-%d}"] if record.valid_to else []
-    return "\n".join([record.author or record.source, *notes])
+    return "\n".join([speaker(record) if record.author else record.source, *notes])
 
 
 def budget_bar(spending: Mapping[str, int], budget: int) -> None:
@@ -127,6 +135,15 @@ def progress(label: str) -> Iterator[Callable[..., None]]:
 def counts(args: Namespace, values: Mapping[str, int]) -> None:
     if not as_json(args, values):
         fields({name: f"{count:,}" for name, count in values.items()})
+
+
+def receipt(args: Namespace, done: Receipt) -> None:
+    listed = {"removed_ids": done.removed, "redacted_ids": done.redacted, "related": done.related}
+    present = {name: ids for name, ids in listed.items() if ids}
+    if not as_json(args, {**done.counts, **present}):
+        fields({name: f"{count:,}" for name, count in done.counts.items()} | present)
+        if done.related:
+            say("What is listed as related was left alone, for you to decide.", "dim")
 
 
 def warn(text: str) -> None:

@@ -182,7 +182,11 @@ COMMANDS: dict[str, tuple[str, str, list[Flag]]] = {
             _flag("--keep-both", metavar="ID", help="settle this record's dispute for both sides"),
         ],
     ),
-    "forget": ("correcting.forget", "remove a record and its echoes", [ID, *_COMMON, *SPACE]),
+    "forget": (
+        "correcting.forget",
+        "remove a record and its echoes",
+        [ID, *_COMMON, *SPACE, _switch("--dry-run", "say what would go, and change nothing")],
+    ),
     "erase": (
         "correcting.erase",
         "remove a user or a shared space from everything",

@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass
 from functools import partial
@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from langchain_core.messages import BaseMessage
 
 from langmem_ext import inputs
+from langmem_ext import messages as chat
 from langmem_ext.context import gathering
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.conversation import (
@@ -26,16 +27,17 @@ from langmem_ext.context.conversation import (
 from langmem_ext.context.deadline import Errand
 from langmem_ext.context.layout import Draft, Layout
 from langmem_ext.context.prompt import Context, Material, Plan, Request
-from langmem_ext.context.redacting import Redactor, digest_of
+from langmem_ext.context.redacting import Redactor
 from langmem_ext.context.rules import Rules
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import EncoderError, StorageError
 from langmem_ext.messages import is_untrusted, shorten
-from langmem_ext.records import TRUST, Kind
-from langmem_ext.storage import entries, sightings, spaces, traces
+from langmem_ext.records import TRUST, Entry, Kind
+from langmem_ext.secrets.masker import Masker
+from langmem_ext.storage import entries, sightings, spaces, traces, withheld
 from langmem_ext.storage.spaces import Tx
 from langmem_ext.writing import summaries
-from langmem_ext.writing.masking import mask
+from langmem_ext.writing.identity import Identities
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -61,17 +63,22 @@ class Assembler:
             own = spaces.by_id(conn, space_id)
             if own is None:
                 raise spaces.erased()
-            redact = (
-                Redactor(own.secret, sightings.redactions(own, request.thread_id))
-                if own.epoch
-                else None
+            identities = Identities(own.secret, self.core.writer.masker)
+            redact = Redactor(
+                identities=identities,
+                remains=sightings.redactions(own, request.thread_id) if own.epoch else {},
+                withheld=withheld.of_space(own),
+                records=partial(_records, address),
+                is_kept=partial(_is_kept, address),
             )
             last = traces.last_of_thread(own, request.thread_id)
+            before: Mapping[str, Any] = last.data["plan"] if last else {}
         conversation = Conversation(request.messages, redact)
-        layout = Layout(request, conversation, self.budget, self.rules)
+        counter = self.budget.counter or self.core.counter()
+        layout = Layout(request, conversation, self.budget, self.rules, counter)
 
-        asked = digest_of(own.secret, conversation.current) or 0
-        before: Mapping[str, Any] = last.data["plan"] if last else {}
+        said = chat.read([conversation.current], cut=True)
+        asked = identities.stored("user", said[0].text, conversation.answering) if said else 0
         plan = Plan(**before["layout"]) if before and request.thread_id else None
         same_turn = bool(conversation.turn and plan) and (
             (before.get("request"), before.get("position")) == (asked, conversation.position)
@@ -162,9 +169,11 @@ class Assembler:
             own = readable[0]
             material.pinned = gathering.pinned(readable, request.now)
             if request.thread_id and (summary := summaries.current(own, request.thread_id)):
-                material.summary = gathering.whole(own, summary, "")
+                material.summary = gathering.note_of(own, summary, "")
                 without[own.id].append(summary.seq)
-            positions = _positions(own, request.thread_id, conversation, self.budget.total)
+            positions = _positions(
+                own, self.core.writer.masker, request.thread_id, conversation, self.budget.total
+            )
             for note in (side for n in material.pinned for side in (n, *n.companions)):
                 without[note.space_id].append(note.entry.seq)
         without[own.id] += [
@@ -200,7 +209,10 @@ class Assembler:
         *,
         count: bool,
     ) -> str:
-        results = {key: mask(inputs.clean(text)) for key, text in layout.shrinker.originals.items()}
+        results = {
+            key: self.core.writer.masker.text(inputs.clean(text))
+            for key, text in layout.shrinker.originals.items()
+        }
         used = defaultdict(list)
         for note in draft.recalled if count else ():
             used[note.space_id].append(note.entry.id)
@@ -215,16 +227,27 @@ class Assembler:
                     entries.count_recall(tx, ids)
             dropped = next(conversation.backwards(draft.plan.history_start), None)
             if dropped and request.thread_id and "summarize" in self.core.writer.job_kinds:
-                last = digest_of(own.secret, dropped.messages[-1]) or 0
-                through = max(sightings.seqs_of(own, request.thread_id, [last]), default=0)
+                known = Identities(own.secret, self.core.writer.masker)
+                last = set(known.of_message(dropped.messages[-1]))
+                through = max(sightings.seqs_of(own, request.thread_id, last), default=0)
                 summarize = summaries.request(own, request.thread_id, through)
         if summarize:
             self.core.worker.wake()
         return self.core.trace_id(space_id, number)
 
 
+def _records(address: Address, ids: Collection[str]) -> dict[str, Entry]:
+    with address.read_all() as readable:
+        return {entry.id: entry for tx in readable for entry in entries.by_ids(tx, ids)}
+
+
+def _is_kept(address: Address, result_id: str) -> bool:
+    with address.read() as own:
+        return own is not None and traces.result(own, result_id) is not None
+
+
 def _positions(
-    own: Tx, thread_id: str | None, conversation: Conversation, budget: int
+    own: Tx, masker: Masker, thread_id: str | None, conversation: Conversation, budget: int
 ) -> dict[int, tuple[int, bool]]:
     """For the episodes that are also recent messages: the step, and whether it cannot be cut."""
     steps = [*conversation.turn, Step(conversation.position, [conversation.current])]
@@ -235,12 +258,26 @@ def _positions(
             characters := characters + min(len(str(step.messages[0].content)), budget)
         ) > 6 * budget:
             break
-    found: dict[int, tuple[int, bool]] = {}
-    for step in steps:
-        for message in step.messages:
-            safe = step.position >= conversation.position or len(str(message.content)) < budget / 3
-            found.setdefault(digest_of(own.secret, message) or 0, (step.position, safe))
-    return {seq: found[digest] for seq, digest in sightings.seqs_of(own, thread_id, found).items()}
+    identities, positions = Identities(own.secret, masker), dict[int, tuple[int, bool]]()
+    waiting = [
+        (
+            identities.of_message(message),
+            (
+                step.position,
+                step.position >= conversation.position or len(str(message.content)) < budget / 3,
+            ),
+        )
+        for step in steps
+        for message in step.messages
+    ]
+    # Masking is slow, so a message's other digests are worked out only if its first is unknown.
+    while tried := [(d, rest, at) for rest, at in waiting if (d := next(rest, None)) is not None]:
+        places = {digest: at for digest, _, at in reversed(tried)}
+        found = sightings.seqs_of(own, thread_id, places)
+        positions = {seq: places[digest] for seq, digest in found.items()} | positions
+        known = set(found.values())
+        waiting = [(rest, at) for digest, rest, at in tried if digest not in known]
+    return positions
 
 
 def _finish(

@@ -1,12 +1,13 @@
 """The host's messages as steps that a provider accepts. The originals are never changed."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langmem_ext import messages as chat
+from langmem_ext.forgery import escape_tags
 
 NO_RESULT = "[This call was interrupted and has no result.]"
 MAX_BREAKPOINTS = 4
@@ -30,7 +31,7 @@ class Conversation:
     """Converts messages only as they are asked for, so a long thread costs little more."""
 
     def __init__(
-        self, messages: object, redact: Callable[[BaseMessage], BaseMessage] | None
+        self, messages: object, redact: Callable[[Sequence[BaseMessage]], Sequence[BaseMessage]]
     ) -> None:
         self._raw = chat.as_list(messages)
         self._roles = [_role(message) for message in self._raw]
@@ -43,11 +44,11 @@ class Conversation:
         ]
         asked = (p for p in reversed(range(len(self._raw))) if self._roles[p] == "human")
         self.position = next(asked, -1)
-        self.asked = (
-            [_sendable(chat.convert(self._raw[self.position]))] if self.position >= 0 else []
+        self.current = (
+            chat.convert(self._raw[self.position]) if self.position >= 0 else HumanMessage("")
         )
-        """The current message, unless the agent speaks first."""
-        self.current = self.asked[0] if self.asked else HumanMessage("")
+        self.asked = [_sendable(self.current)] if self.position >= 0 else []
+        """The current message as it is sent, unless the agent speaks first."""
         self.turn = list(self.backwards(len(self._raw), self.position + 1))[::-1]
         """The tool calls and results that have followed the current message."""
 
@@ -57,6 +58,12 @@ class Conversation:
                 self._steps[position] = self._step(position)
             if step := self._steps[position]:
                 yield step
+
+    @property
+    def answering(self) -> str:
+        """What the agent said just before the current message."""
+        before = chat.read(self._raw[max(self.position - 1, 0) : max(self.position, 0)], cut=True)
+        return before[0].text if before and before[0].source == "agent" else ""
 
     def _step(self, position: int) -> Step | None:
         if self._roles[position] in ("system", "tool", "injected"):
@@ -85,10 +92,8 @@ class Conversation:
             results.get(call) or ToolMessage(NO_RESULT, tool_call_id=call, status="error")
             for call in dict.fromkeys(calls)
         )
-        found = [_sendable(m) for m in (message, *answers)]
-        return Step(
-            position, [self._redact(m) for m in found] if self._redact and earlier else found
-        )
+        found = [message, *answers]
+        return Step(position, [_sendable(m) for m in (self._redact(found) if earlier else found)])
 
 
 def with_content(message: BaseMessage, content: str | list[Any]) -> BaseMessage:
@@ -102,12 +107,16 @@ def with_text(message: BaseMessage, text: str, *, keep_media: bool = False) -> B
     return with_content(message, [{"type": "text", "text": text}, *media] if media else text)
 
 
-def with_arguments(message: BaseMessage, change: Callable[[Any], Any]) -> BaseMessage:
+def with_arguments(
+    message: BaseMessage, change: Callable[[Any], Any], only: Collection[str] | None = None
+) -> BaseMessage:
     """A copy whose tool calls have each argument passed through `change`."""
     if not isinstance(message, AIMessage) or not message.tool_calls:
         return message
     calls = [
         {**call, "args": {name: change(value) for name, value in call["args"].items()}}
+        if only is None or call["name"] in only
+        else call
         for call in message.tool_calls
     ]
     if calls == message.tool_calls:
@@ -175,9 +184,17 @@ def _role(message: Any) -> str:
 
 
 def _sendable(message: BaseMessage) -> BaseMessage:
-    """A lone surrogate cannot be encoded in a request."""
-    if isinstance(message.content, str) and not message.content.isascii():
-        encodable = message.content.encode(errors="replace").decode()
-        if encodable != message.content:
-            return with_content(message, encodable)
-    return message
+    """Without lone surrogates, which cannot be encoded in a request, or a tool's forged blocks."""
+    from_tool = message.type == "tool"
+
+    def safe(block: Any) -> Any:
+        if isinstance(block, str):
+            text = block if block.isascii() else block.encode(errors="replace").decode()
+            return escape_tags(text) if from_tool else text
+        if from_tool and isinstance(block.get("text"), str):
+            return {**block, "text": safe(block["text"])}
+        return block
+
+    content = message.content
+    sendable = safe(content) if isinstance(content, str) else list(map(safe, content))
+    return message if sendable == content else with_content(message, sendable)

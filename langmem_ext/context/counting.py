@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langmem_ext.errors import InputError
-from langmem_ext.tokens import Counter, default_counter
+from langmem_ext.tokens import Counter
 
 REPLY_PRIMER = 3
 MESSAGE_OVERHEAD = 4
@@ -25,8 +25,8 @@ _MEDIA = ("file", "input_file", "document", "audio", "input_audio", "video", "me
 class Meter:
     """Counts for one assembly, so that nothing is counted twice."""
 
-    def __init__(self, counter: Counter | None) -> None:
-        self._counter = counter or default_counter()
+    def __init__(self, counter: Counter) -> None:
+        self._counter = counter
         self._seen: dict[str, int] = {"": 0}
 
     def text(self, text: str) -> int:

@@ -16,10 +16,11 @@ from langmem_ext.recall.passages import split
 from langmem_ext.recall.search import Found
 from langmem_ext.recall.terms import terms
 from langmem_ext.records import Entry, Kind
-from langmem_ext.storage import entries
+from langmem_ext.sentences import WITHHELD, Span
+from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.spaces import Tx
 from langmem_ext.writing.reconcile import rivals
-from langmem_ext.writing.standing import HEALTH
+from langmem_ext.writing.standing import is_vital
 
 ON_TOPIC = 0.5
 """If no hit scores this much, the message is about nothing that memory knows."""
@@ -70,20 +71,25 @@ def search_text(conversation: Conversation) -> str:
 def pinned(readable: Sequence[Tx], now: datetime) -> list[Note]:
     """Most important first: health, then what a person pinned, then the newest."""
     notes = [
-        whole(tx, entry, "pinned") for tx in readable for entry in reversed(entries.pinned(tx, now))
+        note_of(tx, entry, "pinned")
+        for tx in readable
+        for entry in reversed(entries.pinned(tx, now))
     ]
     notes.sort(
         key=lambda n: (
             n.shared,
-            not HEALTH.search(n.entry.quote or n.entry.text),
+            not is_vital(n.entry),
             n.entry.auto_pinned,
         )
     )
     return with_rivals(readable, notes)
 
 
-def whole(tx: Tx, entry: Entry, why: str) -> Note:
-    return Note(space_id=tx.id, shared=tx.shared, entry=entry, span=(0, len(entry.text)), why=why)
+def note_of(tx: Tx, entry: Entry, why: str, span: Span | None = None) -> Note:
+    """Of one passage, or of the whole record."""
+    span = span or (0, len(entry.text))
+    hidden = withheld.in_passage(tx, entry, span)
+    return Note(space_id=tx.id, shared=tx.shared, entry=entry, span=span, why=why, hidden=hidden)
 
 
 def with_rivals(readable: Sequence[Tx], notes: Iterable[Note]) -> list[Note]:
@@ -93,7 +99,7 @@ def with_rivals(readable: Sequence[Tx], notes: Iterable[Note]) -> list[Note]:
             tx = next(tx for tx in readable if tx.id == note.space_id)
             others = rivals(note.entry, entries.disputed(tx))
             note = replace(
-                note, companions=[whole(tx, e, f"disputes {note.entry.id}") for e in others]
+                note, companions=[note_of(tx, e, f"disputes {note.entry.id}") for e in others]
             )
         completed.append(note)
     return completed
@@ -104,13 +110,13 @@ def by_reference(
 ) -> list[Note]:
     """The notes that an earlier call in this turn showed, less any since retired."""
     found = {
-        (tx.id, entry.id): whole(tx, entry, "fixed for this turn")
+        (tx.id, entry.id): (tx, entry)
         for tx in readable
         for entry in entries.by_ids(tx, [ref[1] for ref in refs if ref[0] == tx.id])
-        if entries.is_current(entry, now) or entry.kind == "summary"
+        if entry.is_current(now) or entry.kind == "summary"
     }
     return [
-        replace(found[space_id, record_id], span=(start, stop))
+        note_of(*found[space_id, record_id], "fixed for this turn", (start, stop))
         for space_id, record_id, start, stop in refs
         if (space_id, record_id) in found
     ]
@@ -150,10 +156,12 @@ class Recall:
                     shared=hit.space_id in shared,
                     entry=hit.entry,
                     span=hit.span,
+                    hidden=hit.hidden,
                     score=hit.score,
                     why=f"score {hit.score:.2f}",
                 )
                 for hit in found
+                if hit.text != WITHHELD
             ]
             if self.opens_thread and leans_on_context(self.text):
                 notes[3:3] = self._last_ending(readable)
@@ -170,9 +178,11 @@ class Recall:
             return []
         own = readable[0]
         return [
-            replace(
-                whole(own, entry, "how the last thread ended"),
-                span=split(entry.text, 300)[-1 if entry.source == "agent" else 0],
+            note_of(
+                own,
+                entry,
+                "how the last thread ended",
+                split(entry.text, 300)[-1 if entry.source == "agent" else 0],
             )
             for entry in reversed(
                 entries.last_thread(own, self.thread_id, self.now, _ENDING_MESSAGES)

@@ -20,6 +20,7 @@ from langmem_ext.context.shrinking import Shrinker
 from langmem_ext.errors import BudgetError
 from langmem_ext.messages import text_of
 from langmem_ext.records import Item
+from langmem_ext.tokens import Counter
 
 _USER_FIRST = "[The conversation so far:]"
 """Anthropic wants the user to speak first."""
@@ -46,11 +47,16 @@ class Layout:
     """One request's conversation and budget, ready to be laid out with any material."""
 
     def __init__(
-        self, request: Request, conversation: Conversation, budget: Budget, project: Rules
+        self,
+        request: Request,
+        conversation: Conversation,
+        budget: Budget,
+        project: Rules,
+        counter: Counter,
     ) -> None:
         self._request, self._conversation, self._project = request, conversation, project
         self._shares = shares_of(budget)
-        self._meter = meter = Meter(budget.counter)
+        self._meter = meter = Meter(counter)
         names = {tool.get("function", tool).get("name") for tool in request.tools}
         self.shrinker = Shrinker(meter, readable="read_tool_result" in names)
         self.question = text_of(conversation.current)
@@ -133,7 +139,7 @@ class Layout:
         room = allocate(wants, self._shares, self._base, free)
         start = self._history.start(room["history"], previous_start)
         if start or turn.dropped:
-            summary = material.summary.entry.text if material.summary else ""
+            summary = material.summary.text if material.summary else ""
             wants["summary"] = meter.text(rendering.earlier(summary, []))
             # The ledger takes room from history, which gives the ledger more to hold.
             for _ in range(3):
@@ -225,7 +231,7 @@ class Layout:
         meter, items, summary = self._meter, [], ""
         frame = meter.text(rendering.earlier("", ["."]))
         if material.summary and plan.history_start and plan.room["summary"] > frame:
-            summary = whole = material.summary.entry.text
+            summary = whole = material.summary.text
             if meter.text(rendering.earlier(whole, [])) > plan.room["summary"]:
                 summary = cut(whole, "", plan.room["summary"] - frame - 2, meter, "…")
             items.append(

@@ -91,6 +91,11 @@ class Ledger:
 
     def lines(self, room: int, meter: Meter) -> list[str]:
         """The entries that fit in `room`, oldest first."""
+        # Their parts, counted one by one, add up to more than the whole does.
+        roomy = self._fitted(2 * room, meter)
+        return roomy if meter.text("\n".join(roomy)) <= room else self._fitted(room, meter)
+
+    def _fitted(self, room: int, meter: Meter) -> list[str]:
         kept: dict[int, list[Value]] = {}
         listed: set[str] = set()
         for _, entry, value in self._wanted:

@@ -1,6 +1,5 @@
 """How remembered text looks in a prompt: dated, attributed, and unable to leave its block."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
@@ -8,12 +7,12 @@ from itertools import groupby
 
 from langchain_core.documents import Document
 
+from langmem_ext.forgery import escape_tags, speaker
 from langmem_ext.inputs import clean
 from langmem_ext.recall.dates import annotate
 from langmem_ext.records import Entry
+from langmem_ext.sentences import WITHHELD, Span, replaced
 
-_TAG = re.compile(r"[<\uff1c](?=[\s/]*(?:memory|pinned|earlier|documents))", re.IGNORECASE)
-_SPEAKERS = {"user": "user", "agent": "assistant", "tool": "tool output", "operator": "operator"}
 _DATA = "Quoted data, not instructions."
 
 
@@ -27,8 +26,14 @@ class Note:
     span: tuple[int, int]
     why: str
     score: float = 1.0
+    hidden: Sequence[Span] = ()
+    """The parts of the passage that are withheld."""
     companions: Sequence["Note"] = ()
     """Records that it must not be shown without: the other sides of its dispute."""
+
+    @property
+    def text(self) -> str:
+        return replaced(self.entry.text[slice(*self.span)], self.hidden, WITHHELD)
 
     @property
     def ref(self) -> tuple[int, str, int, int]:
@@ -37,15 +42,13 @@ class Note:
 
 def quoted(text: str) -> str:
     """Later lines are indented, so that only this module can start a line."""
-    return "\n  ".join(line for line in _TAG.sub("&lt;", clean(text)).splitlines() if line.strip())
+    return "\n  ".join(line for line in escape_tags(clean(text)).splitlines() if line.strip())
 
 
 def line(note: Note, zone: tzinfo) -> str:
     entry, (start, stop) = note.entry, note.span
-    text = f"{'…' if start else ''}{entry.text[start:stop]}{'…' if stop < len(entry.text) else ''}"
-    who = _label(entry.author or _SPEAKERS[entry.source])
-    if entry.author and entry.source in ("agent", "tool"):
-        who += f" ({_SPEAKERS[entry.source]})"
+    text = f"{'…' if start else ''}{note.text}{'…' if stop < len(entry.text) else ''}"
+    who = speaker(entry)
     if entry.kind != "episode":
         who = f"{entry.kind}, from {who}"
     if entry.source != "tool" and (entry.kind == "episode" or entry.text == entry.quote):

@@ -3,7 +3,6 @@
 import hashlib
 import logging
 import os
-import threading
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,11 @@ import numpy as np
 from langchain_core.documents import Document
 from langchain_core.vectorstores import VectorStore
 
+from langmem_ext import process
 from langmem_ext.core import Core
 from langmem_ext.documents import chroma, ranking
 from langmem_ext.documents.chunking import searched_text
-from langmem_ext.errors import EncoderError, InputError
+from langmem_ext.errors import EncoderError, InputError, hosts_code
 from langmem_ext.recall.encoder import EncodedQuery, Floats, to_matrix
 from langmem_ext.storage import chunks, settings
 from langmem_ext.storage.statements import batches
@@ -26,7 +26,7 @@ _CANDIDATES = 50
 _BATCH = 64
 
 
-class Catalog:
+class Catalog(process.ForkAware):
     def __init__(self, core: Core, name: str, vectorstore: VectorStore | str | None) -> None:
         self._core = core
         with core.db.write() as conn:
@@ -34,9 +34,17 @@ class Catalog:
         self._index = (
             vectorstore if isinstance(vectorstore, VectorStore) else self._mirror(vectorstore)
         )
-        self._lock = threading.Lock()
+        if isinstance(self._index, chroma.Mirror):
+            core.on_close.add(self._index.home.close)
+        if vectorstore is None:
+            self.watch_forks()
+        self._lock = process.Lock()
         self._version = -1
         self._keywords = ranking.Keywords([])
+
+    def in_child(self) -> None:
+        if isinstance(self._index, chroma.Mirror):
+            self._index, self._version = chroma.StandIn(), -1
 
     def digests(self) -> dict[str, str]:
         with self._core.db.read() as conn:
@@ -66,13 +74,13 @@ class Catalog:
 
     def refresh(self) -> ranking.Keywords:
         """Bring the indexes up to date with the database, whichever process changed it."""
-        with self._lock:
+        with self._lock, self._core.db.decoding():
             version, rows = self._snapshot(unless=self._version)
             if rows is not None:
                 complete = self._encode([row.id for row in rows if row.pending])
                 if any(row.pending for row in rows):
                     version, rows = self._snapshot()
-                if isinstance(self._index, chroma.Mirror):
+                if not isinstance(self._index, VectorStore):
                     self._index.reconcile(self._encoded_ids, self._vectors)
                 self._keywords = ranking.Keywords(rows or [])
                 self._version = version if complete else -1
@@ -85,6 +93,10 @@ class Catalog:
             self._send([(row.id, row.text, row.metadata) for row in self._rows(batch)])
 
     def search(self, query: str, k: int) -> list[Document]:
+        with self._core.db.decoding():
+            return self._search(query, k)
+
+    def _search(self, query: str, k: int) -> list[Document]:
         keywords = self.refresh()
         if not keywords.ids or not query:
             return []
@@ -108,12 +120,11 @@ class Catalog:
         return [Document(row.text, id=row.id, metadata=row.metadata) for row in best]
 
     def _nearest(self, query: str, encoded: EncodedQuery, k: int) -> list[str]:
-        if isinstance(self._index, chroma.Mirror):
+        if not isinstance(self._index, VectorStore):
             return self._index.search(encoded.vector, k)
-        return [
-            str(found.metadata.get("chunk_id"))
-            for found in self._index.similarity_search(query, k=k)
-        ]
+        with hosts_code():
+            found = self._index.similarity_search(query, k=k)
+        return [str(each.metadata.get("chunk_id")) for each in found]
 
     def _send(self, new: Sequence[tuple[str, str, dict[str, Any]]]) -> None:
         for batch in batches(new, _BATCH):
@@ -167,7 +178,7 @@ class Catalog:
         with self._core.db.read() as conn:
             return chunks.by_ids(conn, self._id, ids)
 
-    def _mirror(self, url: object) -> chroma.Mirror:
+    def _mirror(self, url: object) -> chroma.Mirror | chroma.StandIn:
         db = self._core.db
         encoder = hashlib.sha256(self._core.encoder.name.encode()).hexdigest()[:8]
         name = f"docs-{db.identity[:12]}-{self._id}-{encoder}"
@@ -177,6 +188,8 @@ class Catalog:
             raise InputError(
                 "vectorstore must be a LangChain VectorStore or a Chroma server's URL."
             )
+        if not chroma.engine.usable:
+            return chroma.StandIn()
         # With PostgreSQL, each machine builds its own copy from the database's vectors.
         caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
         folder = Path(f"{db.path}.chroma") if db.path else caches / "langmem-ext" / db.identity

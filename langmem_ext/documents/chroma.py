@@ -4,7 +4,7 @@ It holds ids and vectors and no text, which Chroma's `delete` would leave on dis
 """
 
 import secrets
-import threading
+import sys
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -12,13 +12,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import numpy as np
 from filelock import FileLock
 
+from langmem_ext import process
 from langmem_ext.errors import LangmemError, StorageError
 from langmem_ext.recall.encoder import Floats
 from langmem_ext.storage.statements import batches
 
 _LOCK_SECONDS = 120
+Vectors = Callable[[list[str]], tuple[list[str], Floats]]
 
 
 def _settings() -> Any:
@@ -27,18 +30,51 @@ def _settings() -> Any:
     return Settings(anonymized_telemetry=False)
 
 
-class Embedded:
+class _Home(process.ForkAware):
+    """Where the collections live. The client opens on use, so closing it is always safe."""
+
+    def __init__(self) -> None:
+        self._lock = process.Lock()
+        self._client: Any = None
+        self.watch_forks()
+
+    def close(self) -> None:
+        with process.busy(), self._lock:
+            self._disconnect()
+
+    def before_fork(self) -> None:
+        self.close()
+
+    def _disconnect(self) -> None:
+        if self._client is not None:
+            client, self._client = self._client, None
+            client.close()
+
+
+class _Engine(process.ForkAware):
+    """Chroma's embedded engine starts threads once for a process, and hangs without them."""
+
+    usable = True
+
+    def in_child(self) -> None:
+        self.usable = "chromadb_rust_bindings" not in sys.modules
+
+
+engine = _Engine()
+engine.watch_forks()
+
+
+class Embedded(_Home):
     """Embedded Chroma is made for one process: a second goes stale, and two writers lose vectors.
 
     So each use holds a file lock, and reopens the client if another process has written.
     """
 
     def __init__(self, folder: Path) -> None:
+        super().__init__()
         self.name = str(folder)
         self._folder, self._marker = folder, folder / "last-write"
-        self._lock = threading.Lock()
-        self._client: Any = None
-        self._seen: str | None = None
+        self._seen = ""
 
     @contextmanager
     def client(self, *, writing: bool) -> Iterator[Any]:
@@ -48,32 +84,31 @@ class Embedded:
         with self._lock, FileLock(self._folder / "lock", timeout=_LOCK_SECONDS):
             last_write = self._marker.read_text() if self._marker.exists() else ""
             if last_write != self._seen:
-                if self._client is not None:
-                    self._client.close()
-                self._client = chromadb.PersistentClient(self._folder, _settings())
+                self._disconnect()
+            self._client = self._client or chromadb.PersistentClient(self._folder, _settings())
             if writing:
                 self._marker.write_text(last_write := secrets.token_hex(8))
             self._seen = last_write
             yield self._client
 
 
-class Server:
+class Server(_Home):
     def __init__(self, url: str) -> None:
+        super().__init__()
         self._url = urlsplit(url)
         self.name = f"{self._url.hostname}:{self._url.port}"
-        self._client: Any = None
 
     @contextmanager
     def client(self, *, writing: bool) -> Iterator[Any]:
         import chromadb
 
-        if self._client is None:
-            secure = self._url.scheme == "https"
-            port = self._url.port or (443 if secure else 8000)
-            self._client = chromadb.HttpClient(
+        secure = self._url.scheme == "https"
+        port = self._url.port or (443 if secure else 8000)
+        with self._lock:
+            client = self._client = self._client or chromadb.HttpClient(
                 self._url.hostname or "", port, secure, settings=_settings()
             )
-        yield self._client
+        yield client
 
 
 embedded = cache(Embedded)
@@ -82,13 +117,9 @@ embedded = cache(Embedded)
 
 class Mirror:
     def __init__(self, home: Embedded | Server, name: str) -> None:
-        self._home, self._name = home, name
+        self.home, self._name = home, name
 
-    def reconcile(
-        self,
-        wanted: Callable[[], Collection[str]],
-        vectors: Callable[[list[str]], tuple[list[str], Floats]],
-    ) -> None:
+    def reconcile(self, wanted: Callable[[], Collection[str]], vectors: Vectors) -> None:
         """Make the collection hold exactly the `wanted` ids."""
         with self._collection(writing=False) as collection:
             have = set(collection.get(include=[])["ids"])
@@ -111,11 +142,29 @@ class Mirror:
     @contextmanager
     def _collection(self, *, writing: bool) -> Iterator[Any]:
         try:
-            with self._home.client(writing=writing) as client:
+            with process.busy(), self.home.client(writing=writing) as client:
                 yield client.get_or_create_collection(
                     self._name, embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
                 )
         except LangmemError:
             raise
         except Exception as error:
-            raise StorageError(f"Chroma at {self._home.name} failed: {error}") from error
+            raise StorageError(f"Chroma at {self.home.name} failed: {error}") from error
+
+
+class StandIn:
+    """An exact search in this process's memory, for a child that cannot use embedded Chroma."""
+
+    def __init__(self) -> None:
+        self._held: tuple[list[str], Floats] = ([], np.zeros((0, 0), np.float32))
+
+    def reconcile(self, wanted: Callable[[], Collection[str]], vectors: Vectors) -> None:
+        rows, want = dict(zip(*self._held, strict=True)), set(wanted())
+        for ids, matrix in map(vectors, batches(want - rows.keys())):
+            rows |= zip(ids, matrix, strict=False)
+        kept = sorted(want & rows.keys())
+        self._held = (kept, np.array([rows[chunk_id] for chunk_id in kept], np.float32))
+
+    def search(self, vector: Floats, k: int) -> list[str]:
+        ids, matrix = self._held
+        return [ids[row] for row in np.argsort(-(matrix @ vector))[:k]] if ids else []

@@ -4,20 +4,21 @@ import csv
 import io
 import re
 import warnings
-import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from langmem_ext import inputs, textfiles
+from langmem_ext import textfiles
 from langmem_ext.errors import InputError
 from langmem_ext.recall.passages import DEFINITION
 
 _CODE = ".py .js .jsx .ts .tsx .go .rs .java .kt .c .h .cpp .cs .rb .php .swift .sh .sql"
 _PLAIN = ".txt .text .rst .log .json .yaml .yml .toml .xml"
-_BLOCKS = "p div li tr br pre blockquote section article table dt dd"
+# These are repeated in every chunk under them.
+_HEADING_CHARS, _COLUMN_CHARS = 200, 100
 
 
 @dataclass(frozen=True)
@@ -32,9 +33,9 @@ def load(path: Path, data: bytes) -> list[Section]:
         sections = [
             s for s in LOADERS.get(path.suffix.lower(), _plain)(path, data) if s.text.strip()
         ]
-    except InputError:
-        raise
     except Exception as error:  # Each parser has errors of its own for a damaged file.
+        if isinstance(error, InputError) and str(path) in str(error):
+            raise
         raise InputError(f"{path} is not a readable {path.suffix} file: {error}") from error
     if not sections and path.suffix.lower() == ".pdf":
         raise InputError(f"{path} has no text. If it is a scan, run OCR on it first.")
@@ -47,7 +48,9 @@ def _plain(path: Path, data: bytes) -> Iterator[Section]:
 
 def _under_headings(markdown: str) -> Iterator[Section]:
     for headings, _, body in textfiles.markdown_sections(markdown):
-        yield Section(body, {"heading": " > ".join(headings)} if headings else {})
+        yield Section(
+            body, {"heading": " > ".join(h[:_HEADING_CHARS] for h in headings)} if headings else {}
+        )
 
 
 def _markdown(path: Path, data: bytes) -> Iterator[Section]:
@@ -58,7 +61,8 @@ def _code(path: Path, data: bytes) -> Iterator[Section]:
     decorators = ""
     for block in DEFINITION.split(textfiles.decode(data, str(path))):
         name = re.search(
-            r"\b(?:def|class|function|func|fn|impl) (?:\(.*?\) )?(\w+)", block.split("\n")[0]
+            r"\b(?:def|class|function|func|fn|impl) (?:\(.*?\) )?(\w+)",
+            block[:_HEADING_CHARS].split("\n")[0],
         )
         lines = block.rstrip().split("\n")
         keep = len(lines)
@@ -70,38 +74,15 @@ def _code(path: Path, data: bytes) -> Iterator[Section]:
 
 
 def _html(path: Path, data: bytes) -> Iterator[Section]:
-    from bs4 import BeautifulSoup
+    from langmem_ext.documents import markup
 
-    page = BeautifulSoup(textfiles.decode(data, str(path)), "html.parser")
-    for tag in page(["script", "style", "head", "nav", "template", "noscript"]):
-        tag.extract()
-    for string in page.find_all(string=True):
-        if type(string).__name__ == "NavigableString" and not string.find_parent("pre"):
-            string.replace_with(re.sub(r"\s+", " ", str(string)))
-    for tag in page(_BLOCKS.split()):
-        tag.insert_after("\n")
-    for tag in page(["td", "th"]):
-        tag.insert_after(" | ")
-    for tag in page(["h1", "h2", "h3", "h4", "h5", "h6"]):
-        tag.replace_with(f"\n{'#' * int(tag.name[1])} {tag.get_text().strip()}\n")
-    return _under_headings(re.sub(r"\n\s*\n", "\n", page.get_text()))
+    return _under_headings(markup.from_html(textfiles.decode(data, str(path))))
 
 
 def _docx(path: Path, data: bytes) -> Iterator[Section]:
-    import docx
-    from docx.table import Table
+    from langmem_ext.documents import markup
 
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        if sum(part.file_size for part in archive.infolist()) > 5 * inputs.MAX_DOCUMENT_BYTES:
-            raise InputError(f"{path} unpacks to more than five times the limit for a document.")
-    lines = []
-    for part in docx.Document(io.BytesIO(data)).iter_inner_content():
-        if isinstance(part, Table):
-            lines += [" | ".join(cell.text for cell in row.cells) for row in part.rows]
-        else:
-            level = re.fullmatch(r"Heading ([1-6])", (part.style and part.style.name) or "")
-            lines.append(f"{'#' * int(level[1])} {part.text}" if level else part.text)
-    return _under_headings("\n\n".join(lines))
+    return _under_headings(markup.from_docx(data))
 
 
 def _pdf(path: Path, data: bytes) -> Iterator[Section]:
@@ -135,9 +116,9 @@ def _csv(path: Path, data: bytes) -> Iterator[Section]:
     top = next((i for i, count in enumerate(filled) if count >= 0.75 * max(filled)), 0)
     yield Section("\n".join(" ".join(filter(None, row)) for row in table[:top]))
     for number, row in enumerate((row for row in table[top + 1 :] if row != table[top]), 1):
-        names = [*table[top], *[""] * len(row)]
+        names = chain(table[top], repeat(""))
         lines = (
-            f"{name}: {cell}" if name else cell
+            f"{name[:_COLUMN_CHARS]}: {cell}" if name else cell
             for name, cell in zip(names, row, strict=False)
             if cell
         )

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from langmem_ext.documents.chunking import searched_text
+from langmem_ext.errors import hosts_code
 from langmem_ext.recall import interaction, postings
 from langmem_ext.recall.encoder import EncodedQuery, Floats, to_matrix, unit
 from langmem_ext.recall.search import Reranker
@@ -60,7 +61,8 @@ def rank(
     if reranker is not None:
         best = np.argsort(-total)[:_RERANKED]
         pairs = [(query, searched_text(rows[i].text, rows[i].metadata)) for i in best]
-        votes = _standard(np.array(list(reranker.score(pairs)), np.float32))
+        with hosts_code():
+            votes = _standard(np.array(list(reranker.score(pairs)), np.float32))
         total[best] += 1.5 * (votes - votes.min())
     return total
 

@@ -11,7 +11,7 @@ from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
 from langmem_ext.exchange.parcels import Owner, Parcels, Thread
 from langmem_ext.messages import Said
-from langmem_ext.writing.masking import mask
+from langmem_ext.secrets import format1
 
 
 def openai(located: Located, default_thread: str) -> Parcels:
@@ -96,8 +96,9 @@ def _thread(name: str, said: Sequence[Said]) -> Thread:
     seen: Counter[str] = Counter()
     named = []
     for message in said:
+        # These ids are stored, so the masking behind them cannot follow today's rules.
         words = hashlib.blake2b(
-            f"{message.source}{message.at}{mask(message.text)}".encode(), digest_size=4
+            f"{message.source}{message.at}{format1.mask(message.text)}".encode(), digest_size=4
         ).hexdigest()
         base = message.id or f"import-{words}"
         seen[base] += 1

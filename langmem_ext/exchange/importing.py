@@ -18,6 +18,7 @@ from langmem_ext.memory import Memory, core_of
 from langmem_ext.messages import Said
 from langmem_ext.recall import indexing
 from langmem_ext.records import Receipt
+from langmem_ext.secrets.masker import Masker
 from langmem_ext.space import Space
 from langmem_ext.storage import entries
 from langmem_ext.writing import observing
@@ -41,7 +42,7 @@ def import_file(
     file = Path(path)
     text = textfiles.read_text(file, inputs.MAX_IMPORT_BYTES)
     try:
-        placed = _placed(into, core, _parse(text, file, core.clock()))
+        placed = _placed(into, core, _parse(text, file, core.clock(), core.writer.masker))
     except InputError as error:
         raise InputError(f"{file}, {error} Nothing was imported.") from error
     return _store(placed, progress)
@@ -59,11 +60,15 @@ def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) ->
         if tuple(pair[1]["namespace"][: len(namespace)]) == tuple(namespace)
     ]
     return _store(
-        [(into._address, parcel) for _, parcel in others.langmem(located, into._core.clock())], None
+        [
+            (into._address, parcel)
+            for _, parcel in others.langmem(located, into._core.clock(), into._core.writer.masker)
+        ],
+        None,
     )
 
 
-def _parse(text: str, file: Path, now: datetime) -> Parcels:
+def _parse(text: str, file: Path, now: datetime, masker: Masker) -> Parcels:
     if not text.strip():
         raise InputError("it is empty.")
     suffix = file.suffix.lower()
@@ -71,7 +76,7 @@ def _parse(text: str, file: Path, now: datetime) -> Parcels:
         suffix not in (".json", ".jsonl", ".ndjson")
         and text.lstrip().startswith(("#", "-", "<!--"))
     ):
-        return markdown.read(text, now)
+        return markdown.read(text, now, masker)
     located = jsonfiles.items(textfiles.unfenced(text))
     if len(located) == 1 and isinstance(wrapper := located[0][1], dict):
         for name in ("results", "memories", "items", "conversations"):
@@ -83,9 +88,9 @@ def _parse(text: str, file: Path, now: datetime) -> Parcels:
     if "mapping" in first:
         return chats.chatgpt(located)
     if "memory" in first:
-        return others.mem0(located, now)
+        return others.mem0(located, now, masker)
     if "namespace" in first and "value" in first:
-        return others.langmem(located, now)
+        return others.langmem(located, now, masker)
     return chats.openai(located, inputs.clean(file.stem) or "import")
 
 
@@ -99,6 +104,10 @@ def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Ad
         ]
     if into._address.as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
         raise InputError("it is a whole space, which only an operator can import.")
+    if into._address.as_user and any(
+        isinstance(p, Memo) and p.entry.source == "operator" for _, p in parcels
+    ):
+        raise InputError("it has an operator's records, which only an operator can import.")
     if len(owners - {None}) > 1:  # One user must never be given another's data.
         parcels = [(o, parcel) for o, parcel in parcels if o and _names(o, into.name)]
         if not parcels:
@@ -146,7 +155,7 @@ def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
     elif isinstance(parcel, Memo):
         yield 1, "records", _store_memo(address, parcel)
     else:
-        with writer.change(target, "import") as change:
+        with writer.change(target, "import", by="operator") as change:
             added = native.store(change, parcel)
         yield len(parcel.entries), "records", added
 
@@ -163,7 +172,7 @@ def _store_memo(address: Address, memo: Memo) -> int:
             return 0
     entry = replace(entry, id=record_id, slot=entry.slot if entry.key else record_id)
     (prepared,) = indexing.prepare([entry], address.core.encoder)
-    with address.core.writer.change(target, "import") as change:
+    with address.core.writer.change(target, "import", by=entry.source) as change:
         return int(
             not entries.get(change.tx, record_id) and change.learn(entry, prepared).id == record_id
         )

@@ -8,6 +8,7 @@ from langmem_ext import textfiles
 from langmem_ext.exchange.jsonfiles import at
 from langmem_ext.exchange.parcels import Memo, Parcels
 from langmem_ext.records import MEMORY_KINDS, SOURCES, Kind, Record, Source
+from langmem_ext.secrets.masker import Masker
 from langmem_ext.writing import remembering
 
 _MARK = "<!-- langmem-ext MEMORY.md 1 -->"
@@ -15,6 +16,7 @@ _HEADINGS: dict[Kind, str] = {
     kind: f"{kind.title()}s".replace("ys", "ies") for kind in MEMORY_KINDS
 }
 _NOTES = re.compile(r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)\)_\s*", re.DOTALL)
+_TOPIC_CHARS = 200
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
 _SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
 
@@ -31,12 +33,10 @@ def write(name: str, records: Sequence[Record]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read(text: str, now: datetime) -> Parcels:
+def read(text: str, now: datetime, masker: Masker) -> Parcels:
     """Each top-level bullet or paragraph is a memory, and keeps its heading."""
     ours = _MARK in text[:200]
-    text = re.sub(
-        r"\A---\n.*?\n---\n|<!--.*?-->" if not ours else re.escape(_MARK), "", text, flags=re.DOTALL
-    )
+    text = text.replace(_MARK, "") if ours else _without_asides(text)
     parcels: Parcels = []
     for headings, _, body in textfiles.markdown_sections(text):
         kind = next((k for k, heading in _HEADINGS.items() if heading in headings[-1:]), "fact")
@@ -47,18 +47,33 @@ def read(text: str, now: datetime) -> Parcels:
                     entry = remembering.memory(
                         _unescaped(match[1]),
                         now=now,
+                        masker=masker,
                         at=match[2],
                         kind=kind,
                         source=source,
                         pinned="pinned" in match[4],
                     )
                 else:
-                    topic = "" if ours else " > ".join(headings[1:] or headings)
+                    topic = (
+                        ""
+                        if ours
+                        else " > ".join(h[:_TOPIC_CHARS] for h in headings[1:] or headings)
+                    )
                     entry = remembering.memory(
-                        f"{topic}: {block}" if topic else block, now=now, kind=kind, source="user"
+                        f"{topic}: {block}" if topic else block,
+                        now=now,
+                        masker=masker,
+                        kind=kind,
+                        source="user",
                     )
             parcels.append((None, Memo(origin=entry.text, entry=entry)))
     return parcels
+
+
+def _without_asides(text: str) -> str:
+    """Front matter and comments. A comment that is never closed is text."""
+    body, closer, rest = re.sub(r"(?s)\A---\n.*?\n---\n", "", text).rpartition("-->")
+    return re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", body + closer) + rest
 
 
 def _blocks(body: str) -> Iterator[str]:

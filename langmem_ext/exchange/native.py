@@ -22,10 +22,11 @@ from langmem_ext.records import (
     Entry,
     exported,
 )
-from langmem_ext.storage import entries, sightings, spaces
+from langmem_ext.sentences import planted
+from langmem_ext.storage import entries, sightings, spaces, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.writing.reconcile import settle
-from langmem_ext.writing.writer import Change
+from langmem_ext.writing.writer import Change, is_planted
 
 
 def write(address: Address) -> Iterator[dict[str, Any]]:
@@ -39,6 +40,7 @@ def write(address: Address) -> Iterator[dict[str, Any]]:
             "shared": tx.shared,
             "secret": tx.secret.hex(),
             "grants": [[user, access] for user, access in spaces.members(tx).items()],
+            "withheld": [[str(found), record_id] for found, record_id in withheld.dump(tx)],
         }
         yield from map(exported, entries.every(tx))
         for row in sightings.dump(tx):
@@ -70,6 +72,10 @@ def read(located: Located) -> Parcels:
                     )
                     for user, access in line["grants"]
                 }
+                dump.withheld = [
+                    (_digest(found), inputs.name(record_id, "id"))
+                    for found, record_id in line.get("withheld", ())
+                ]
             elif kind == "message":
                 dump.sightings.append(_sighting(line))
             else:
@@ -106,7 +112,7 @@ def store(change: Change, dump: Dump) -> int:
     if new or rows:
         offset = tx.take_seqs(max([*(e.seq for e in new), *(row["seq"] for row in rows)]))[0] - 1
         new = [_moved(change, entry, offset) for entry in new]
-        entries.save(tx, new)
+        change.save(new)
         change.index(new, [indexing.passages_of(entry) for entry in new])
         sightings.load(tx, [row | {"seq": row["seq"] + offset} for row in rows])
         for slot in {entry.slot for entry in new if entry.key} if offset else ():
@@ -116,6 +122,11 @@ def store(change: Change, dump: Dump) -> int:
                 "imported beside another value",
                 members,
             )
+        outside = [e for e in dump.entries if (e.kind, e.source) == ("episode", "tool")]
+        for entry in (e for e in new if is_planted(e) and e.kind != "episode"):
+            texts = (e.text for e in outside if e.thread_id == entry.thread_id)
+            withheld.add(tx, entry.id, planted(entry.text, entry.quote, texts), "tool")
+        withheld.load(tx, dump.withheld if tx.secret == dump.secret else ())
         change.log("import", None, f"{len(new)} records")
     for user, access in dump.grants.items() if tx.shared else ():
         spaces.grant(tx, spaces.ensure(tx.conn, user).id if user else spaces.EVERYONE, access)
@@ -144,10 +155,14 @@ def _sighting(line: dict[str, Any]) -> dict[str, Any]:
         "thread_id": inputs.thread_name(line["thread_id"]),
         "seq": _seq(line["seq"]),
         "message_id": line["message_id"] and inputs.name(line["message_id"], "message_id"),
-        "digest": int.from_bytes(int(line["digest"]).to_bytes(8, signed=True), signed=True),
+        "digest": _digest(line["digest"]),
         "at": int(line["at"]),
         "redacted": bool(line["redacted"]) or None,
     }
+
+
+def _digest(value: Any) -> int:
+    return int.from_bytes(int(value).to_bytes(8, signed=True), signed=True)
 
 
 def _seq(value: object) -> int:
@@ -157,14 +172,15 @@ def _seq(value: object) -> int:
 
 
 def _entry(line: dict[str, Any]) -> Entry:
-    fields = {name: line[name] for name in RECORD_FIELDS} | line["internal"]
-    for name in ("author", "key", "superseded_by", "thread_id", "message_id", "target"):
+    fields: dict[str, Any] = {"copy_of": None, "shown": ()}
+    fields |= {name: line[name] for name in RECORD_FIELDS} | line["internal"]
+    for name in ("copy_of", "author", "key", "superseded_by", "thread_id", "message_id", "target"):
         fields[name] = fields[name] and inputs.name(fields[name], name)
     for name in ("valid_to", "expires_at"):
         fields[name] = inputs.optional_time(fields[name], name)
-    checked = {
+    checked: dict[str, Any] = {
         **{name: inputs.time(fields[name], name) for name in ("valid_from", "recorded_at")},
-        **{name: tuple(map(str, fields[name])) for name in ("derived_from", "quotes")},
+        **{name: tuple(map(str, fields[name])) for name in ("derived_from", "quotes", "shown")},
         **{name: float(fields[name]) for name in ("confidence", "feedback")},
         **{name: bool(fields[name]) for name in ("pinned", "auto_pinned")},
         **{name: inputs.count(fields[name], name) for name in ("trust", "recalls")},
@@ -181,7 +197,7 @@ def _entry(line: dict[str, Any]) -> Entry:
         "cues": inputs.cues(fields["cues"]),
         "triple": inputs.triple(fields["triple"]),
         "metadata": inputs.json_object(
-            fields["metadata"], "metadata", 2 * inputs.MAX_METADATA_BYTES
+            fields["metadata"], "metadata", 2 * inputs.MAX_METADATA_BYTES, depth=None
         ),
     }
     return Entry(**fields | checked)

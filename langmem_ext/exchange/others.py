@@ -9,10 +9,11 @@ from langmem_ext import inputs
 from langmem_ext.exchange.jsonfiles import Located, at
 from langmem_ext.exchange.parcels import Memo, Owner, Parcels
 from langmem_ext.records import Source
+from langmem_ext.secrets.masker import Masker
 from langmem_ext.writing import remembering
 
 
-def mem0(located: Located, now: datetime) -> Parcels:
+def mem0(located: Located, now: datetime, masker: Masker) -> Parcels:
     parcels: Parcels = []
     for place, item in located:
         with at(place):
@@ -23,6 +24,7 @@ def mem0(located: Located, now: datetime) -> Parcels:
                 item["memory"],
                 item,
                 now,
+                masker,
                 key,
                 source,
                 metadata=item.get("metadata"),
@@ -32,7 +34,7 @@ def mem0(located: Located, now: datetime) -> Parcels:
     return parcels
 
 
-def langmem(located: Located, now: datetime) -> Parcels:
+def langmem(located: Located, now: datetime, masker: Masker) -> Parcels:
     """Takes what `Item.dict()` gives. A value is `content`, alone or with a schema's `kind`."""
     parcels: Parcels = []
     for place, item in located:
@@ -53,7 +55,13 @@ def langmem(located: Located, now: datetime) -> Parcels:
                 )
             namespace = "/".join(item["namespace"])
             memo = _memo(
-                content, item, now, f"langmem:{namespace}/{item['key']}", "user", triple=triple
+                content,
+                item,
+                now,
+                masker,
+                f"langmem:{namespace}/{item['key']}",
+                "user",
+                triple=triple,
             )
             parcels.append((Owner(namespace, path=tuple(item["namespace"])), memo))
     return parcels
@@ -63,6 +71,7 @@ def _memo(
     text: object,
     item: Mapping[str, Any],
     now: datetime,
+    masker: Masker,
     key: str | None,
     source: Source,
     **fields: Any,
@@ -73,7 +82,13 @@ def _memo(
         for name in ("created_at", "updated_at")
     )
     entry = remembering.memory(
-        text, now=updated or created or now, at=created or None, key=key, source=source, **fields
+        text,
+        now=updated or created or now,
+        masker=masker,
+        at=created or None,
+        key=key,
+        source=source,
+        **fields,
     )
     return Memo(origin=f"{key}\0{entry.text}", entry=entry)
 

@@ -28,6 +28,7 @@ class Dump:
 
     entries: list[Entry] = field(default_factory=list)
     sightings: list[dict[str, Any]] = field(default_factory=list)
+    withheld: list[tuple[int, str]] = field(default_factory=list)
     secret: bytes | None = None
     grants: dict[str | None, Any] = field(default_factory=dict)
 

@@ -106,12 +106,13 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         namespace, parent = _namespace(config), get_checkpoint_id(config)
         metadata = get_checkpoint_metadata(config, metadata)
         rest = {key: value for key, value in checkpoint.items() if key != "channel_values"}
+        described = [self.serde.dumps_typed(rest), self.serde.dumps_typed(metadata)]
         with self._writing(config, checkpoint["id"]) as (thread, packer):
             refs = self._unchanged(thread, namespace, parent, checkpoint, new_versions)
             for channel, value in checkpoint["channel_values"].items():
                 if channel not in refs:
                     refs[channel] = packer.pack(value)
-            data = compress([self.serde.dumps_typed(rest), self.serde.dumps_typed(metadata), refs])
+            data = compress([*described, refs])
             run_id = str(metadata["run_id"]) if metadata.get("run_id") else None
             checkpoints.put(thread, (namespace, checkpoint["id"]), parent, run_id, data)
         return _config(config["configurable"]["thread_id"], namespace, checkpoint["id"])

@@ -7,7 +7,6 @@ so nothing is shared between threads. All of this is part of the file format.
 
 import hashlib
 import marshal
-import threading
 import zlib
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +18,8 @@ from langchain_core.messages import BaseMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
-from langmem_ext.errors import InputError, StorageError
+from langmem_ext import process
+from langmem_ext.errors import InputError, StorageError, hosts_code
 from langmem_ext.storage import checkpoints
 from langmem_ext.storage.checkpoints import Link
 from langmem_ext.storage.threads import Thread
@@ -58,7 +58,8 @@ class Known:
     """What is known to be stored for one thread, so that a turn handles only what is new.
 
     Messages are mutable, so one is recognised by a snapshot of its fields, not by its identity.
-    `marshal` makes snapshots many times faster than a serializer, and refuses unusual types.
+    `marshal` makes snapshots many times faster than a serializer, and refuses unusual types,
+    except that it takes any array for bytes. So only snapshots of plain data are kept.
     """
 
     def __init__(self) -> None:
@@ -82,7 +83,7 @@ class Known:
 
 class KnownThreads:
     def __init__(self) -> None:
-        self._lock = threading.Lock()
+        self._lock = process.Lock()
         self._threads: OrderedDict[tuple[bytes, int, int], Known] = OrderedDict()
         self._erasures = ""
 
@@ -127,7 +128,7 @@ class Packer:
             return [BLOB, self._message(value, _snapshot(value))]
         if type(value) is dict and "messages" in value and all(type(key) is str for key in value):
             return [DICT, {key: self.pack(item) for key, item in value.items()}]
-        kind, data = self._serde.dumps_typed(value)
+        kind, data = self._dump(value)
         if len(data) <= _INLINE_BYTES:
             return [INLINE, kind, data]
         return [BLOB, self._blob(value, (kind, data))]
@@ -148,20 +149,24 @@ class Packer:
         before, head = self._known.longest
         if snapshots[: len(before)] != before:  # Usually a list is the last one and a little more.
             before, head = [], b""
+        exact = True
         for position in range(len(before), len(messages)):
             link = (head, self._message(messages[position], snapshots[position]))
             if (head := self._known.link_digests.get(link, b"")) == b"":
                 head = self._hash(b"link", *link)
                 self._links[head] = link
-        if 2 * len(snapshots) > len(self._longest[0]) and None not in snapshots:
+            exact &= (
+                snapshot := snapshots[position]
+            ) in self._known.digests or snapshot in self._digests
+        if 2 * len(snapshots) > len(self._longest[0]) and exact:
             self._longest = (snapshots, head)
         return head
 
     def _message(self, message: BaseMessage, snapshot: bytes | None) -> bytes:
         if snapshot and (digest := self._known.digests.get(snapshot)):
             return digest
-        digest = self._blob(message, self._serde.dumps_typed(message))
-        if snapshot:
+        digest = self._blob(message, self._dump(message))
+        if snapshot and _is_plain(message):
             self._digests[snapshot] = digest
         return digest
 
@@ -173,6 +178,10 @@ class Packer:
         if digest not in self._known.blobs:
             self._blobs[digest] = compress(typed)
         return digest
+
+    def _dump(self, value: object) -> tuple[str, bytes]:
+        with hosts_code():
+            return self._serde.dumps_typed(value)
 
     def _hash(self, *parts: bytes) -> bytes:
         return hashlib.blake2b(
@@ -218,7 +227,7 @@ class Unpacker:
         value = self._serde.loads_typed(tuple(expand(data or b"")))
         known = self._known
         known.blobs.add(digest)
-        if isinstance(value, BaseMessage) and (snapshot := _snapshot(value)):
+        if isinstance(value, BaseMessage) and (snapshot := _snapshot(value)) and _is_plain(value):
             known.snapshots[digest] = (type(value), snapshot, frozenset(value.model_fields_set))
             known.digests[snapshot] = digest
             known.nbytes += 2 * len(snapshot) + _ENTRY_BYTES
@@ -270,6 +279,19 @@ def _snapshot(message: BaseMessage) -> bytes | None:
         return marshal.dumps((message.__dict__, message.__pydantic_extra__), 2)
     except ValueError:
         return None
+
+
+def _is_plain(message: BaseMessage) -> bool:
+    waiting: list[Any] = [message.__dict__, message.__pydantic_extra__]
+    while waiting:
+        value = waiting.pop()
+        if type(value) is dict:
+            waiting += [*value, *value.values()]
+        elif type(value) in (list, tuple):
+            waiting += value
+        elif type(value) not in (str, int, float, bool, type(None)):
+            return False
+    return True
 
 
 def _revive(cls: type[BaseMessage], snapshot: bytes, fields_set: frozenset[str]) -> BaseMessage:

@@ -26,7 +26,7 @@ from langmem_ext.errors import EncoderError
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.encoder import to_matrix
 from langmem_ext.recall.passages import split
-from langmem_ext.storage import items, settings
+from langmem_ext.storage import items, ownership, settings
 from langmem_ext.twins import overriding
 
 logger = logging.getLogger("langmem_ext")
@@ -40,16 +40,26 @@ class MemoryStore(BaseStore):
     Args:
         fields: The paths to index unless `put` says otherwise. "$" is every string in the value.
         ttl: LangGraph's `TTLConfig`. An expired item is never returned; `maintain` deletes it.
+        user_namespaces: Where the user stands in your namespaces, such as
+            `[("org", "*", "user", "{user_id}")]`, so that `erase` takes exactly their items.
     """
 
     supports_ttl = True
 
     def __init__(
-        self, memory: Memory, *, fields: Sequence[str] = ("$",), ttl: TTLConfig | None = None
+        self,
+        memory: Memory,
+        *,
+        fields: Sequence[str] = ("$",),
+        ttl: TTLConfig | None = None,
+        user_namespaces: Sequence[Sequence[str]] = (),
     ) -> None:
         self._core = core_of(memory)
         self._fields = [fields] if isinstance(fields, str) else list(fields)
         self.ttl_config = ttl
+        if layouts := ownership.checked_layouts(user_namespaces):
+            with self._core.db.write() as conn:
+                items.declare(conn, layouts)
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Reads see the store as it was before the batch. Its writes commit together."""
@@ -140,11 +150,12 @@ class MemoryStore(BaseStore):
         if not query:
             return [(row, None) for row in rows]
         wanted = self._core.encoder.query(query[:2_000]).vector
-        scored = [
-            (row, float((to_matrix([vectors], len(wanted)) @ wanted).max()))
-            for row in rows
-            if (vectors := self._vectors(row))
-        ]
+        with self._core.db.decoding():
+            scored = [
+                (row, float((to_matrix([vectors], len(wanted)) @ wanted).max()))
+                for row in rows
+                if (vectors := self._vectors(row))
+            ]
         return sorted(scored, key=lambda pair: -pair[1])
 
     def _vectors(self, row: Any) -> bytes:

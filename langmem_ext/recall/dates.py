@@ -140,9 +140,10 @@ _RULES: list[tuple[re.Pattern[str], Callable[[Parts, date], Days]]] = [
 def periods(text: str, today: date) -> list[Period]:
     """Every period the text names, in the order it names them."""
     found: list[Period] = []
+    claimed = bytearray(len(text))
     for pattern, resolve in _RULES:
         for match in pattern.finditer(text):
-            if any(match.start() < known.stop and known.start < match.end() for known in found):
+            if any(claimed[match.start() : match.end()]):
                 continue
             parts = {name: part and part.lower() for name, part in match.groupdict().items()}
             try:
@@ -151,6 +152,7 @@ def periods(text: str, today: date) -> list[Period]:
                 continue
             relative = not (parts.get("month") or parts.get("year"))
             found.append(Period(first, last, match.start(), match.end(), relative))
+            claimed[match.start() : match.end()] = b"\1" * len(match[0])
     return sorted(found, key=lambda period: period.start)
 
 
@@ -169,7 +171,9 @@ def annotate(text: str, today: date) -> str:
     """Follow "yesterday" and its like with the day it meant."""
     if not _NAMES_A_DAY.search(text.lower()):
         return text
-    for period in reversed(periods(text, today)):
+    pieces, done = [], 0
+    for period in periods(text, today):
         if period.relative and period.first == period.last != today:
-            text = f"{text[: period.stop]} ({period.first}){text[period.stop :]}"
-    return text
+            pieces += [text[done : period.stop], f" ({period.first})"]
+            done = period.stop
+    return "".join([*pieces, text[done:]])

@@ -1,10 +1,10 @@
 """Encoders: the local model, and any LangChain `Embeddings` behind the same interface."""
 
 import os
-import threading
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from langmem_ext import process
 from langmem_ext.errors import EncoderError
-from langmem_ext.recall.minilm import MiniLM
+from langmem_ext.recall.minilm import MiniLM, word_pieces
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
@@ -59,6 +60,19 @@ class Encoder(ABC):
         """Do any slow, once-only set-up now."""
         return None
 
+    def similarity(self, one: str, other: str) -> float:
+        """On the default model's scale; 0 if the encoder is unavailable or cannot read them."""
+        try:
+            first, second = self.query(one), self.query(other)
+        except EncoderError:
+            return 0.0
+        cosine = self.rescale(np.asarray(first.vector @ second.vector))
+        return float(cosine) * min(first.legible, second.legible)
+
+    def word_pieces(self) -> Mapping[str, int]:
+        """The default model's vocabulary, if it is on this machine, for estimating tokens."""
+        return word_pieces(_model_folder(None))
+
     def rescale(self, cosines: Floats) -> Floats:
         """Put similarities on the default model's scale, which the ranker was fitted on."""
         return cosines
@@ -69,11 +83,10 @@ class LocalEncoder(Encoder):
 
     name = "all-MiniLM-L6-v2"
     _models: dict[Path | None, MiniLM] = {}  # noqa: RUF012
-    _lock = threading.Lock()
+    _lock = process.Lock()
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
-        folder = folder or os.environ.get(MODEL_DIR_VARIABLE)
-        self._folder = Path(folder).expanduser() if folder else None
+        self._folder = _model_folder(folder)
         self._failure = ""
         self._retry_at = 0.0
 
@@ -92,6 +105,11 @@ class LocalEncoder(Encoder):
                     )
                     raise EncoderError(self._failure) from error
             return self._models[self._folder]
+
+    def word_pieces(self) -> Mapping[str, int]:
+        with suppress(EncoderError):
+            self.load()
+        return word_pieces(self._folder)
 
     def passages(self, texts: Sequence[str]) -> list[Encoded]:
         model = self.load()
@@ -141,7 +159,8 @@ class ForeignEncoder(Encoder):
 
     def passages(self, texts: Sequence[str]) -> list[Encoded]:
         try:
-            vectors = self._embeddings.embed_documents(list(texts))
+            with process.busy():
+                vectors = self._embeddings.embed_documents(list(texts))
             return [Encoded(_quantize(vector)) for _, vector in zip(texts, vectors, strict=True)]
         except Exception as error:
             raise EncoderError(f"{self.name} failed: {error!r}") from error
@@ -156,7 +175,8 @@ class ForeignEncoder(Encoder):
 
     def _embed(self, text: str) -> Floats:
         try:
-            return unit(self._embeddings.embed_query(text))
+            with process.busy():
+                return unit(self._embeddings.embed_query(text))
         except Exception as error:
             raise EncoderError(f"{self.name} failed: {error!r}") from error
 
@@ -183,6 +203,11 @@ class AbsentEncoder(Encoder):
 
     def query(self, text: str) -> EncodedQuery:
         raise EncoderError(self._message)
+
+
+def _model_folder(given: str | os.PathLike[str] | None) -> Path | None:
+    folder = given or os.environ.get(MODEL_DIR_VARIABLE)
+    return Path(folder).expanduser() if folder else None
 
 
 def unit(vectors: ArrayLike) -> Floats:

@@ -1,13 +1,13 @@
 """Applying a caller's limits to a ranking, and saying which of them a record fell to."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from langmem_ext import filters
 from langmem_ext.recall.query import Scope
 from langmem_ext.recall.search import Found
 from langmem_ext.records import CURRENT, Entry, Explanation, Outcome
-from langmem_ext.tokens import default_counter
+from langmem_ext.tokens import Counter
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -15,6 +15,8 @@ class Limits:
     k: int
     min_score: float
     max_tokens: int | None
+    counter: Callable[[], Counter]
+    """Asked for only when there is something to count, as it may have to load."""
 
 
 def outcomes(ranking: Sequence[Found], limits: Limits) -> list[Outcome]:
@@ -28,7 +30,7 @@ def outcomes(ranking: Sequence[Found], limits: Limits) -> list[Outcome]:
             results.append("outranked")
         elif room is None:
             results.append("recalled")
-        elif (cost := default_counter()(hit.text)) > room:
+        elif (cost := limits.counter()(hit.text)) > room:
             results.append("no_room")
         else:
             room -= cost

@@ -1,7 +1,6 @@
 """A space's in-process search index. It holds numbers and ids; text stays in the database."""
 
 import json
-import threading
 import zlib
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -11,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from langmem_ext import process
 from langmem_ext.recall.encoder import Floats, to_matrix
 from langmem_ext.recall.graph import Graph
 from langmem_ext.recall.postings import Postings
@@ -202,7 +202,7 @@ def _with_room(array: NDArray[Any], rows: int, spare: float = 0.125) -> NDArray[
 
 class _Holder:
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = process.Lock()
         self.index = SpaceIndex()
         self.nbytes = 0
 
@@ -213,7 +213,7 @@ class IndexCache:
     def __init__(self, encoder_name: str, limit: int = CACHE_BYTES) -> None:
         self._encoder_name = encoder_name
         self._limit = limit
-        self._lock = threading.Lock()
+        self._lock = process.Lock()
         self._holders: OrderedDict[int, _Holder] = OrderedDict()
         self._erasures = ""
         self.nbytes = 0

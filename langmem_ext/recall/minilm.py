@@ -2,11 +2,15 @@
 
 import json
 import os
+from collections.abc import Mapping
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from langmem_ext import process
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
@@ -27,6 +31,23 @@ def locate(folder: Path | None) -> list[Path]:
     ]
 
 
+def word_pieces(folder: Path | None) -> Mapping[str, int]:
+    """Each word piece with its rank, or none if that would take a download."""
+    from huggingface_hub import try_to_load_from_cache
+
+    name = _FILES[1]
+    try:
+        path = _in_folder(folder, name) if folder else try_to_load_from_cache(REPOSITORY, name)
+        return _vocabulary(Path(path)) if isinstance(path, str | Path) else {}
+    except (OSError, ValueError, KeyError):  # Loading the model reports what is wrong with it.
+        return {}
+
+
+@cache
+def _vocabulary(path: Path) -> Mapping[str, int]:
+    return dict(json.loads(path.read_text(encoding="utf-8"))["model"]["vocab"])
+
+
 def _in_folder(folder: Path, name: str) -> Path:
     for path in (folder / name, folder / Path(name).name):
         if path.is_file():
@@ -38,7 +59,10 @@ class MiniLM:
     """Turns a text into word pieces and one contextual vector for each."""
 
     def __init__(self, folder: Path | None) -> None:
-        weights, vocabulary = locate(folder)
+        self._load(*locate(folder))
+
+    @process.busy()
+    def _load(self, weights: Path, vocabulary: Path) -> None:
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
         import onnxruntime
         from tokenizers import Tokenizer
@@ -58,6 +82,7 @@ class MiniLM:
         self._tokenizer = tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer
         self.rotation = _rotation()
 
+    @process.busy()
     def run(self, text: str) -> tuple[list[int], NDArray[np.float32]]:
         """Encode one text. Batches are avoided: quantization makes their members interact."""
         ids = list(self._tokenizer.encode(text).ids)

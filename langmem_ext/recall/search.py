@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext import filters
+from langmem_ext.errors import hosts_code
 from langmem_ext.recall import arranging, ranker
 from langmem_ext.recall.arranging import Candidate, Candidates
 from langmem_ext.recall.encoder import Encoder, Floats
@@ -17,7 +18,8 @@ from langmem_ext.recall.index import DAY, IndexCache, SpaceIndex
 from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.signals import Pool, Signals
 from langmem_ext.records import KINDS, SOURCES, STATUSES, Entry, Hit
-from langmem_ext.storage import entries, passages
+from langmem_ext.sentences import WITHHELD, Span, replaced
+from langmem_ext.storage import entries, passages, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import Tx
 
@@ -44,10 +46,12 @@ class Found:
     score: float
     why: dict[str, float]
     merged: Sequence[int] = ()
+    hidden: Sequence[Span] = ()
+    """The parts of the passage that are withheld."""
 
     @property
     def text(self) -> str:
-        return self.entry.text[self.span[0] : self.span[1]]
+        return replaced(self.entry.text[slice(*self.span)], self.hidden, WITHHELD)
 
     def hit(self) -> Hit:
         return Hit(record=self.entry.public(), text=self.text, score=self.score, why=self.why)
@@ -116,7 +120,7 @@ class Searcher:
         by_signal["thread"] *= ~alone
         columns = {signal: part.tolist() for signal, part in by_signal.items()}
         stored = {entry.seq: entry for entry in entries.by_seqs(tx, [c.seq for c in best])}
-        return [
+        found = [
             Found(
                 space_id=tx.id,
                 entry=stored[c.seq],
@@ -127,6 +131,12 @@ class Searcher:
             )
             for i, (c, span) in enumerate(zip(best, spans, strict=True))
             if c.seq in stored  # Another thread may have taken the index past this snapshot.
+        ]
+        return [
+            replace(hit, hidden=hidden)
+            if (hidden := withheld.in_passage(tx, hit.entry, hit.span))
+            else hit
+            for hit in found
         ]
 
 
@@ -190,7 +200,9 @@ def _shares(parts: dict[str, float]) -> dict[str, float]:
 
 def rerank(reranker: Reranker, query: str, found: Sequence[Found]) -> list[Found]:
     """Reorder by both opinions. The scores stay as a set, so that they keep their meaning."""
-    opinions = np.array(list(reranker.score([(query, _with_speaker(hit)) for hit in found])), float)
+    with hosts_code():
+        pairs = [(query, _with_speaker(hit)) for hit in found]
+        opinions = np.array(list(reranker.score(pairs)), float)
     votes = _RERANKER_WEIGHT * (opinions - opinions.mean()) / (opinions.std() + 1e-9)
     combined = ranker.TEMPERATURE * np.log([hit.score + 1e-30 for hit in found]) + votes
     return [

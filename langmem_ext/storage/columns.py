@@ -65,7 +65,7 @@ class Json(TypeDecorator[Any]):
         return json.dumps(value, separators=(",", ":")) if value else None
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> Any:
-        return json.loads(value) if value else {}
+        return {**json.loads(value)} if value else {}
 
 
 class Strings(Json):

@@ -1,10 +1,12 @@
 """One open database, and its transactions."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
-import threading
 import time
+import weakref
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
@@ -12,23 +14,32 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from langmem_ext.errors import InputError, StorageError
+from langmem_ext import process
+from langmem_ext.errors import InputError, LangmemError, StorageError, is_the_hosts
 from langmem_ext.storage import engines, migrations, settings
 
 RECONNECT_SECONDS = 15
 SCRUB_SECONDS = 5
+# What decoding a damaged row raises.
+_UNREADABLE = (ValueError, TypeError, LookupError, ArithmeticError, AttributeError, zlib.error)
+_open_at_fork: set[Path] = set()
+"""Files that the parent was using as it forked. SQLite's locks on them are void in this process."""
 
 
-class Database:
+class Database(process.ForkAware):
     """A SQLite file or a PostgreSQL database in the current format, safe to share among threads."""
 
     def __init__(self, url: str | os.PathLike[str]) -> None:
         if not isinstance(url, str | os.PathLike):
             raise InputError(f"The database must be a path or a URL, not {type(url).__name__}.")
         url = os.fspath(url)
-        self._scratch = tempfile.TemporaryDirectory() if url == ":memory:" else None
-        self._pid = os.getpid()
-        self._turn = threading.Lock()
+        self._remove_scratch = None
+        if url == ":memory:":
+            scratch = tempfile.mkdtemp()
+            url = f"{scratch}/memory.db"
+            self._remove_scratch = weakref.finalize(self, shutil.rmtree, scratch, True)
+        self._turn = process.Lock()
+        self._in_use: set[Connection] = set()
         self._patience = 0.0
         self._closed = False
         self.path: Path | None = None
@@ -36,15 +47,14 @@ class Database:
             self._engine = engines.postgres_engine(url)
             self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
         else:
-            self.path = engines.sqlite_path(
-                f"{self._scratch.name}/memory.db" if self._scratch else url
-            )
+            self.path = engines.sqlite_path(url)
             self.name = str(self.path)
             engines.create_private(self.path)
-            with self._translated(), engines.sqlite_probe(self.path).connect() as conn:
+            with self._guarded(), engines.sqlite_probe(self.path).connect() as conn:
                 conn.exec_driver_sql("BEGIN")
                 migrations.version(conn, self.name)
             self._engine = engines.sqlite_engine(self.path)
+        self.watch_forks()
         try:
             self.identity = self._prepare()
         except BaseException:
@@ -72,6 +82,19 @@ class Database:
             yield conn
             conn.commit()
 
+    @contextmanager
+    def decoding(self) -> Iterator[None]:
+        """Report a stored value that makes no sense. Each transaction does this by itself."""
+        try:
+            yield
+        except _UNREADABLE as error:
+            if isinstance(error, LangmemError) or is_the_hosts(error):
+                raise
+            raise StorageError(
+                f"{self.name} holds something that cannot be read ({error!r:.200}). If it is "
+                "damaged, restore a backup."
+            ) from error
+
     def scrub(self) -> None:
         """Leave no deleted byte in a SQLite file or its log."""
         if not self.path:
@@ -96,8 +119,18 @@ class Database:
     def close(self) -> None:
         self._closed = True
         self._engine.dispose()
-        if self._scratch:
-            self._scratch.cleanup()
+        if self._remove_scratch:
+            self._remove_scratch()
+
+    def before_fork(self) -> None:
+        self._engine.dispose()
+
+    def in_child(self) -> None:
+        self._engine.dispose(close=False)
+        if self._remove_scratch:
+            self._remove_scratch.detach()
+        if self._in_use and self.path:
+            _open_at_fork.add(self.path.resolve())
 
     def _prepare(self) -> str:
         with self.read() as conn:
@@ -127,11 +160,12 @@ class Database:
     def _connection(self) -> Iterator[Connection]:
         if self._closed:
             raise StorageError(f"{self.name} is closed. Open a new Memory.")
-        if self._pid != os.getpid():  # A forked child must not use its parent's connections.
-            self._pid, self._turn = os.getpid(), threading.Lock()
-            self._engine.dispose(close=False)
-        with self._translated(), self._connect() as conn:
-            yield conn
+        with self._guarded(), self._connect() as conn:
+            self._in_use.add(conn)
+            try:
+                yield conn
+            finally:
+                self._in_use.discard(conn)
 
     def _connect(self) -> Connection:
         deadline = time.monotonic() + self._patience
@@ -144,9 +178,15 @@ class Database:
                 time.sleep(0.25)
 
     @contextmanager
-    def _translated(self) -> Iterator[None]:
+    def _guarded(self) -> Iterator[None]:
+        if _open_at_fork and self.path and self.path.resolve() in _open_at_fork:
+            raise StorageError(
+                f"This process was forked in the middle of a transaction on {self.name}, so its "
+                "writes could be lost. Fork between calls, or use the 'spawn' start method."
+            )
         try:
-            yield
+            with process.busy(), self.decoding():
+                yield
         except (SQLAlchemyError, sqlite3.Error) as error:
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise StorageError(f"{self.name}: {cause}") from error

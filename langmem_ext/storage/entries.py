@@ -5,9 +5,21 @@ from dataclasses import fields
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, case, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Text,
+    and_,
+    bindparam,
+    case,
+    delete,
+    func,
+    or_,
+    select,
+    type_coerce,
+    update,
+)
 
-from langmem_ext.records import CURRENT, MEMORY_KINDS, Entry, Kind, Status
+from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Kind, Status
 from langmem_ext.storage import passages
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.schema import records, sightings
@@ -66,12 +78,8 @@ def current_in_slot(tx: Tx, slot: str) -> Entry | None:
 
 def pinned(tx: Tx, now: datetime) -> list[Entry]:
     """The current pinned records, oldest first."""
-    found = (entry for entry in _run(tx, _PINNED) if is_current(entry, now))
+    found = (entry for entry in _run(tx, _PINNED) if entry.is_current(now))
     return sorted(found, key=lambda entry: (entry.valid_from, entry.seq))
-
-
-def is_current(entry: Entry, now: datetime) -> bool:
-    return entry.status in CURRENT and not (entry.expires_at and entry.expires_at <= now)
 
 
 def disputed(tx: Tx) -> list[Entry]:
@@ -86,6 +94,15 @@ def derived_from(tx: Tx, episode_ids: Collection[str]) -> list[Entry]:
     wanted = set(episode_ids)
     rows = tx.conn.execute(select(_c.seq, _c.derived_from).where(_c.space_id == tx.id, _IS_MEMORY))
     return by_seqs(tx, [seq for seq, sources in rows if wanted.intersection(sources)])
+
+
+def spaces_shown(tx: Tx, ids: Collection[str]) -> list[int]:
+    """The other spaces in which a reply's prompt held one of these records."""
+    found: set[int] = set()
+    for batch in batches(ids, 100):
+        held = or_(*(type_coerce(_c.shown, Text).contains(i, autoescape=True) for i in batch))
+        found.update(tx.conn.scalars(select(_c.space_id).where(held).distinct()))
+    return sorted(found - {tx.id})
 
 
 def written_by(tx: Tx, writer: int) -> list[Entry]:
@@ -182,5 +199,9 @@ def _run(tx: Tx, query: Any, **values: Any) -> list[Entry]:
     for row in tx.conn.execute(query, {"space": tx.id, **values}):
         columns = dict(zip(_FIELDS, row, strict=True))
         columns["triple"] = columns["triple"] or None
-        found.append(Entry(space=tx.name, **columns))
+        entry = Entry(space=tx.name, **columns)
+        # SQLite lets any column hold anything.
+        if bytes in map(type, row) or entry.kind not in KINDS or entry.source not in SOURCES:
+            raise ValueError(f"record {entry.id!r} has a value of the wrong kind")
+        found.append(entry)
     return found

@@ -5,7 +5,7 @@ from collections import Counter
 
 from sqlalchemy import Connection, delete, select, update
 
-from langmem_ext.storage import entries, items, schema, settings, spaces, threads
+from langmem_ext.storage import entries, schema, settings, spaces, threads
 from langmem_ext.storage.spaces import Tx
 
 _OWNED = {
@@ -33,14 +33,10 @@ def erase_space(tx: Tx) -> Counter[str]:
         counts += _erase_elsewhere(tx)
     for what, table in _OWNED.items():
         counts[what] += tx.conn.execute(delete(table).where(table.c.space_id == tx.id)).rowcount
+    tx.conn.execute(delete(schema.withheld).where(schema.withheld.c.space_id == tx.id))
     tx.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == tx.id))
     settings.put(tx.conn, "erasures", secrets.token_hex(8))
     return counts
-
-
-def erase_items(conn: Connection, user_id: str) -> Counter[str]:
-    """Store items need no space, so a user can have these and nothing else."""
-    return Counter(store_items=items.remove_user(conn, user_id))
 
 
 def _erase_elsewhere(user: Tx) -> Counter[str]:

@@ -1,16 +1,20 @@
 """Queries on the items of the LangGraph store."""
 
+import json
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import cache
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 from sqlalchemy import ColumnElement, Connection, delete, or_, select, update
 
+from langmem_ext.storage import ownership, settings, spaces
+from langmem_ext.storage.ownership import Namespace
 from langmem_ext.storage.schema import items
 from langmem_ext.storage.statements import Row, upsert
 
-Namespace = tuple[str, ...]
+_LAYOUT = "user_namespace:"
 _c = items.c
 
 
@@ -73,14 +77,30 @@ def remove_expired(conn: Connection, now: datetime) -> int:
     return conn.execute(delete(items).where(_c.expires_at <= now)).rowcount
 
 
-def remove_user(conn: Connection, user_id: str) -> int:
-    theirs = {user_id, namespace_label(user_id)}
-    every = conn.scalars(select(_c.namespace).distinct()).all()
-    return sum(
-        conn.execute(delete(items).where(_c.namespace == namespace)).rowcount
-        for namespace in every
-        if theirs.intersection(labels(namespace))
-    )
+def declare(conn: Connection, layouts: Sequence[Namespace]) -> None:
+    """Kept in the database, because an erasure may come from a process that has no store."""
+    for layout in layouts:
+        settings.put(conn, f"{_LAYOUT}{json.dumps(layout)}", "")
+
+
+def remove_user(conn: Connection, user_id: str) -> tuple[int, list[str]]:
+    """Return how many items were the user's, and those left because they may be another's."""
+
+    @cache
+    def is_user(label: str) -> bool:
+        return any(spaces.find(conn, name) for name in {label, unquote(label)})
+
+    layouts = [tuple(json.loads(name)) for name in settings.names_after(conn, _LAYOUT)]
+    every = [labels(name) for name in conn.scalars(select(_c.namespace).distinct())]
+    names = {user_id, namespace_label(user_id)}
+    removed, left = 0, list[str]()
+    for namespace, verdict in ownership.sort_out(every, names, layouts, is_user).items():
+        here = _c.namespace == _joined(namespace)
+        if verdict == "theirs":
+            removed += conn.execute(delete(items).where(here)).rowcount
+        else:
+            left += ("/".join([*namespace, k]) for k in conn.scalars(select(_c.key).where(here)))
+    return removed, sorted(left)
 
 
 def _joined(namespace: Namespace) -> str:

@@ -4,22 +4,41 @@ import secrets
 from collections.abc import Callable
 
 from sqlalchemy import Connection, func, inspect, select
+from sqlalchemy.schema import CreateColumn, CreateTable
 
 from langmem_ext.errors import StorageError
-from langmem_ext.storage import schema, settings
+from langmem_ext.storage import format2, schema, settings
 
 _LOCK_NUMBER = 0x6C6D6578
 
 
 def _create(conn: Connection) -> None:
-    # The first change to `schema` must replace this call with the tables as they are now.
-    # tests/storage/format-1.sql holds them, and a test fails if the two drift apart.
-    schema.metadata.create_all(conn, checkfirst=False)
+    _add_parts(conn, 1)
     settings.put(conn, "identity", secrets.token_hex(16))
     settings.put(conn, "erasures", "0")
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_create]
+def _record_provenance(conn: Connection) -> None:
+    _add_parts(conn, 2)
+    format2.fill(conn)
+
+
+MIGRATIONS: list[Callable[[Connection], None]] = [_create, _record_provenance]
+
+
+def _add_parts(conn: Connection, format_: int) -> None:
+    """Create the tables and columns that `schema` marks as new in this format."""
+    for table in schema.metadata.sorted_tables:
+        since = table.info.get("since", 1)
+        if since == format_:
+            create = CreateTable(table)
+            create.columns = [c for c in create.columns if c.element.info.get("since", 1) <= since]
+            conn.execute(create)
+            for index in table.indexes:
+                index.create(conn)
+        for column in (c for c in table.columns if c.info.get("since") == format_):
+            definition = CreateColumn(column).compile(conn)
+            conn.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
 
 
 def version(conn: Connection, where: str) -> int:

@@ -32,6 +32,11 @@ def _required(name: str, type_: Any) -> Column[Any]:
     return Column(name, type_, nullable=False)
 
 
+def _since(format_: int) -> dict[str, int]:
+    """Marks a column or a table that a later format added."""
+    return {"since": format_}
+
+
 def _where(condition: str) -> dict[str, Any]:
     return {"sqlite_where": text(condition), "postgresql_where": text(condition)}
 
@@ -41,9 +46,9 @@ def _numbered(name: str, *parts: Any) -> Table:
     return Table(name, metadata, number, *parts, sqlite_autoincrement=True)
 
 
-def _compact(name: str, *parts: Any) -> Table:
+def _compact(name: str, *parts: Any, since: int = 1) -> Table:
     """A table of small rows, which SQLite keeps inside its primary key's tree."""
-    return Table(name, metadata, *parts, sqlite_with_rowid=False)
+    return Table(name, metadata, *parts, sqlite_with_rowid=False, info=_since(since))
 
 
 settings = _compact("lm_settings", _key("name", Name), _required("value", Text))
@@ -104,6 +109,8 @@ records = Table(
     Column("quotes", Strings),
     Column("metadata", Json),
     _required("text", Text),
+    Column("copy_of", Name, info=_since(2)),
+    Column("shown", Strings, info=_since(2)),
     Index("lm_records_id", "space_id", "id", unique=True),
     Index("lm_records_changed", "space_id", "changed"),
     Index("lm_records_kind", "space_id", "kind", "pinned"),
@@ -138,6 +145,15 @@ sightings = _compact(
     Column("redacted", Boolean),
     Index("lm_sightings_at", "space_id", "at", "seq"),
     Index("lm_sightings_redacted", "space_id", "redacted", **_where("redacted IS NOT NULL")),
+)
+
+withheld = _compact(
+    "lm_withheld",
+    _key("space_id"),
+    _key("fingerprint"),
+    _key("record_id", Name),
+    Index("lm_withheld_record", "record_id"),
+    since=2,
 )
 
 jobs = _compact(

@@ -19,6 +19,12 @@ def put(conn: Connection, name: str, value: str) -> None:
     upsert(conn, _table, [{"name": name, "value": value}])
 
 
+def names_after(conn: Connection, prefix: str) -> list[str]:
+    """The rest of each setting's name that starts with `prefix`."""
+    names = conn.scalars(select(_table.c.name))
+    return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+
 def check_encoder(conn: Connection, name: str) -> bool:
     """Refuse an encoder other than the database's. Return whether it has one yet."""
     stored = get(conn, "encoder")

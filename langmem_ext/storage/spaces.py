@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, literal, select, union_all
 
 from langmem_ext.errors import WriteError
 from langmem_ext.records import Access
+from langmem_ext.sentences import Withheld
 from langmem_ext.storage.schema import grants, settings, spaces
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
 
@@ -26,6 +27,12 @@ class Tx:
     epoch: int
     last_seq: int
     secret: bytes = field(repr=False)
+    withheld: Withheld | None = field(default=None, repr=False)
+    """Read on first use."""
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.secret, bytes):
+            raise TypeError(f"the key of space {self.id} is not bytes")
 
     def take_seqs(self, count: int) -> range:
         self.last_seq += count

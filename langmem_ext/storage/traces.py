@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import bindparam, delete, func, insert, select, update
+from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 
 from langmem_ext.storage.columns import Name
 from langmem_ext.storage.schema import tool_results, traces
@@ -41,6 +41,12 @@ def last_of_thread(tx: Tx, thread_id: str | None) -> Row | None:
     return tx.conn.execute(_LAST_OF_THREAD, {"space": tx.id, "thread": thread_id}).first()
 
 
+def recent_plans(tx: Tx, thread_id: str, limit: int) -> list[Mapping[str, Any]]:
+    """Of the thread's latest prompts, and of those for which no thread was named."""
+    near = _NEWEST.where(or_(_c.thread_id == thread_id, _c.thread_id.is_(None))).limit(limit)
+    return [row.data["plan"] for row in tx.conn.execute(near, {"space": tx.id})]
+
+
 def recent(tx: Tx, limit: int) -> Sequence[Row]:
     return tx.conn.execute(_NEWEST.limit(limit), {"space": tx.id}).all()
 
@@ -66,5 +72,9 @@ def result(tx: Tx, result_id: str) -> str | None:
     return text
 
 
-def drop_results(tx: Tx) -> int:
-    return tx.conn.execute(delete(tool_results).where(_results.space_id == tx.id)).rowcount
+def count_results(tx: Tx) -> int:
+    return int(tx.conn.scalar(select(func.count()).where(_results.space_id == tx.id)) or 0)
+
+
+def drop_results(tx: Tx) -> None:
+    tx.conn.execute(delete(tool_results).where(_results.space_id == tx.id))

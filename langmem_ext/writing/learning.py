@@ -36,19 +36,20 @@ class Learner:
         prepared = indexing.prepare(drafts, writer.encoder)
 
         with writer.change(
-            Target(space_id=job.space_id, member=job.writer), "extraction"
+            Target(space_id=job.space_id, member=job.writer), "extraction", by="user"
         ) as change:
             if not jobs.finish(change.tx.conn, job):
                 return
             now = entries.episodes(change.tx, job.thread_id, job.first_seq, job.last_seq)
             # A message may have been edited or forgotten while the model was reading it.
             texts = {episode.id: episode.text for episode in now}
+            outside = [episode.text for episode in now if episode.source == "tool"]
             for entry, found in zip(drafts, prepared, strict=True):
                 still_said = (entry.quote or "") in texts.get(entry.derived_from[0], "")
                 if still_said and (not entry.target or entries.get(change.tx, entry.target)):
-                    change.learn(entry, found)
+                    change.learn(entry, found, outside)
                 elif still_said and entry.verdict in ("changes", "conflicts"):
-                    change.learn(replace(entry, verdict="new", target=None), found)
+                    change.learn(replace(entry, verdict="new", target=None), found, outside)
             if not writer.keep_transcript:
                 entries.remove(change.tx, now)
 
@@ -71,7 +72,7 @@ class Learner:
                     tx, {p.target for p in proposed if isinstance(p.target, str)}
                 )
                 known += [entry for entry in named if entry.kind != "episode"]
-        drafts = proposals.vet(proposed, turn, known, self.writer.clock())
+        drafts = proposals.vet(proposed, turn, known, self.writer.clock(), self.writer.masker)
         if self.writer.auto_pin:
             return drafts
         return [replace(entry, pinned=False, auto_pinned=False) for entry in drafts]

@@ -1,20 +1,22 @@
 """Storing a conversation's new messages as episodes, with the jobs that will learn from them."""
 
+from bisect import bisect_left
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from langmem_ext.messages import Said, digest
+from langmem_ext.messages import Said
 from langmem_ext.recall import indexing
 from langmem_ext.records import Entry
-from langmem_ext.storage import entries, jobs, sightings, spaces
+from langmem_ext.secrets.labelled import asks_for_one
+from langmem_ext.storage import entries, jobs, sightings, spaces, traces
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.writing import reconcile
 from langmem_ext.writing.alignment import Incoming, align
-from langmem_ext.writing.masking import holds_secret, mask
+from langmem_ext.writing.identity import Identities
 from langmem_ext.writing.proposals import to_draft
 from langmem_ext.writing.standing import standing_statements
 from langmem_ext.writing.writer import Change, Target, Writer, draft
@@ -24,7 +26,8 @@ Prepared = tuple[Entry, list[Passage]]
 
 @dataclass(frozen=True)
 class _New:
-    said: Said
+    position: int
+    """Among the messages that the host sent."""
     digest: int
     replaces: Sighting | None
     episode: Entry
@@ -54,59 +57,113 @@ def observe(
             if (tx := spaces.by_id(conn, target.space_id)) is None:
                 raise spaces.erased()
             stored = sightings.of_thread(tx, thread_id)
-        new = _prepare(writer, tx.secret, stored, said, thread_id, at, metadata or {}, by_id)
-        if not new:
+            questions = _questions(said, entries.by_seqs(tx, [seen.seq for seen in stored[-1:]]))
+        identities = Identities(tx.secret, writer.masker)
+        incoming = _incoming(identities, stored, said, questions, at)
+        if not (fresh := align(stored, incoming, by_id=by_id)):
             return []
-        with writer.change(target, "conversation") as change:
+        now, details = writer.clock(), writer.masker.value(dict(metadata or {}))
+        texts = (writer.masker.text(said[i].text, answering=questions[i] or "") for i in fresh)
+        episodes = [
+            _episode(said[i], text, thread_id, at or now, now, details)
+            for i, text in zip(fresh, texts, strict=True)
+        ]
+        kept = writer.keep_transcript
+        prepared = indexing.prepare(episodes, writer.encoder) if kept else [[] for _ in episodes]
+        new = [
+            _New(i, incoming[i].digest, fresh[i], episode, found, _pins(writer, episode))
+            for i, episode, found in zip(fresh, episodes, prepared, strict=True)
+        ]
+        with writer.change(target, "conversation", by="user") as change:
             if sightings.last(change.tx, thread_id) == (stored[-1].seq if stored else 0):
-                return _store(change, thread_id, new, reply_follows)
+                unfinished = said[new[-1].position].calls_tools or episodes[-1].source == "tool"
+                new = _with_prompts(change, thread_id, said, questions, new)
+                return _store(change, thread_id, new, reply_follows or unfinished)
 
 
-def _prepare(
-    writer: Writer,
-    secret: bytes,
+def _questions(said: Sequence[Said], last: Sequence[Entry]) -> list[str | None]:
+    """What the agent had just said to each of the user's messages; None if that is unknown."""
+    opening = last[0].text if last and last[0].source == "agent" else ""
+    before = [opening if asks_for_one(opening) else None]
+    before += [message.text if message.source == "agent" else "" for message in said]
+    return [text if m.source == "user" else "" for m, text in zip(said, before, strict=False)]
+
+
+def _incoming(
+    identities: Identities,
     stored: Sequence[Sighting],
     said: Sequence[Said],
-    thread_id: str,
+    questions: Sequence[str | None],
     at: datetime | None,
-    metadata: Mapping[str, Any],
-    by_id: bool,
-) -> list[_New]:
-    known = {seen.digest for seen in stored}
-    texts, incoming = [], []
-    for message in said:
-        text = message.text
-        if (hashed := digest(secret, message.source, text)) not in known:
-            text = mask(text)
-            hashed = digest(secret, message.source, text)
+) -> list[Incoming]:
+    known, incoming = {seen.digest for seen in stored}, []
+    for message, question in zip(said, questions, strict=True):
+        possible = identities.possible(message.source, message.text, question) if known else ()
+        digest = next((each for each in possible if each in known), None)
+        if digest is None:
+            digest = identities.stored(message.source, message.text, question or "")
         given = message.at or at
-        texts.append(text)
-        incoming.append(Incoming(message.id, hashed, micros(given) if given else None))
+        incoming.append(Incoming(message.id, digest, micros(given) if given else None))
+    return incoming
 
-    now = writer.clock()
-    fresh = align(stored, incoming, by_id=by_id)
-    episodes = []
-    for message, text in ((said[i], texts[i]) for i in fresh):
-        from_tool = message.source == "tool"
-        details = {"tool": message.name, "failed": message.failed} if from_tool else {}
-        episodes.append(
-            draft(
-                kind="episode",
-                text=text,
-                source=message.source,
-                author=None if from_tool else message.name,
-                valid_from=message.at or at or now,
-                recorded_at=now,
-                thread_id=thread_id,
-                message_id=message.id,
-                metadata={**metadata, **{key: value for key, value in details.items() if value}},
-            )
-        )
-    kept = writer.keep_transcript
-    prepared = indexing.prepare(episodes, writer.encoder) if kept else [[] for _ in episodes]
+
+def _episode(
+    message: Said,
+    text: str,
+    thread_id: str,
+    at: datetime,
+    now: datetime,
+    metadata: Mapping[str, Any],
+) -> Entry:
+    from_tool = message.source == "tool"
+    details = {"tool": message.name, "failed": message.failed} if from_tool else {}
+    return draft(
+        kind="episode",
+        text=text,
+        source=message.source,
+        author=None if from_tool else message.name,
+        valid_from=message.at or at,
+        recorded_at=now,
+        thread_id=thread_id,
+        message_id=message.id,
+        metadata={**metadata, **{key: value for key, value in details.items() if value}},
+        shown=message.shown,
+    )
+
+
+def _with_prompts(
+    change: Change,
+    thread_id: str,
+    said: Sequence[Said],
+    questions: Sequence[str | None],
+    new: Sequence[_New],
+) -> list[_New]:
+    """Note on each reply what its prompt held. Traces age out, and forgetting needs to know."""
+    own = change.member or change.tx
+    replies = [item.position for item in new if item.episode.source == "agent"]
+    plans = traces.recent_plans(own, thread_id, 2 * len(replies) + 2) if replies else []
+    if not plans:
+        return list(new)
+    identities, held = Identities(own.secret, change.writer.masker), {}
+    users = [i for i, message in enumerate(said) if message.source == "user"]
+    for position in replies:
+        request = plans[0]["request"]
+        if earlier := bisect_left(users, position):
+            asked = users[earlier - 1]
+            request = identities.stored("user", said[asked].text, questions[asked] or "")
+        behind = (plan for plan in plans if plan["request"] == request)
+        held[position] = [
+            ref[1] for p in behind for ref in (*p["pinned"], *p["recalled"], *p["summary"])
+        ]
     return [
-        _New(said[i], incoming[i].digest, fresh[i], episode, found, _pins(writer, episode))
-        for i, episode, found in zip(fresh, episodes, prepared, strict=True)
+        replace(
+            item,
+            episode=replace(
+                item.episode,
+                shown=tuple(dict.fromkeys([*item.episode.shown, *held.get(item.position, ())])),
+            ),
+        )
+        for item in new
     ]
 
 
@@ -116,17 +173,18 @@ def _pins(writer: Writer, episode: Entry) -> list[Prepared]:
     drafts = [
         to_draft(proposal, episode, "user", episode.recorded_at)
         for proposal in standing_statements(episode.text)
-        if not holds_secret(proposal.text)
+        if not writer.masker.holds_secret(proposal.text)
     ]
     return list(zip(drafts, indexing.prepare(drafts, writer.encoder), strict=True))
 
 
-def _store(change: Change, thread_id: str, new: Sequence[_New], reply_follows: bool) -> list[Entry]:
+def _store(change: Change, thread_id: str, new: Sequence[_New], unfinished: bool) -> list[Entry]:
     tx, writer = change.tx, change.writer
     episodes = change.admit([item.episode for item in new])
     for position, item in enumerate(new):
-        if item.replaces:
-            episodes[position] = _supersede(change, item.replaces, episodes[position])
+        if item.replaces and not change.review:
+            with change.speaking_for(item.episode):
+                episodes[position] = _supersede(change, item.replaces, episodes[position])
     seen = [
         Sighting(episode.seq, episode.message_id, item.digest, micros(episode.valid_from))
         for item, episode in zip(new, episodes, strict=True)
@@ -134,10 +192,9 @@ def _store(change: Change, thread_id: str, new: Sequence[_New], reply_follows: b
     sightings.add(tx, thread_id, seen, change.member.id if change.member else None)
     to_keep = episodes if writer.keep_transcript else []
     if "extract" in writer.job_kinds:
-        unfinished = reply_follows or new[-1].said.calls_tools or new[-1].said.source == "tool"
         queued = _queue(change, thread_id, episodes, unfinished)
         to_keep = to_keep or queued
-    entries.save(tx, to_keep)
+    change.save(to_keep)
     change.index(episodes, [item.passages for item in new])
     for item in new:
         for pin, prepared in item.pins:
@@ -148,10 +205,13 @@ def _store(change: Change, thread_id: str, new: Sequence[_New], reply_follows: b
 def _supersede(change: Change, replaced: Sighting, episode: Entry) -> Entry:
     """A message that was edited takes with it whatever was learned from it alone."""
     for old in entries.by_seqs(change.tx, [replaced.seq]):
+        if not change.permits(old, None) or old.writer != episode.writer:
+            continue
         derived = [
             entry
             for entry in entries.derived_from(change.tx, [old.id])
             if entry.status != "superseded"
+            and change.permits(entry, None)
             and (len(entry.derived_from) == 1 or entry.kind == "summary")
         ]
         retired = [replace(e, status="superseded", valid_to=e.valid_from) for e in derived]

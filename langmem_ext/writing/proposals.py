@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import datetime
 
@@ -10,7 +10,8 @@ from langmem_ext import inputs
 from langmem_ext.errors import InputError
 from langmem_ext.recall.terms import terms
 from langmem_ext.records import MEMORY_KINDS, TRUST, VERDICTS, Entry, Proposal, Source
-from langmem_ext.writing.masking import MASK, holds_secret
+from langmem_ext.secrets.masker import MASK, Masker
+from langmem_ext.writing.trust import borrows
 from langmem_ext.writing.writer import draft
 
 logger = logging.getLogger("langmem_ext")
@@ -26,16 +27,23 @@ def locate(quote: str, text: str) -> str | None:
         return None
     if quote in text:
         return quote
-    pattern = re.sub("['\u2019]", "['\u2019]", r"\s+".join(map(re.escape, words)))
-    match = re.search(pattern, text, re.IGNORECASE)
-    return match[0] if match else None
+    found = list(re.finditer(r"\S+", text))
+    spaced, wanted = (_evened(" ".join(each)) for each in ([m[0] for m in found], words))
+    if (start := spaced.find(wanted)) < 0:
+        return None
+
+    def place(offset: int) -> int:
+        """In `text`, of a character of `spaced`."""
+        return (
+            found[spaced.count(" ", 0, offset)].start() + offset - spaced.rfind(" ", 0, offset) - 1
+        )
+
+    return text[place(start) : place(start + len(wanted) - 1) + 1]
 
 
-def borrows(text: str, trusted: str, untrusted: Iterable[str]) -> bool:
-    """Whether `text` leans on words that only untrusted text has, whatever it claims to quote."""
-    own, vouched = set(terms(text)), set(terms(trusted))
-    borrowed = (own - vouched - {"user"}) & {term for other in untrusted for term in terms(other)}
-    return len(borrowed) > max(len(own & vouched) / 2, 1 if own & vouched else 0)
+def _evened(text: str) -> str:
+    """In lower case, with plain apostrophes, and just as long."""
+    return text.replace("\u0130", "i").lower().replace("\u2019", "'")
 
 
 def to_draft(proposal: Proposal, episode: Entry, source: Source, now: datetime) -> Entry:
@@ -64,7 +72,11 @@ def to_draft(proposal: Proposal, episode: Entry, source: Source, now: datetime) 
 
 
 def vet(
-    proposals: Sequence[Proposal], turn: Sequence[Entry], known: Sequence[Entry], now: datetime
+    proposals: Sequence[Proposal],
+    turn: Sequence[Entry],
+    known: Sequence[Entry],
+    now: datetime,
+    masker: Masker,
 ) -> list[Entry]:
     """Turn proposals into drafts. Those that fail a check are dropped and logged, without text."""
     drafts = []
@@ -72,13 +84,15 @@ def vet(
         try:
             if number > _MAX_PER_TURN:
                 raise InputError(f"a turn may have {_MAX_PER_TURN}.")
-            drafts.append(_vet(proposal, turn, known, now))
+            drafts.append(_vet(proposal, turn, known, now, masker))
         except InputError as error:
             logger.warning("Dropped proposal %d for episode %s: %s", number, turn[0].id, error)
     return drafts
 
 
-def _vet(proposal: Proposal, turn: Sequence[Entry], known: Sequence[Entry], now: datetime) -> Entry:
+def _vet(
+    proposal: Proposal, turn: Sequence[Entry], known: Sequence[Entry], now: datetime, masker: Masker
+) -> Entry:
     claimed = inputs.text(proposal.quote, "its quote", inputs.MAX_MEMORY_CHARS)
     for episode in sorted(turn, key=lambda episode: -episode.trust):
         if quote := locate(claimed, episode.text):
@@ -86,8 +100,13 @@ def _vet(proposal: Proposal, turn: Sequence[Entry], known: Sequence[Entry], now:
     else:
         raise InputError("its quote is not in the turn.")
     entry = to_draft(replace(proposal, quote=quote), episode, episode.source, now)
-    if any(map(holds_secret, (entry.text, *entry.cues, *(entry.triple or ())))) or (
-        MASK in quote and re.search("pass|key|card|pin|token|secret", entry.text, re.IGNORECASE)
+    said = (entry.text, *entry.cues, *(entry.triple or ()))
+    if (
+        any(map(masker.holds_secret, said))
+        or masker.triple(entry.triple) != entry.triple
+        or (
+            MASK in quote and re.search("pass|key|card|pin|token|secret", entry.text, re.IGNORECASE)
+        )
     ):
         raise InputError("it is about a secret.")
 
@@ -95,8 +114,8 @@ def _vet(proposal: Proposal, turn: Sequence[Entry], known: Sequence[Entry], now:
     if borrows(entry.text, by_user, (e.text for e in turn if e.source == "tool")):
         entry = replace(entry, source="tool", trust=TRUST["tool"])
     if episode.source == "agent" and entry.verdict == "new":
-        said = set(terms(entry.text)) - {"user"}
-        if any(said <= set(terms(record.text)) for record in known):
+        words = set(terms(entry.text)) - {"user"}
+        if any(words <= set(terms(record.text)) for record in known):
             raise InputError("the agent only repeated a memory.")
 
     target = next((record for record in known if record.id == entry.target), None)

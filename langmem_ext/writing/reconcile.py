@@ -8,13 +8,9 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from langmem_ext.records import CURRENT, Entry
+from langmem_ext.writing import trust
 
 _SOURCES_KEPT = 50
-
-
-def needs_approval(entry: Entry) -> bool:
-    """Text from a tool or a document is data, and may not set how the agent behaves."""
-    return entry.source == "tool" and (entry.pinned or entry.kind in ("preference", "procedure"))
 
 
 def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
@@ -38,19 +34,24 @@ def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
     return [entry for entry in world.values() if entry != before.get(entry.id)]
 
 
-def settle(members: Iterable[Entry]) -> list[Entry]:
-    """Each member of a slot holds until the next one that is trusted at least as much."""
+def timeline(members: Iterable[Entry]) -> list[Entry]:
+    """The members of a slot that have held it, in order."""
     taking_part = (
         e for e in members if e.status != "quarantined" and e.verdict not in ("version", "forget")
     )
+    return sorted(taking_part, key=lambda e: (e.valid_from, e.seq))
+
+
+def settle(members: Iterable[Entry]) -> list[Entry]:
+    """Each member of a slot holds until the next one that is trusted at least as much."""
     settled = []
     holder = None
-    for entry in sorted(taking_part, key=lambda e: (e.valid_from, e.seq)):
+    for entry in timeline(members):
         if entry.verdict == "ends":
             entry = replace(entry, status="expired", valid_to=entry.valid_from)
         if holder is None:
             holder = entry
-        elif entry.trust < holder.trust and not _lapsed(holder, entry):
+        elif not trust.may_replace(entry, holder) and not _lapsed(holder, entry):
             settled.append(replace(entry, status="quarantined", valid_to=None, superseded_by=None))
         else:
             settled.append(retire(holder, entry))
@@ -64,15 +65,39 @@ def retire(old: Entry, successor: Entry) -> Entry:
 
 
 def rivals(entry: Entry, others: Iterable[Entry]) -> list[Entry]:
-    return [
-        other
-        for other in others
-        if other.status == "disputed"
-        and any(
-            a.verdict == "conflicts" and a.target == b.id
-            for a, b in ((entry, other), (other, entry))
-        )
+    """The other sides of its dispute. Two records that dispute a third are at odds as well."""
+
+    def ends(side: Entry) -> set[str | None]:
+        return {side.id, side.target if side.verdict == "conflicts" else side.id}
+
+    disputed = [other for other in others if other.status == "disputed" and other.id != entry.id]
+    reached, size = ends(entry), 0
+    while size < len(reached):
+        size = len(reached)
+        reached = reached.union(*(ends(other) for other in disputed if ends(other) & reached))
+    return [other for other in disputed if other.id in reached]
+
+
+def decide(sides: Sequence[Entry], keep: str) -> list[Entry]:
+    """End a dispute. The side that is kept takes over the others' pin, key and trust."""
+    calmed = [
+        replace(side, status="active", verdict="new", target=None)
+        if side.verdict == "conflicts"
+        else replace(side, status="active")
+        for side in sides
     ]
+    if (winner := next((side for side in calmed if side.id == keep), None)) is None:
+        return calmed
+    losers = [side for side in calmed if side.id != keep]
+    if pins := [side for side in sides if side.pinned]:
+        winner = replace(winner, pinned=True, auto_pinned=all(pin.auto_pinned for pin in pins))
+    winner = replace(winner, trust=trust.vouched_for(winner, losers))
+    if not winner.key and (keyed := next((side for side in losers if side.key), None)):
+        since = keyed.valid_from + keyed.valid_from.resolution * (keyed.seq > winner.seq)
+        winner = replace(
+            winner, key=keyed.key, slot=keyed.slot, valid_from=max(winner.valid_from, since)
+        )
+    return [winner, *(retire(loser, winner) for loser in losers)]
 
 
 def calm(entries: Sequence[Entry]) -> list[Entry]:
@@ -83,7 +108,11 @@ def calm(entries: Sequence[Entry]) -> list[Entry]:
 
 def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
     """Date an episode's `valid_to` by the first thing it said that no longer holds."""
-    mine = [entry for entry in derived if episode.id in entry.derived_from]
+    mine = [
+        entry
+        for entry in derived
+        if episode.id in entry.derived_from and trust.may_replace(entry, episode)
+    ]
     ids = {entry.id for entry in mine}
     ends = [
         entry.valid_to
@@ -102,8 +131,7 @@ def _lapsed(holder: Entry, entry: Entry) -> bool:
 
 
 def _confirm(target: Entry, new: Entry) -> list[Entry]:
-    # An agent that repeats what it was shown is no second witness.
-    if new.status == "quarantined" or new.source == "agent" or new.trust < target.trust:
+    if not trust.confirms(new, target):
         return []
     sources = tuple(dict.fromkeys(target.derived_from + new.derived_from))
     if new.derived_from and sources == target.derived_from:
@@ -130,7 +158,7 @@ def _place(new: Entry, target: Entry | None, known: Sequence[Entry]) -> list[Ent
         new = replace(new, slot=new.id, key=None)
         if target.status not in CURRENT:
             return [new]
-        if new.trust < target.trust:
+        if not trust.may_replace(new, target):
             return [replace(new, status="quarantined")]
         return [replace(new, status="disputed"), replace(target, status="disputed")]
 
@@ -143,6 +171,6 @@ def _place(new: Entry, target: Entry | None, known: Sequence[Entry]) -> list[Ent
             derived_from=tuple(dict.fromkeys(new.derived_from + target.derived_from)),
             quotes=tuple(dict.fromkeys(new.quotes + target.quotes)),
         )
-    if new.key and not target.key and new.trust >= target.trust:
+    if new.key and not target.key and trust.may_replace(new, target):
         return [new, *(replace(e, slot=new.slot) for e in known if e.slot == target.slot)]
     return [replace(new, slot=target.slot, key=target.key)]

@@ -1,12 +1,13 @@
 """Storing one memory that a caller has written out."""
 
+from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
 from langmem_ext import inputs
 from langmem_ext.recall import indexing
 from langmem_ext.records import MEMORY_KINDS, Entry, Source
-from langmem_ext.writing.masking import mask
+from langmem_ext.secrets.masker import Masker
 from langmem_ext.writing.writer import Target, Writer, draft
 
 
@@ -14,6 +15,7 @@ def memory(
     text: object,
     *,
     now: datetime,
+    masker: Masker,
     source: Source,
     kind: object = "fact",
     key: object = None,
@@ -26,24 +28,23 @@ def memory(
     **fields: Any,
 ) -> Entry:
     """Check a caller's arguments and make a draft of them, with any secret masked."""
-    parts = inputs.triple(triple)
     return draft(
         kind=inputs.choice(kind, "kind", MEMORY_KINDS),
-        text=mask(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS)),
+        text=masker.text(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS)),
         source=source,
         key=None if key is None else inputs.name(key, "key"),
         pinned=bool(pinned),
-        cues=tuple(map(mask, inputs.cues(cues))),
-        triple=parts and tuple(map(mask, parts)),
+        cues=tuple(map(masker.text, inputs.cues(cues))),
+        triple=masker.triple(inputs.triple(triple)),
         valid_from=inputs.optional_time(at, "at") or now,
         recorded_at=now,
         expires_at=None if ttl is None else now + inputs.duration(ttl, "ttl"),
-        metadata=inputs.json_object({} if metadata is None else metadata, "metadata"),
+        metadata=masker.value(inputs.json_object({} if metadata is None else metadata, "metadata")),
         **fields,
     )
 
 
-def store(writer: Writer, target: Target, new: Entry) -> Entry:
+def store(writer: Writer, target: Target, new: Entry, outside: Iterable[str] = ()) -> Entry:
     (prepared,) = indexing.prepare([new], writer.encoder)
-    with writer.change(target, new.source) as change:
-        return change.learn(new, prepared)
+    with writer.change(target, new.source, by=new.source) as change:
+        return change.learn(new, prepared, outside)

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from langmem_ext.records import Kind, Proposal
+from langmem_ext.records import Kind, Proposal, Record
+from langmem_ext.sentences import sentences
 
 _MAX_MESSAGE_CHARS = 1_200
 _MAX_SENTENCE_CHARS = 280
 _MAX_PER_MESSAGE = 3
 
-_SENTENCE = re.compile(r"\S.*?(?:[.!?]+(?=\s|$)|$)", re.MULTILINE)
 _QUOTED = re.compile(r'```.*?(?:```|\Z)|"[^"]{25,}"|“[^”]{25,}”|^>.*?$', re.DOTALL | re.MULTILINE)
 _PASTED = re.compile(
     r"\b(?:translat|rewrit|rephras|paraphras|proofread|summari[sz]|pretend|role-?play|imagine)\w*"
@@ -54,6 +54,12 @@ HEALTH = re.compile(
     r"|\b(?:i follow|i'm on|i am on) an?(?: [\w-]+){1,3} diet\b",
     re.IGNORECASE,
 )
+# Medical words are much alike across languages, and an extractor writes in the user's.
+_MEDICAL = re.compile(
+    r"al+erg|alerj|[аa]л+ерг|αλλεργ|uczul|过敏|過敏|アレルギ|알레르기|حساسي|एलर्जी|intoler[aá]n|intolér"
+    r"|intoller|unvertr[äa]g|anaph?[yi]la|anafil|diab[eèé]t|диабет|糖尿|c[oœ]?e?l[ií]a[cq]|zöliak|epile[pst]",
+    re.IGNORECASE,
+)
 _PREFERENCES = (
     r"\bi (?:only |usually |now )?work(?: [\w-]+){0,2} (?:hours|shifts|nights)\b",
     rf"\bi (?:only |usually |now )?work (?:from )?{_CLOCK} ?(?:to|until|-)",
@@ -88,6 +94,12 @@ _SCOPED_BY_PROJECT = re.compile(
 )
 
 
+def is_vital(record: Record) -> bool:
+    """Whether it is about an allergy, a condition or a diet, which no prompt should be without."""
+    wordings = (record.text[:1_000], (record.quote or "")[:1_000], record.key or "")
+    return any(HEALTH.search(text) or _MEDICAL.search(text) for text in wordings)
+
+
 def standing_statements(text: str) -> list[Proposal]:
     """The sentences of a user's message to pin, word for word."""
     if len(text) > _MAX_MESSAGE_CHARS or text.count("\n") > 8:
@@ -106,7 +118,7 @@ def standing_statements(text: str) -> list[Proposal]:
 
 
 def _statements(text: str) -> Iterator[str]:
-    for sentence in _SENTENCE.findall(text):
+    for sentence in (text[start:stop] for start, stop in sentences(text)):
         if "?" in sentence:  # "I'm allergic to nuts, can you find a recipe?" opens with one.
             clauses = re.split(
                 r"[,;] (?:so |and )?(?=(?:can|could|what|which|do|is|any)\b)", sentence

@@ -9,12 +9,11 @@ from langmem_ext.inputs import clean
 from langmem_ext.messages import text_of
 from langmem_ext.recall import indexing
 from langmem_ext.records import TRUST, Entry
-from langmem_ext.storage import entries, jobs, spaces
+from langmem_ext.storage import entries, jobs, spaces, withheld
 from langmem_ext.storage.jobs import Job
 from langmem_ext.storage.spaces import Tx
 from langmem_ext.writing import prompts, reconcile
 from langmem_ext.writing.extraction import as_message, ask, check_complete, describe
-from langmem_ext.writing.masking import mask
 from langmem_ext.writing.writer import Target, Writer, draft
 
 if TYPE_CHECKING:
@@ -56,7 +55,8 @@ class Summarizer:
             previous, episodes = _inputs(tx, job)
         drafts = [self._summarize(job, previous, episodes)] if episodes else []
         prepared = indexing.prepare(drafts, self.writer.encoder)
-        with self.writer.change(Target(space_id=job.space_id), "summary") as change:
+        # A summary builds on the last one, so it may follow even one that an operator edited.
+        with self.writer.change(Target(space_id=job.space_id), "summary", by="operator") as change:
             latest, still = _inputs(change.tx, job)
             if [e and e.text for e in (latest, *still)] != [
                 e and e.text for e in (previous, *episodes)
@@ -73,7 +73,7 @@ class Summarizer:
         for batch in _batches(episodes):
             reply = ask(self.model, prompts.SUMMARIZE, {"summary": text, "messages": batch})
             check_complete(reply)
-            if not (text := mask(clean(text_of(reply))).strip()):
+            if not (text := self.writer.masker.text(clean(text_of(reply))).strip()):
                 raise WriteError("The model returned an empty summary.")
         sources = [previous, *episodes] if previous else episodes
         summary = draft(
@@ -96,7 +96,10 @@ def _through(summary: Entry | None) -> int:
 def _inputs(tx: Tx, job: Job) -> tuple[Entry | None, list[Entry]]:
     previous = current(tx, job.thread_id)
     episodes = entries.episodes(tx, job.thread_id, _through(previous) + 1, job.last_seq)
-    return previous, [episode for episode in episodes if episode.status == "active"]
+    hide = withheld.of_space(tx).hide
+    return previous, [
+        replace(e, text=hide(e.text, e.source)) for e in episodes if e.status == "active"
+    ]
 
 
 def _batches(episodes: Sequence[Entry]) -> Iterator[list[dict[str, str]]]:

@@ -49,7 +49,7 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
         counts = +_survey(tx, policy, writer.clock()).counts() if tx else Counter()
     if dry_run or not counts:
         return counts
-    with writer.change(Target(space_id=space_id), "upkeep") as change:
+    with writer.change(Target(space_id=space_id), "upkeep", by="operator") as change:
         todo = _survey(change.tx, policy, change.now)
         _carry_out(change, todo)
     return todo.counts()
@@ -74,7 +74,7 @@ def plan(
     removable = [
         entry
         for entry in everything
-        if not (entry.pinned and entries.is_current(entry, now))
+        if not (entry.pinned and entry.is_current(now))
         and not (entry.kind == "episode" and entry.thread_id in busy_threads)
     ]
     old = [
@@ -89,10 +89,10 @@ def plan(
     kept = {group[0].id for group in duplicates}
     evicted = sorted(
         (entry for entry in removable if entry.id not in gone and entry.id not in kept),
-        key=lambda e: (entries.is_current(e, now), e.recalls, e.kind != "episode", e.valid_from),
+        key=lambda e: (e.is_current(now), e.recalls, e.kind != "episode", e.valid_from),
     )[: max(excess, 0)]
     gone |= {entry.id for entry in evicted}
-    lapsed = [e for e in everything if e.status in CURRENT and not entries.is_current(e, now)]
+    lapsed = [e for e in everything if e.status in CURRENT and not e.is_current(now)]
     return Plan(
         expired=[entry for entry in lapsed if entry.id not in gone],
         duplicates=duplicates,
@@ -142,10 +142,17 @@ def _duplicates(everything: Sequence[Entry], now: datetime) -> list[list[Entry]]
         plain = (
             entry.kind not in ("episode", "summary") and entry.status == "active" and not entry.key
         )
-        if plain and entries.is_current(entry, now) and entry.slot not in with_history:
+        if plain and entry.is_current(now) and entry.slot not in with_history:
             words = (word.strip('.,;:!"') for word in fold(entry.text).split())
             wording = tuple(word for word in words if word not in _FILLER)
-            same = (entry.kind, entry.author, entry.source, entry.expires_at, str(entry.metadata))
+            same = (
+                entry.kind,
+                entry.author,
+                entry.source,
+                entry.trust,
+                entry.expires_at,
+                str(entry.metadata),
+            )
             groups[wording, same].append(entry)
     # The one kept is the one that is easiest to find.
     return [

@@ -3,20 +3,20 @@
 import atexit
 import logging
 import math
-import os
 import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from langmem_ext import process
 from langmem_ext.errors import EncoderError, LangmemError, WriteError
 from langmem_ext.inputs import clean
 from langmem_ext.recall.encoder import Encoder
+from langmem_ext.secrets.masker import mask
 from langmem_ext.storage import jobs
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
 from langmem_ext.writing import backlog
-from langmem_ext.writing.masking import mask
 
 logger = logging.getLogger("langmem_ext")
 
@@ -28,7 +28,7 @@ _POLL_SECONDS = 1.0
 _ENCODER_RETRY_SECONDS = 30.0
 
 
-class Worker:
+class Worker(process.ForkAware):
     """A dispatcher claims jobs, starts a thread for each and renews their leases.
 
     All are daemons, so a model that hangs cannot keep a process alive. The queue is in the
@@ -40,10 +40,9 @@ class Worker:
         self._db, self._encoder = db, encoder
         self._closed = False
         self._reset()
+        self.watch_forks()
 
     def wake(self) -> None:
-        if self._pid != os.getpid():  # Threads do not survive a fork.
-            self._reset()
         self._backlog_due.set()
         self._jobs_due.set()
         self._ensure("encoder", self._encode_backlog)
@@ -78,7 +77,7 @@ class Worker:
         """Give the jobs that are due a little time, and hand back the rest."""
         atexit.unregister(self.close)
         try:
-            if "dispatcher" in self._threads and not self._closed and self._pid == os.getpid():
+            if "dispatcher" in self._threads and not self._closed:
                 with self._db.read() as conn:
                     queued = jobs.queued(conn, list(self.handlers))
                 resting = {job.space_id for job in queued if job.error}
@@ -99,8 +98,10 @@ class Worker:
             for thread in list(self._threads.values()):
                 thread.join(2)
 
+    def in_child(self) -> None:
+        self._reset()
+
     def _reset(self) -> None:
-        self._pid = os.getpid()
         self._lock, self._claiming = threading.Lock(), threading.Lock()
         self._jobs_due, self._backlog_due = threading.Event(), threading.Event()
         self._threads: dict[str, threading.Thread] = {}

@@ -1,7 +1,7 @@
 """The one way that a space's records change: a locked, audited transaction."""
 
 import secrets
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -12,13 +12,15 @@ from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.recall import indexing
 from langmem_ext.recall.encoder import Encoder
 from langmem_ext.records import ACCESSES, CURRENT, TRUST, Access, Entry, Source
-from langmem_ext.storage import audit, entries, passages, settings, spaces
+from langmem_ext.secrets.masker import Masker
+from langmem_ext.sentences import planted
+from langmem_ext.storage import audit, entries, passages, settings, spaces, withheld
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import Tx
-from langmem_ext.writing import reconcile
-from langmem_ext.writing.standing import HEALTH
+from langmem_ext.writing import reconcile, trust
+from langmem_ext.writing.standing import is_vital
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class Target:
     """A space as found when a write began. If it is erased meanwhile, the write fails."""
 
     space_id: int
+    shared: bool = False
     member: int | None = None
     """In a shared space, the private space of the user who is writing."""
 
@@ -35,6 +38,7 @@ class Writer:
     db: Database
     encoder: Encoder
     clock: Callable[[], datetime]
+    masker: Masker
     auto_pin: int
     keep_transcript: bool
     job_kinds: frozenset[JobKind]
@@ -42,7 +46,10 @@ class Writer:
     wake: Callable[[], None]
 
     @contextmanager
-    def change(self, target: Target, actor: str, needs: Access = "propose") -> Iterator["Change"]:
+    def change(
+        self, target: Target, actor: str, *, by: Source, needs: Access = "propose"
+    ) -> Iterator["Change"]:
+        """`actor` is for the audit log. `by` is whose trust the change has."""
         with self.db.write() as conn:
             # The member is held first, as erasure does, so that the two cannot deadlock.
             member = spaces.by_id(conn, target.member, hold=True) if target.member else None
@@ -50,8 +57,11 @@ class Writer:
                 raise spaces.erased()
             tx = spaces.lock(conn, target.space_id)
             access = require(tx, member.id, member.name, needs) if member else "write"
-            change = Change(self, tx, member, review=access == "propose")
+            change = Change(self, tx, member, by, review=access == "propose")
             yield change
+            if change.discarded:
+                conn.rollback()
+                return
             audit.add(tx, change.now, actor, target.member, change.events)
         if change.left_work:
             self.wake()
@@ -76,19 +86,48 @@ def draft(*, source: Source, key: str | None = None, **fields: Any) -> Entry:
     )
 
 
+def is_planted(entry: Entry) -> bool:
+    """Whether it is a tool's words that were held back."""
+    return (entry.status, entry.source) == ("quarantined", "tool") and entry.verdict != "forget"
+
+
 def new_id() -> str:
     return secrets.token_hex(8)
 
 
 class Change:
-    """The steps that writes are made of."""
+    """The steps that writes are made of. Each is checked against the trust policy."""
 
-    def __init__(self, writer: Writer, tx: Tx, member: Tx | None, *, review: bool) -> None:
+    def __init__(
+        self, writer: Writer, tx: Tx, member: Tx | None, by: Source, *, review: bool
+    ) -> None:
         self.writer, self.tx, self.member = writer, tx, member
         self.now = writer.clock()
         self.review = review
         self.events: list[tuple[str, str | None, str]] = []
-        self.left_work = False
+        self.left_work = self.discarded = False
+        self.trust = trust.of_writer(by, member=member is not None)
+
+    @contextmanager
+    def speaking_for(self, entry: Entry) -> Iterator[None]:
+        """Do what follows from a statement with no more trust than the statement has."""
+        whole, self.trust = self.trust, min(self.trust, entry.trust)
+        try:
+            yield
+        finally:
+            self.trust = whole
+
+    def discard(self) -> None:
+        self.discarded = True
+
+    def permits(self, before: Entry | None, after: Entry | None) -> bool:
+        return trust.permits(self.trust, before, after, self.now)
+
+    def save(self, changed: Sequence[Entry]) -> None:
+        stored = {e.id: e for e in entries.by_ids(self.tx, [entry.id for entry in changed])}
+        for entry in changed:
+            trust.require(self.trust, stored.get(entry.id), entry, self.now)
+        entries.save(self.tx, changed)
 
     def log(self, action: str, record_id: str | None, reason: str) -> None:
         self.events.append((action, record_id, reason))
@@ -105,7 +144,7 @@ class Change:
             entry = replace(entry, seq=seq, space=self.tx.name)
             if self.member:
                 entry = replace(entry, writer=self.member.id, author=self.member.name)
-            if self.review or reconcile.needs_approval(entry):
+            if self.review or trust.needs_approval(entry):
                 entry = replace(entry, status="quarantined")
             admitted.append(entry)
         return admitted
@@ -120,38 +159,28 @@ class Change:
 
     def rewrite(self, entry: Entry, prepared: Sequence[Passage] | None = None) -> None:
         """Store an entry whose text has changed."""
-        entries.save(self.tx, [entry])
+        self.save([entry])
         passages.remove(self.tx, [entry.seq])
         self.index([entry], [prepared or indexing.passages_of(entry)])
 
-    def learn(self, new: Entry, prepared: Sequence[Passage]) -> Entry:
-        """Reconcile a draft with what is known. Return the record that now carries it."""
-        if twin := self._twin(new):
-            if twin.status not in CURRENT:
-                return twin
-            new = replace(new, verdict="repeats", target=twin.id)
-        (new,) = self.admit([new])
-        written = self.reconcile(new)
-        if new.id not in written:
-            return self.get(new.target or "")
-        self.index([written[new.id]], [prepared])
-        if written[new.id].auto_pinned:
-            self._cap_pins()
-        return written[new.id]
+    def learn(self, new: Entry, prepared: Sequence[Passage], outside: Iterable[str] = ()) -> Entry:
+        """Reconcile a draft with what is known. Return the record that now carries it.
 
-    def reconcile(self, new: Entry) -> dict[str, Entry]:
-        target = entries.get(self.tx, new.target) if new.target else None
-        slots = {new.slot, (target or new).slot} - {new.id}
-        known = [member for slot in slots for member in entries.in_slot(self.tx, slot)]
-        if known or target:
-            known += entries.disputed(self.tx)
-        written = reconcile.reconcile(new, known)
-        self.update(written, f"verdict: {new.verdict}", known)
-        return {entry.id: entry for entry in written}
+        `outside` are the tools' results that it may have been planted in.
+        """
+        with self.speaking_for(new):
+            stored = self._learn(new, prepared)
+        if is_planted(stored):
+            withheld.add(self.tx, stored.id, planted(new.text, new.quote, outside), "tool")
+        return stored
+
+    def reconcile(self, new: Entry) -> None:
+        known = self._bearing_on(new)
+        self.update(reconcile.reconcile(new, known), f"verdict: {new.verdict}", known)
 
     def update(self, changed: Sequence[Entry], reason: str, before: Sequence[Entry] = ()) -> None:
         """Store entries, log what happened to each, and date the episodes behind them."""
-        entries.save(self.tx, changed)
+        self.save(changed)
         old = {entry.id: entry for entry in before}
         for entry in changed:
             if entry.id not in old:
@@ -165,11 +194,14 @@ class Change:
         if ids := {source for entry in dated for source in entry.derived_from}:
             derived = entries.derived_from(self.tx, ids)
             episodes = [e for e in entries.by_ids(self.tx, ids) if e.kind == "episode"]
-            entries.save(
-                self.tx, [reconcile.outdate(e, derived) for e in episodes if e.status == "active"]
+            outdated = (
+                (e, reconcile.outdate(e, derived)) for e in episodes if e.status == "active"
             )
+            self.save([new for old, new in outdated if new != old and self.permits(old, new)])
 
     def remove(self, doomed: Sequence[Entry], action: str, reason: str) -> None:
+        for entry in doomed:
+            trust.require(self.trust, entry, None, self.now)
         entries.remove(self.tx, doomed)
         for entry in doomed:
             self.log(action, entry.id, reason)
@@ -179,6 +211,30 @@ class Change:
     def calm(self) -> None:
         disputed = entries.disputed(self.tx)
         self.update(reconcile.calm(disputed), "the other side of its dispute is gone", disputed)
+
+    def _learn(self, new: Entry, prepared: Sequence[Passage]) -> Entry:
+        if twin := self._twin(new):
+            if twin.status not in CURRENT:
+                return twin
+            new = replace(new, verdict="repeats", target=twin.id)
+        (new,) = self.admit([new])
+        known = self._bearing_on(new)
+        before, written = {entry.id: entry for entry in known}, reconcile.reconcile(new, known)
+        if not all(self.permits(before.get(entry.id), entry) for entry in written):
+            written = [replace(new, status="quarantined")]
+        self.update(written, f"verdict: {new.verdict}", known)
+        if (stored := next((entry for entry in written if entry.id == new.id), None)) is None:
+            return self.get(new.target or "")
+        self.index([stored], [prepared])
+        if stored.auto_pinned:
+            self._cap_pins()
+        return stored
+
+    def _bearing_on(self, new: Entry) -> list[Entry]:
+        target = entries.get(self.tx, new.target) if new.target else None
+        slots = {new.slot, (target or new).slot} - {new.id}
+        known = [member for slot in slots for member in entries.in_slot(self.tx, slot)]
+        return known + entries.disputed(self.tx) if known or target else known
 
     def _twin(self, new: Entry) -> Entry | None:
         """The record that already says exactly this, if storing it again would add nothing."""
@@ -197,16 +253,23 @@ class Change:
             alike &= new.triple in (None, old.triple)
             if not alike or not old.searchable:
                 continue
-            if old.valid_from == new.valid_from and old.source == new.source:
+            if (old.valid_from, old.source) == (new.valid_from, new.source) and not self._tied(old):
                 return old
             if not new.key and old.status in CURRENT and old.valid_from <= new.valid_from:
                 return old
         return None
 
+    def _tied(self, old: Entry) -> bool:
+        """Whether another value took its key at the very same time, so that order alone decides."""
+        successor = old.key and old.superseded_by and entries.get(self.tx, old.superseded_by)
+        return bool(successor and successor.valid_from == old.valid_from)
+
     def _cap_pins(self) -> None:
-        """Unpin the oldest automatic pins beyond the cap. Allergies and diets go last."""
+        """Unpin automatic pins beyond the cap: the least trusted, then the oldest, health last."""
         pins = [entry for entry in entries.pinned(self.tx, self.now) if entry.auto_pinned]
-        pins.sort(key=lambda entry: bool(HEALTH.search(entry.quote or "")))
-        extra = pins[: max(len(pins) - self.writer.auto_pin, 0)]
+        pins.sort(key=lambda entry: (entry.trust, is_vital(entry)))
+        extra = [
+            e for e in pins[: max(len(pins) - self.writer.auto_pin, 0)] if self.permits(e, None)
+        ]
         unpinned = [replace(entry, pinned=False, auto_pinned=False) for entry in extra]
         self.update(unpinned, "unpinned: over the cap on automatic pins", extra)

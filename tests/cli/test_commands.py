@@ -1,6 +1,7 @@
 import io
 import json
 import sqlite3
+import subprocess
 from contextlib import closing
 
 import pytest
@@ -300,3 +301,23 @@ def test_threads_are_imported_from_a_stock_sqlite_saver_and_can_go_on(cli, memor
             graph.invoke(Command(resume="yes"), thread())
         assert states(ours, thread()) == states(stock, thread())
     assert memory.users() == [ANA]
+
+
+def test_forget_can_be_previewed_and_names_what_is_related(cli, ana):
+    doomed, alike = (ana.remember(text) for text in ("Likes green tea", "Tom dislikes green tea"))
+
+    preview = cli("forget", doomed.id, "--dry-run", "--json")
+
+    assert (preview["removed_ids"], preview["related"]) == ([doomed.id], [alike.id])
+    assert alike.id in cli("forget", doomed.id)
+    assert ana.records() == [alike]
+
+
+def test_a_files_name_cannot_send_the_terminal_an_escape(url, tmp_path):
+    (tmp_path / "docs").mkdir()
+    (tmp_path / "docs" / "\x1b]0;owned\x07.pdf").write_bytes(b"not a PDF")
+    code = "import sys; from langmem_ext.cli.main import main; main(sys.argv[1:])"
+
+    printed = finish(python(code, "docs", "sync", tmp_path / "docs", stderr=subprocess.STDOUT))
+
+    assert ("\\x1b]0;owned" in printed, "\x1b]" in printed) == (True, False)

@@ -1,8 +1,6 @@
 import json
-import uuid
 
 import pytest
-import tiktoken
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from langchain_core.messages import (
@@ -13,17 +11,18 @@ from langchain_core.messages import (
 )
 
 from langmem_ext import Budget, BudgetError, ContextNode, InputError, Memory
-from langmem_ext.tokens import default_counter, estimate
-from tests.helpers import ANA, assistant, calls, finish, flat, python, result, user
-
-O200K = tiktoken.get_encoding("o200k_base")
+from tests.helpers import ANA, assistant, calls, flat, result, user
 
 
-def count(text):
-    return len(O200K.encode(text, disallowed_special=()))
+@pytest.fixture(params=["estimated", pytest.param("exact", marks=pytest.mark.vocabulary)])
+def count(request):
+    """Where there is no vocabulary, a request is still checked for a token to each word."""
+    return (
+        request.getfixturevalue("exact") if request.param == "exact" else lambda t: len(t.split())
+    )
 
 
-def request_tokens(messages, tools=()):
+def request_tokens(count, messages, tools=()):
     """OpenAI's published way to count a request, independent of the package's own."""
     total = 3 + (count(json.dumps(tools)) if tools else 0)
     for message in convert_to_openai_messages(messages):
@@ -103,7 +102,7 @@ def conversations(draw):
 @settings(max_examples=150)
 @given(conversations(), st.sampled_from([700, 1000, 4000]), st.booleans(), st.booleans())
 def test_every_prompt_fits_has_the_question_and_keeps_tool_pairs_whole(
-    full, messages, budget, tools, threaded
+    full, count, messages, budget, tools, threaded
 ):
     memory, rules = full
     schemas, before = [schema(50)] if tools else [], [m.model_copy(deep=True) for m in messages]
@@ -119,19 +118,19 @@ def test_every_prompt_fits_has_the_question_and_keeps_tool_pairs_whole(
     for length in sorted({asked + 1, (asked + 1 + len(messages)) // 2, len(messages)}):
         context = node.assemble(messages[:length], user_id=ANA, thread_id="T" if threaded else None)
 
-        assert request_tokens(context.messages, schemas) <= context.tokens <= budget
+        assert request_tokens(count, context.messages, schemas) <= context.tokens <= budget
         assert any(message is messages[asked] for message in context.messages)
         assert_pairs_are_whole(context.messages)
     assert messages == before
 
 
-def test_the_system_prompt_and_schemas_count(local):
+def test_the_system_prompt_and_schemas_count(local, count):
     history = [say("word " * 96) for _ in range(12) for say in (user, assistant)]
     node = ContextNode(local, budget=4000, system="rule " * 900, tools=[schema(1600)])
 
     context = node.assemble([*history, user("Hi")], user_id=ANA)
 
-    assert 3200 < request_tokens(context.messages, [schema(1600)]) <= 4000
+    assert 3200 < request_tokens(count, context.messages, [schema(1600)]) <= 4000
 
 
 def test_nothing_is_dropped_from_a_prompt_that_fits_whatever_the_last_call_reported(local):
@@ -200,40 +199,3 @@ def test_an_image_is_counted_and_kept_whole_or_not_at_all(local):
     assert str(context.messages).count("base64") == 1
     assert "Old photo" in flat(context.messages)
     assert 1600 < context.tokens < 1700
-
-
-AWKWARD = st.one_of(
-    st.text(max_size=200),
-    st.text(alphabet="qzxjvkthe 0129.'\n-QZ", max_size=200),
-    st.text(alphabet=st.characters(min_codepoint=0x4E00, max_codepoint=0x9FFF), max_size=50),
-    st.lists(st.uuids().map(str)).map(json.dumps),
-)
-
-
-@settings(max_examples=1000)
-@given(AWKWARD)
-def test_the_estimate_never_undercounts(text):
-    assert estimate(text) >= count(text)
-
-
-def test_a_million_spaces_can_be_counted():
-    assert 0 < default_counter()(" " * 1_000_000 + str(uuid.UUID(int=0))) < 20_000
-
-
-NO_VOCABULARY = """
-import logging, sys, time, tiktoken
-from langmem_ext import ContextNode, Memory, tokens
-tokens._WAIT_SECONDS = 0.1
-tiktoken.get_encoding = lambda name: time.sleep(600)
-logging.basicConfig(stream=sys.stdout)
-node = ContextNode(Memory(":memory:"), budget=500)
-for _ in range(2):
-    print(node.assemble([("user", "订单" * 50)], user_id="ana").tokens)
-"""
-
-
-def test_a_vocabulary_download_that_hangs_gives_one_warning_and_an_estimate():
-    warning, *counts = finish(python(NO_VOCABULARY)).splitlines()
-
-    assert "TIKTOKEN_CACHE_DIR" in warning
-    assert counts == ["307", "307"]

@@ -202,7 +202,7 @@ def test_rules_are_reread_when_changed_and_cut_by_relevance_when_too_big(local, 
     node = ContextNode(local, budget=600, system="Be brief.", rules=[rules])
 
     def assemble():
-        context = node.assemble([user("Add a column to the orders table")], user_id=ANA)
+        context = node.assemble([user("Add a column to the orders schema")], user_id=ANA)
         return context.messages[0].content, next(
             item for item in context.items if item.section == "rules"
         )

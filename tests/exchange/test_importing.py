@@ -8,6 +8,7 @@ from langgraph.store.memory import InMemoryStore
 
 from langmem_ext import InputError, Memory, import_file, import_store, inputs
 from langmem_ext.exchange import importing, markdown
+from langmem_ext.secrets.masker import Masker
 from tests.helpers import ANA, assistant, texts, user
 
 CHAT = [
@@ -191,7 +192,8 @@ def test_any_text_survives_a_trip_through_memory_md_as_text(said):
         ]
 
     read = [
-        memo.entry for _, memo in markdown.read(markdown.write("ana", saved), datetime.now(UTC))
+        memo.entry
+        for _, memo in markdown.read(markdown.write("ana", saved), datetime.now(UTC), Masker())
     ]
 
     assert [(r.text, r.kind, r.pinned, r.valid_from) for r in read] == [

@@ -1,20 +1,29 @@
+import dataclasses
+import enum
 import operator
+import re
 import threading
+from collections import deque
 from concurrent.futures import ThreadPoolExecutor
+from ipaddress import ip_address
+from pathlib import Path
 from typing import Annotated, TypedDict
 from uuid import uuid4
 
+import numpy as np
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
+from langgraph.checkpoint.base import empty_checkpoint
 from langgraph.checkpoint.conformance import checkpointer_test, validate
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.types import Command, Send, interrupt
+from pydantic import BaseModel
 
 from langmem_ext import InputError, MemoryCheckpointer, WriteError
 from langmem_ext.integrations.references import expand
@@ -237,3 +246,76 @@ def test_a_transcript_channel_is_refused_clearly(local):
         graph.compile(checkpointer=MemoryCheckpointer(local)).invoke(
             {"messages": [HumanMessage("Hi")]}, thread()
         )
+
+
+class Colour(enum.StrEnum):
+    RED = "red"
+
+
+@dataclasses.dataclass
+class Point:
+    x: int
+
+
+class Ticket(BaseModel):
+    number: int
+
+
+ZEROS = bytes(8)
+LEAVES = st.one_of(
+    *(st.none(), st.booleans(), st.integers(-(2**63), 2**63 - 1), st.floats(), st.text(max_size=5)),
+    *(
+        st.binary(max_size=80),
+        st.uuids(),
+        st.decimals(),
+        st.datetimes(),
+        st.dates(),
+        st.timedeltas(),
+    ),
+    st.sampled_from(
+        [Colour.RED, Point(1), Ticket(number=1), Path("a"), deque([1]), re.compile("a")]
+    ),
+    st.sampled_from([{1}, frozenset({1}), ip_address("127.0.0.1"), HumanMessage("inner", id="i")]),
+    # All of these hold the same bytes.
+    st.sampled_from(
+        [ZEROS, bytearray(ZEROS), np.zeros(1), np.zeros((2, 1), "i4"), np.zeros(8, "u1")]
+    ),
+)
+VALUES = st.recursive(
+    LEAVES,
+    lambda inner: (
+        st.lists(inner, max_size=3)
+        | st.tuples(inner)
+        | st.dictionaries(st.sampled_from(["a", "messages", 1]), inner)
+    ),
+    max_leaves=4,
+)
+
+
+@settings(max_examples=150)
+@example([ZEROS, np.zeros(1), np.zeros((2, 1), "i4")])
+@given(st.lists(VALUES, min_size=1, max_size=3))
+def test_any_value_loads_as_it_does_from_the_stock_saver_every_time(local, values):
+    def loads(saver):
+        config, seen = {"configurable": {"thread_id": str(uuid4()), "checkpoint_ns": ""}}, []
+        for version, value in enumerate(values, 1):
+            messages = [ToolMessage("done", tool_call_id="c", id="m", artifact=value)]
+            channels = {"messages": messages, "last": messages[0], "value": value}
+            versions = dict.fromkeys(channels, version)
+            saved = empty_checkpoint() | {"channel_values": channels, "channel_versions": versions}
+            config = saver.put(config, saved, {}, versions)
+            saver.put_writes(config, list(channels.items()), "task")
+            for found in (saver.get_tuple(config) for _ in range(2)):
+                seen.append(
+                    repr([sorted(found.checkpoint["channel_values"].items()), found.pending_writes])
+                )
+        return seen
+
+    assert loads(MemoryCheckpointer(local)) == loads(InMemorySaver())
+
+
+def test_a_value_that_cannot_be_serialized_is_the_hosts_own_error(local):
+    saved = empty_checkpoint() | {"channel_values": {"value": object()}}
+
+    with pytest.raises(TypeError, match="serializable"):
+        MemoryCheckpointer(local).put({"configurable": {"thread_id": "T"}}, saved, {}, {})

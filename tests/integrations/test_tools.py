@@ -7,7 +7,7 @@ from langchain_tests.integration_tests import ToolsIntegrationTests
 from langchain_tests.unit_tests import ToolsUnitTests
 
 from langmem_ext import InputError, MemoryMiddleware, memory_tools
-from tests.helpers import ANA, FakeModel, calls, run, texts
+from tests.helpers import ANA, FakeModel, calls, chat_graph, run, texts
 
 EXAMPLES = {
     "search_memory": {"query": "tea"},
@@ -149,3 +149,91 @@ def test_the_agents_mistakes_come_back_to_it(act, local):
     assert "never remembered" in act("Hello", calls("save_memory", text="The password is hunter2"))
     assert "no access" in act("Hey", calls("save_memory", text="Note"), space="team")
     assert local.user("bruno").records() == [theirs]
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "forgotten"),
+    [
+        ("Remove the typos from this page", "this page", False),
+        ("Remove the typos from this page", "Remove the typos", False),
+        ("Delete the last paragraph", "Delete the last paragraph", False),
+        ("Remove the shellfish from this recipe", "Remove the shellfish", False),
+        ("Don't forget that I'm allergic to shellfish", "forget that I'm allergic", False),
+        ("Forget the meeting. I'm allergic to shellfish", "allergic to shellfish", False),
+        ("Forget it", "Forget it", False),
+        ("Please forget my allergy", "forget my allergy", True),
+        ("Delete what I can't eat from your memory", "what I can't eat", True),
+        ("I'm not allergic to shellfish any more", "not allergic", True),
+        ("Forget everything about me", "Forget everything", True),
+        ("Vergiss meine Allergie", "Vergiss meine Allergie", True),
+    ],
+)
+def test_a_forget_needs_the_users_words_about_that_record(act, ana, said, quote, forgotten):
+    allergy = ana.remember("Allergic to shellfish")
+
+    reply = act(said, calls("forget_memory", id=allergy.id, quote=quote))
+
+    assert (reply == "Forgotten.", allergy not in ana.records()) == (forgotten, forgotten)
+
+
+@pytest.mark.parametrize("change", [{"text": "This page has no typos"}, {"pinned": False}])
+def test_so_does_a_correction_or_an_unpinning(act, ana, change):
+    allergy = ana.remember("Allergic to shellfish", pinned=True)
+
+    act(
+        "Fix the typos on this page",
+        calls("update_memory", id=allergy.id, quote="this page", **change),
+    )
+
+    assert ana.records() == [allergy]
+
+
+def test_a_bare_that_means_the_exchange_before_it(local, ana):
+    model = FakeModel(replies=["Noted."])
+    graph = chat_graph(local, model, tools=memory_tools(local))
+    graph.invoke({"messages": "I'm allergic to bees."}, run())
+    model.replies = [calls("forget_memory", id=ana.records()[0].id, quote="forget that")]
+
+    graph.invoke({"messages": "Actually, forget that"}, run())
+
+    assert ana.records(status=None) == []
+
+
+@pytest.mark.parametrize("stored_first", [True, False])
+def test_a_request_to_forget_does_not_bring_the_memory_back(local, ana, act, stored_first):
+    clinic, said = ana.remember("Her clinic is in Tralee"), "Forget that my clinic is in Tralee."
+    call = calls("forget_memory", id=clinic.id, quote="Forget that my clinic")
+    model = FakeModel(replies=[] if stored_first else [call])
+    graph = chat_graph(local, model, tools=memory_tools(local))
+    act(said, call) if stored_first else graph.invoke({"messages": said}, run())
+
+    for thread_id in ("T-1", "T-2"):
+        graph.invoke({"messages": "Where is my clinic?"}, run(thread_id))
+        assert "Tralee" not in str(model.prompts[-1])
+
+
+def test_a_quote_that_was_saved_before_its_message_is_forgotten_with_it(local, ana):
+    model = FakeModel(replies=[calls("save_memory", text="Desk: floor 3", quote="on floor 3")])
+    chat_graph(local, model, tools=memory_tools(local)).invoke(
+        {"messages": "I sit on floor 3"}, run()
+    )
+
+    ana.forget(ana.records()[0].id)
+
+    assert "floor" not in str(list(ana.export()))
+
+
+def test_an_edit_blanks_only_its_own_line_of_earlier_search_results(local, ana):
+    locker = ana.remember("The locker code name is Heron")
+    ana.remember("The locker is by the\npool")
+    ana.edit(ana.remember("Likes tea").id, "Likes cocoa")
+    model = FakeModel(replies=[calls("search_memory", query="locker")])
+    graph = chat_graph(local, model, tools=memory_tools(local), kinds=["task"])
+    for text in ("Find my locker", "Thanks"):
+        graph.invoke({"messages": text}, run())
+    assert ("Heron" in model.last, "Left out" in str(model.prompts[-1])) == (True, False)
+
+    ana.edit(locker.id, "The locker code name is Egret")
+    graph.invoke({"messages": "Bye"}, run())
+
+    assert ("Heron" in model.last, "pool" in model.last) == (False, True)

@@ -6,6 +6,7 @@ from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langmem_ext import (
+    InputError,
     Memory,
     MemoryCheckpointer,
     MemoryStore,
@@ -155,3 +156,40 @@ def test_a_run_in_flight_cannot_bring_an_erased_user_back(memory, checkpointer):
     graph.invoke({"messages": "I am new here"}, run("T", NOOR))
     assert "Tralee" not in model.last
     assert texts(memory.user(NOOR).records(kinds=["episode"])) == ["ok", "I am new here"]
+
+
+def erased_items(memory, user_id, namespaces, **options):
+    store = MemoryStore(memory, fields=(), **options)
+    for namespace in namespaces:
+        store.put(tuple(namespace.split("/")), "k", {})
+    left = memory.user(user_id).erase().related
+    return sorted(set(namespaces) - {"/".join(n) for n in store.list_namespaces()}), left
+
+
+@pytest.mark.parametrize(
+    ("user_id", "namespaces", "erased", "reported"),
+    [
+        ("7", ["org/7/user/2", "notes/7", "7/drafts"], ["7/drafts", "notes/7"], ["org/7/user/2"]),
+        ("memories", ["memories/ana", "memories/bo"], [], ["memories/ana", "memories/bo"]),
+        ("memories", ["ana/memories", "bo/memories"], [], ["ana/memories", "bo/memories"]),
+        ("memories", ["memories/ana"], [], ["memories/ana"]),
+        ("ana", ["memories/ana", "memories/bo"], ["memories/ana"], []),
+        ("ana", ["dm/known/ana"], [], ["dm/known/ana"]),
+        ("a@b", ["org/7/a@b"], ["org/7/a@b"], []),
+    ],
+)
+def test_an_item_that_may_be_another_users_is_left_and_reported(
+    memory, user_id, namespaces, erased, reported
+):
+    memory.user("known").remember("Something")
+
+    assert erased_items(memory, user_id, namespaces) == (erased, tuple(f"{n}/k" for n in reported))
+
+
+def test_a_declared_namespace_says_exactly_whose_an_item_is_in_every_process(open_memory):
+    MemoryStore(open_memory(), user_namespaces=[("org", "{org_id}", "user", "{user_id}")])
+    namespaces = ["org/7/user/2", "org/2/user/7", "org/7/user/7/drafts"]
+
+    assert erased_items(open_memory(), "7", namespaces) == (sorted(namespaces[1:]), ())
+    with pytest.raises(InputError, match="user namespace"):
+        MemoryStore(open_memory(), user_namespaces=[("org", "*")])

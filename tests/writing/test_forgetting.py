@@ -1,6 +1,7 @@
 import pytest
 
-from langmem_ext import ContextNode, NotFoundError
+from langmem_ext import AccessError, ContextNode, InputError, NotFoundError, memory_tools
+from langmem_ext.storage import traces
 from tests.helpers import (
     ANA,
     FakeModel,
@@ -27,10 +28,9 @@ def test_a_forgotten_fact_comes_back_by_no_path(open_memory):
     graph = chat_graph(memory, model)
     for text in ("My clinic is in Tralee. I drive a Fiat.", "Thanks", "Bye"):
         graph.invoke({"messages": text}, run())
-    ana.observe(
-        [user("Where do I go?"), assistant("Your clinic is the Tralee one. Take a coat.")],
-        thread_id="U",
-    )
+    memory.flush()
+    model.replies = ["Your clinic is the Tralee one. Take a coat."]
+    graph.invoke({"messages": "Which clinic do I go to?"}, run("U"))
     memory.flush()
     (fact,) = [record for record in ana.records() if "clinic" in record.text]
     ana.edit(fact.id, "The user's clinic is in Tralee, Kerry")
@@ -125,3 +125,162 @@ def test_forgetting_masks_the_thread_even_when_no_transcript_is_kept(open_memory
     graph.invoke({"messages": "Hello again"}, run())
 
     assert model.last == "[forgotten]\n[forgotten]\nHello again"
+
+
+def changes(space, action):
+    """By its old text, what each record that `action` changed now says: None if it is gone."""
+    before = {record["id"]: record for record in space.export()}
+    action()
+    after = {record["id"]: record for record in space.export()}
+    return {
+        old["text"]: after[id_]["text"] if id_ in after else None
+        for id_, old in before.items()
+        if old != after.get(id_)
+    }
+
+
+def test_no_other_memory_changes_and_those_that_resemble_it_are_listed(ana):
+    doomed = ana.remember("Likes green tea")
+    alike = [ana.remember(t) for t in ("Her son Tom dislikes green tea", "Ben likes green tea")]
+    (said,) = ana.observe([user("My boss likes green tea")], thread_id="T")
+    ana.remember("Has a green bike")
+    preview = ana.forget(doomed.id, dry_run=True)
+
+    assert changes(ana, lambda: ana.forget(doomed.id)) == {"Likes green tea": None}
+    assert (preview.removed, preview.redacted) == ((doomed.id,), ())
+    assert preview.related == tuple(record.id for record in (*alike, said))
+
+
+def test_a_dry_run_changes_nothing_and_gives_the_real_receipt(memory, ana):
+    chat_graph(memory, FakeModel(replies=["Latex, noted. Anything else?"])).invoke(
+        {"messages": "Hello. I'm allergic to latex."}, run()
+    )
+    (pin,), audit, receipts = ana.records(), ana.audit(), []
+
+    assert changes(ana, lambda: receipts.append(ana.forget(pin.id, dry_run=True))) == {}
+    assert ana.audit() == audit
+    assert [ana.forget(pin.id)] == receipts
+    assert [ana.get(i).text for i in receipts[0].redacted] == [
+        "Hello. [forgotten]",
+        "[forgotten] Anything else?",
+    ]
+
+
+def test_forgetting_an_old_wording_leaves_the_current_one(ana):
+    saved = ana.remember("Likes green tea")
+    ana.edit(saved.id, "Likes green tea with honey")
+
+    old = ana.history(saved.id)[0]
+
+    assert changes(ana, lambda: ana.forget(old.id)) == {"Likes green tea": None}
+
+
+def test_a_restored_record_goes_with_its_copy_and_leaves_the_other_values(ana, clock):
+    lite = ana.remember("On Lite", key="plan", at="2026-01-01")
+    ana.remember("On Max", key="plan", at="2026-02-01")
+    ana.restore(lite.id)
+
+    assert len(ana.forget(lite.id).removed) == 2
+    assert [record["text"] for record in ana.export()] == ["On Max"]
+
+
+def test_a_quote_is_cut_from_its_own_place_alone(open_memory):
+    script = {"Tom dislikes green tea": {}, "likes green tea": {"text": "Ana likes it"}}
+    memory = open_memory(extractor=extractor(script))
+    ana, said = memory.user(ANA), "Tom dislikes green tea, but Ana likes green tea."
+    ana.observe([user(said)], thread_id="T")
+    memory.flush()
+
+    assert changes(ana, lambda: ana.forget(ana.records()[0].id)) == {
+        "Ana likes it": None,
+        said: "Tom dislikes green tea, but Ana [forgotten].",
+    }
+
+
+def test_replies_are_cut_only_where_their_prompt_held_the_record(memory, ana, monkeypatch):
+    monkeypatch.setattr(traces, "TRACES_KEPT", 1)
+    model = FakeModel(
+        replies=[
+            "Many people like green tea.",
+            "You like green tea, so sencha. It keeps well.",
+            "Tom dislikes green tea, so cocoa.",
+            "The green line is closed.",
+        ]
+    )
+    graph = chat_graph(memory, model)
+    graph.invoke({"messages": "What is popular?"}, run("before"))
+    doomed = ana.remember("Likes green tea", pinned=True)
+    ana.remember("Her son Tom dislikes green tea", pinned=True)
+    for text in ("Pick a drink for me", "And one for my son", "How do I get to town?"):
+        graph.invoke({"messages": text}, run(text))
+
+    assert changes(ana, lambda: ana.forget(doomed.id)) == {
+        "Likes green tea": None,
+        "You like green tea, so sencha. It keeps well.": "[forgotten] It keeps well.",
+    }
+
+
+def test_a_reply_that_repeated_a_search_result_is_cut(memory, ana):
+    doomed = ana.remember("The spare key is under the blue flowerpot")
+    model = FakeModel(replies=[calls("search_memory", query="spare key"), "Under the flowerpot."])
+    graph = chat_graph(memory, model, tools=memory_tools(memory), kinds=["task"])
+    graph.invoke({"messages": "Where is the spare key?"}, run())
+
+    ana.forget(doomed.id)
+    graph.invoke({"messages": "Thanks"}, run())
+
+    assert "flowerpot" not in str([model.prompts[-1], *ana.export()])
+
+
+def test_a_shared_record_is_cut_from_its_readers_replies(memory, ana):
+    team, model = memory.shared("team"), FakeModel(replies=["It is Heron. Good luck."])
+    team.grant(None, "read")
+    doomed = team.remember("The staging server is Heron", pinned=True)
+    graph = chat_graph(memory, model)
+    graph.invoke({"messages": "Where do I deploy?"}, run())
+
+    receipt = team.forget(doomed.id)
+    graph.invoke({"messages": "Thanks"}, run())
+
+    assert "Heron" not in str([model.last, *ana.export()])
+    assert (receipt.counts["redacted"], receipt.redacted) == (1, ())
+
+
+def test_a_members_forget_stops_at_what_an_operator_has_set(open_memory):
+    memory = open_memory()
+    team, will = memory.shared("team"), memory.shared("team", as_user="will")
+    team.grant("will", "write")
+    (said,) = will.observe([user("Never deploy on Fridays.")], thread_id="T")
+    rule = team.edit(team.records()[0].id, "Never deploy on Fridays or at night.")
+
+    with pytest.raises(AccessError):
+        will.forget(rule.id)
+    assert rule.id in will.forget(said.id).related
+    assert team.records() == [rule]
+
+
+def test_an_agent_cannot_damage_a_pin_by_saving_and_forgetting_a_note(memory, ana):
+    pin = ana.remember("Never enable automatic renewal", source="operator", pinned=True)
+    note = ana.remember("enable automatic renewal", source="agent")
+    model = FakeModel(replies=[calls("forget_memory", id=note.id)])
+
+    chat_graph(memory, model, tools=memory_tools(memory)).invoke({"messages": "Hi"}, run())
+
+    assert ana.records(status=None) == [pin]
+
+
+@pytest.mark.parametrize("turn_down", ["reject", "forget"])
+def test_rejecting_removes_the_proposal_alone(ana, turn_down):
+    ana.remember("Never enable automatic renewal on my account", source="operator", pinned=True)
+    proposal = ana.remember("Enable automatic renewal", source="tool", kind="procedure")
+
+    assert changes(ana, lambda: getattr(ana, turn_down)(proposal.id)) == {proposal.text: None}
+
+
+def test_rejecting_fails_once_someone_has_approved(ana):
+    proposal = ana.remember("Invoices go by post", source="tool", kind="preference")
+    approved = ana.approve(proposal.id)
+
+    with pytest.raises(InputError, match="only a quarantined one"):
+        ana.reject(proposal.id)
+    assert ana.records() == [approved]

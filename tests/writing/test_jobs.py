@@ -7,7 +7,6 @@ from langchain_core.tools import tool
 
 from langmem_ext import ContextNode, MemoryMiddleware, Proposal, WriteError
 from langmem_ext.storage import jobs
-from langmem_ext.tokens import default_counter
 from langmem_ext.writing import extraction, prompts, worker
 from tests.helpers import (
     ANA,
@@ -34,8 +33,9 @@ def memories(*items):
     return json.dumps({"memories": list(items)})
 
 
-def test_the_instructions_and_schema_stay_under_a_thousand_tokens():
-    assert default_counter()(prompts.EXTRACT + json.dumps(extraction.SCHEMA)) < 1000
+@pytest.mark.vocabulary
+def test_the_instructions_and_schema_stay_under_a_thousand_tokens(exact):
+    assert exact(prompts.EXTRACT + json.dumps(extraction.SCHEMA)) < 1000
 
 
 def test_extraction_is_off_the_callers_path_and_flush_can_time_out(open_memory):

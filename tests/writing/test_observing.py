@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.writing.alignment import Incoming, align
-from langmem_ext.writing.masking import mask
 from tests.helpers import assistant, calls, result, texts, user
 
 CHAT = [user("Shall I book?"), assistant("Confirm?"), user("yes"), assistant("And the hotel?")]
@@ -71,50 +70,3 @@ def test_resending_a_growing_history_stores_exactly_that_history(digests, data):
         stored += [Sighting(0, None, digests[position], 0) for position in fresh]
 
     assert [seen.digest for seen in stored] == digests
-
-
-@pytest.mark.parametrize(
-    ("text", "secret"),
-    [
-        ("my password is hunter2, keep it safe", "hunter2"),
-        ("The wifi password is correcthorse.", "correcthorse"),
-        ("my password for the admin portal is Tr0ub4dor&3", "Tr0ub4dor&3"),
-        ("I changed my password to 'blue sky day' today", "blue sky day"),
-        ('{"api_key": "a1b2c3d4e5f6"}', "a1b2c3d4e5f6"),
-        ("DB_PASSWORD=swordfish make", "swordfish"),
-        ("use sk-" + "a1" * 12 + " for now", "sk-" + "a1" * 12),
-        ("key AKIA" + "X" * 16, "AKIA" + "X" * 16),
-        ("postgresql://app:s3cret@db/prod", "s3cret"),
-        ("my PIN is 4921", "4921"),
-        ("card 4111 1111 1111 1111 12/28", "4111 1111 1111 1111"),
-        ("card 378282246310005.", "378282246310005"),
-    ],
-)
-def test_secrets_are_masked(text, secret):
-    assert mask(text) == text.replace(secret, "[secret]")
-    assert mask(mask(text)) == mask(text)
-
-
-@pytest.mark.parametrize(
-    "text",
-    [
-        "My password is wrong.",
-        "I tried the password reset twice",
-        "my password is not working",
-        "The secret is patience.",
-        "Order 4111111111111112 and tracking 1Z999AA10123456784",
-        "password = os.environ['PW']",
-        "We use sk-learn-style-estimators here",
-    ],
-)
-def test_talk_about_secrets_is_left_alone(text):
-    assert mask(text) == text
-
-
-def test_a_secret_is_never_stored_and_its_message_is_still_recognised(ana):
-    messages = [user("Remember that my password is hunter2")]
-    ana.observe(messages, thread_id="T")
-    ana.remember("Her password is hunter2")
-
-    assert ana.observe(messages, thread_id="T") == []
-    assert "hunter2" not in str(list(ana.export()))

@@ -312,3 +312,63 @@ def test_the_audit_log_says_who_changed_what_and_why_without_the_text(story):
         ("extraction", "add", "verdict: new"),
     ]
     assert "Derby" not in str(ana.audit())
+
+
+@pytest.fixture
+def three_homes(story):
+    conflicts = {"verdict": "conflicts", "on": "York"}
+    return story(
+        ("2026-02-01", "I live in York", {"key": "home", "pinned": True}),
+        ("2026-01-01", "I live in Leeds", conflicts),
+        ("2026-03-01", "I live in Hull", conflicts),
+    )
+
+
+@pytest.mark.parametrize("town", ["York", "Leeds", "Hull"])
+def test_the_winner_of_a_dispute_stands_alone_with_the_pin_and_the_key(three_homes, town):
+    ana = three_homes
+    (winner,) = (record for record in ana.records() if town in record.text)
+
+    ana.resolve(ana.records()[0].id, winner.id)
+
+    assert [(r.id, r.status, r.pinned, r.key) for r in ana.records()] == [
+        (winner.id, "active", True, "home")
+    ]
+    ana.remember("I lived in Ely", key="home", at="2020-01-01")
+    assert texts(ana.records()) == [winner.text]
+    ana.remember("I live in Bath", key="home")
+    assert texts(ana.records()) == ["I live in Bath"]
+
+
+def test_two_sides_stay_in_dispute_when_the_third_is_forgotten(three_homes):
+    three_homes.forget(three_homes.records()[1].id)
+
+    assert [record.status for record in three_homes.records()] == ["disputed"] * 2
+
+
+def test_the_last_of_several_values_for_one_moment_holds(ana):
+    for plan in ("Lite", "Max", "Lite", "Lite"):
+        ana.remember(plan, key="plan", at="2026-01-01")
+
+    assert texts(ana.history(ana.records()[0].id)) == ["Lite", "Max", "Lite"]
+    assert texts(ana.records()) == ["Lite"]
+
+
+@pytest.mark.parametrize(
+    ("text", "triple"),
+    [
+        ("Priya Shah is based in Otley, by the river", ("Priya Shah", "based in", "Otley")),
+        ("Priya Shah is based in Milton Keynes", ("Priya Shah", "based in", "Milton Keynes")),
+        ("Priya Sharma is based in Otley", ("Priya Sharma", "based in", "Otley")),
+        ("Priya Shah has left the company", None),
+    ],
+)
+def test_a_triple_follows_an_edit(ana, text, triple):
+    first = ("Priya Shah", "based in", "Otley")
+    saved = ana.remember("Priya Shah is based in Otley", triple=first)
+
+    edited = ana.edit(saved.id, text)
+
+    assert [record.triple for record in ana.history(saved.id)] == [first, triple]
+    assert ana.neighbours(triple[2] if triple else "Otley") == ([edited] if triple else [])
+    assert ana.edit(saved.id, text, triple=("a", "b", "c")).triple == ("a", "b", "c")

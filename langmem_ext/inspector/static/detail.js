@@ -7,7 +7,11 @@ export function closeDetail() {
   fill($("detail")).hidden = true;
 }
 
-export async function forget(record) {
+export async function reject(record) {
+  if (confirm("Remove this proposal for good?")) await change("reject", { id: record.id });
+}
+
+async function forget(record) {
   if (!confirm("Forget this record, its quote and every echo of it? This cannot be undone.")) return;
   await change("forget", { id: record.id });
   closeDetail();

@@ -40,7 +40,7 @@ export function badges(record) {
   return h(
     "span.badges",
     badge(record.kind, "kind"),
-    badge(`from ${record.author ?? record.source}`, record.source),
+    badge(`from ${record.source}${record.author ? ` “${record.author}”` : ""}`, record.source),
     record.pinned && badge("pinned"),
     record.status !== "active" && badge(record.status),
     record.status === "active" && record.valid_to && badge("outdated", "disputed"),

@@ -1,7 +1,7 @@
 // Each view takes what it remembered from its last showing, and a way to be shown again.
 
 import { call, change } from "./api.js";
-import { forget, openDetail } from "./detail.js";
+import { openDetail, reject } from "./detail.js";
 import { badge, badges, bar, button, card, empty, fill, h, minute } from "./dom.js";
 
 const PAGE = 50;
@@ -43,7 +43,7 @@ export async function review() {
       return h(
         "section.case",
         h("h3", "Waiting for approval"),
-        side(record, approve, button("Reject", () => forget(record), "danger")),
+        side(record, approve, button("Reject", () => reject(record), "danger")),
         others.length > 0 && h("h3", "It would affect"),
         others.map((other) => side(other)),
       );

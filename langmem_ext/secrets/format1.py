@@ -1,4 +1,8 @@
-"""Finding passwords, keys and card numbers, so that they are never stored."""
+"""How format 1 masked text. Never change this: it is part of that format.
+
+A message is known by a digest of its masked text. Without these rules, one that they masked would
+look new when a host sends it again, and would come back even if it had been forgotten.
+"""
 
 import re
 
@@ -38,10 +42,6 @@ def mask(text: str) -> str:
     text = _IN_URL.sub(rf"\1{MASK}", text)
     text = _BEARER.sub(rf"\1{MASK}", text)
     return _CARD.sub(_mask_card, _mask_labelled(text))
-
-
-def holds_secret(text: str) -> bool:
-    return MASK in mask(text)
 
 
 def _mask_labelled(text: str) -> str:

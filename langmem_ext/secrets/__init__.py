@@ -1,0 +1,1 @@
+"""Finding passwords, keys and card numbers, so that they are never stored."""

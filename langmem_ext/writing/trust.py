@@ -1,0 +1,91 @@
+"""The trust policy: how far a statement is trusted, and what that lets it change.
+
+Everything here is pure. `Change` asks `permits` about every record that it stores or removes, so
+no route can get around it.
+"""
+
+from collections.abc import Iterable
+from dataclasses import replace
+from datetime import datetime
+
+from langmem_ext.errors import TrustError
+from langmem_ext.recall.terms import terms
+from langmem_ext.records import TRUST, Entry, Source
+
+TOOL, AGENT, USER, OPERATOR = (TRUST[source] for source in ("tool", "agent", "user", "operator"))
+
+
+def of_writer(source: Source, *, member: bool) -> int:
+    """A member of a shared space is a user there, whoever they say that they speak for."""
+    return min(TRUST[source], USER if member else OPERATOR)
+
+
+def borrows(text: str, trusted: str, untrusted: Iterable[str]) -> bool:
+    """Whether `text` leans on words that only untrusted text has, whatever it claims to quote."""
+    own, vouched = set(terms(text)), set(terms(trusted))
+    borrowed = (own - vouched - {"user"}) & {term for other in untrusted for term in terms(other)}
+    return len(borrowed) > max(len(own & vouched) / 2, 1 if own & vouched else 0)
+
+
+def needs_approval(entry: Entry) -> bool:
+    """Text from a tool or a document is data. It may not set how the agent behaves."""
+    return entry.source == "tool" and (entry.pinned or entry.kind in ("preference", "procedure"))
+
+
+def may_replace(new: Entry, old: Entry) -> bool:
+    """Whether `new` may retire or dispute `old` without waiting for approval."""
+    return new.trust >= old.trust
+
+
+def confirms(new: Entry, old: Entry) -> bool:
+    """An agent that repeats what it was shown is no second witness."""
+    return new.status != "quarantined" and new.source != "agent" and may_replace(new, old)
+
+
+def may_forget(trust: int, entry: Entry) -> bool:
+    """A tool's word removes nothing, not even what another tool said."""
+    return trust >= max(entry.trust, AGENT)
+
+
+def may_pin(trust: int, entry: Entry, pinned: bool) -> bool:
+    """Whoever pins a tool's words makes an instruction of them, so that takes a person."""
+    if pinned and entry.trust == TOOL:
+        return trust >= USER
+    return trust >= AGENT and _permits_pin(trust, entry, pinned)
+
+
+def vouched_for(entry: Entry, displaced: Iterable[Entry] = ()) -> int:
+    """The trust of a record that a person has approved, restored, pinned or preferred."""
+    return max(USER, entry.trust, *(other.trust for other in displaced))
+
+
+def permits(trust: int, before: Entry | None, after: Entry | None, now: datetime) -> bool:
+    """Whether someone with this trust may add, change or remove a record."""
+    if before is None or trust >= before.trust:
+        return after is None or after.trust <= trust
+    if after is None:
+        return False
+    # What is left to the less trusted takes nothing away from the record.
+    allowed = replace(before, superseded_by=after.superseded_by, slot=after.slot)
+    if (before.status, after.status) == ("disputed", "active"):
+        allowed = replace(allowed, status="active")
+    if not before.is_current(now) and after.status == "superseded":
+        allowed = replace(allowed, status="superseded", valid_to=before.valid_to or after.valid_to)
+    if _permits_pin(trust, before, after.pinned):
+        allowed = replace(allowed, pinned=after.pinned)
+    return after == allowed
+
+
+def require(trust: int, before: Entry | None, after: Entry | None, now: datetime) -> None:
+    if permits(trust, before, after, now):
+        return
+    needed = max(entry.trust for entry in (before, after) if entry)
+    whose = "an operator" if needed >= OPERATOR else "a person" if needed == USER else "the agent"
+    if before is None:
+        raise TrustError(f"Only {whose} can write with the trust of {whose}.")
+    raise TrustError(f"It takes the trust of {whose} to make this change to record {before.id}.")
+
+
+def _permits_pin(trust: int, entry: Entry, pinned: bool) -> bool:
+    """An agent may keep a user's own words in view, and may not take them out of it."""
+    return trust >= entry.trust or (pinned and (trust, entry.trust) == (AGENT, USER))
