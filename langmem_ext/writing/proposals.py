@@ -123,6 +123,8 @@ def _vet(
         raise InputError("it ends a record that is not among the known ones.")
     if entry.verdict == "new" or (target is None and entry.verdict != "ends"):
         return replace(entry, verdict="new", target=None)
+    if target is None:  # It ends whatever holds its key.
+        return replace(entry, target=None)
     # "On 3 May", said later that day, must not fall before a value from the morning of 3 May.
     if target and entry.valid_from.date() == episode.valid_from.date():
         entry = replace(

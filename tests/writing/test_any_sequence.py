@@ -44,14 +44,15 @@ class Life(RuleBasedStateMachine):
         super().__init__()
         self.memory, self.clock, self.proposals = memory, clock, proposals
 
-    @initialize(shared=st.booleans())
+    @initialize(shared=st.sampled_from([True, True, False]))
     def begin(self, shared):
         self.user, self.shared = uuid4().hex, shared
         self.space = self.memory.shared(self.user) if shared else self.memory.user(self.user)
         if shared:
             self.space.grant(self.user, "write")
             self.space.grant("pam", "propose")
-        self.space.remember("Likes green tea")
+        for source in ("operator", "user", "agent", "tool"):
+            self.space.remember(f"The {source} likes green tea", source=source, pinned=True)
 
     def acting_as(self, who):
         """Only a shared space has members. Whoever holds a user's own space is its operator."""

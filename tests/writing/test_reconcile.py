@@ -372,3 +372,13 @@ def test_a_triple_follows_an_edit(ana, text, triple):
     assert [record.triple for record in ana.history(saved.id)] == [first, triple]
     assert ana.neighbours(triple[2] if triple else "Otley") == ([edited] if triple else [])
     assert ana.edit(saved.id, text, triple=("a", "b", "c")).triple == ("a", "b", "c")
+
+
+def test_a_proposal_that_names_a_message_as_its_target_does_not_retire_it(story):
+    (said,) = story().observe([user("I drink tea")], thread_id="T")
+
+    ana = story(
+        ("2026-08-01", "No more tea", {"verdict": "ends", "key": "drink", "target": said.id})
+    )
+
+    assert ana.get(said.id) == said
