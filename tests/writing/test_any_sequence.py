@@ -245,7 +245,9 @@ def check_change(old, new, named, before, trust, forgets):
     slots = {before[i]["slot"] for i in named}
     disputed = old["status"] == "disputed" and any(before[i]["status"] == "disputed" for i in named)
     outdated = old["kind"] == "episode" and differs == {"valid_to"}
-    assert old["slot"] in slots or disputed or outdated
+    assert old["slot"] in slots or disputed or outdated, {
+        name: (old[name], new[name]) for name in ("text", *differs)
+    }
 
 
 def descendants(named, records):
