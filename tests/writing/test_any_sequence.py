@@ -210,7 +210,9 @@ class Life(RuleBasedStateMachine):
 
 def check_change(old, new, named, before, trust, forgets):
     differs = {
-        name for name in old if name != "internal" and (new is None or new[name] != old[name])
+        name
+        for name in old
+        if name not in ("internal", "recalls") and (new is None or new[name] != old[name])
     }
     if old["trust"] > trust:
         assert new is not None
@@ -220,7 +222,7 @@ def check_change(old, new, named, before, trust, forgets):
             (old["status"], old["valid_to"]),
             ("active", None),
         ] or old["status"] == "superseded" == new["status"]
-    bookkeeping = differs <= {"recalls"} or (forgets and differs == {"superseded_by"})
+    bookkeeping = not differs or (forgets and differs == {"superseded_by"})
     if bookkeeping or (differs == {"status"} and old["status"] == "disputed"):
         return
     if forgets:
