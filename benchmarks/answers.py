@@ -10,7 +10,7 @@ from collections import defaultdict
 from langchain.chat_models import init_chat_model
 
 from benchmarks import corpus, datasets, report
-from benchmarks.recall import held_out
+from benchmarks.recall import hold_out
 from langmem_ext import ContextNode
 
 SYSTEM = "Answer the question in a few words. If you cannot tell, say so."
@@ -39,8 +39,8 @@ def main() -> None:
         for fold, user_id, question in random.Random(0).sample(
             asked, min(options.questions, len(asked))
         ):
-            with held_out(fold):
-                prompt = node.assemble([("user", question.text)], user_id=user_id, now=question.now)
+            hold_out(memory, fold)
+            prompt = node.assemble([("user", question.text)], user_id=user_id, now=question.now)
             bare = [("system", SYSTEM), ("user", question.text)]
             for name, messages in (("memory on", prompt.messages), ("memory off", bare)):
                 case = JUDGE.format(

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from langmem_ext.recall.encoder import Encoded, LocalEncoder
+from langmem_ext.encoders.encoder import Encoded, LocalEncoder
 
 WORK = Path(os.environ.get("LANGMEM_EXT_WORK", Path.home() / ".cache" / "langmem-ext-benchmarks"))
 

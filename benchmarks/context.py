@@ -14,7 +14,7 @@ from benchmarks import datasets, report
 from benchmarks.cache import CachedEncoder
 from langmem_ext import BudgetError, ContextNode, Memory
 from langmem_ext.context.counting import Meter
-from langmem_ext.tokens import default_counter
+from langmem_ext.text.tokens import default_counter
 
 OURS, PEER = "langmem-ext", "trim_messages"
 ROOM = 1000

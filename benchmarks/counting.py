@@ -6,8 +6,8 @@ import numpy as np
 import tiktoken
 
 from benchmarks import datasets, report
-from langmem_ext.estimate import estimate
-from langmem_ext.recall.encoder import LocalEncoder
+from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.text.estimate import estimate
 
 
 def main() -> None:

@@ -19,8 +19,9 @@ from benchmarks import corpus, datasets
 from benchmarks.cache import WORK
 from benchmarks.everyday import OFF_TOPIC, PAIRS
 from langmem_ext import Memory, Space
-from langmem_ext.recall import query, ranker, search
-from langmem_ext.recall.signals import Pool, Signals
+from langmem_ext.recall import query, search
+from langmem_ext.recall.rank import ranker
+from langmem_ext.recall.rank.signals import Pool, Signals
 from langmem_ext.storage import entries
 
 FOLDS = 5
@@ -48,7 +49,7 @@ def example(group: str, fold: int, space: Space, question: datasets.Question) ->
     parsed = query.parse(question.text, question.now, core.encoder)
     with space._address.read() as tx, core.searcher.indexes.use(tx) as index:
         signals = Signals(index, parsed, search.visible(tx, index, query.Scope(now=question.now)))
-        pool = signals.pool(POOL, (), partial(index.tokens, tx))
+        pool = signals.pool(signals.shortlist(POOL), (), partial(index.tokens, tx))
         seqs = index.passages["seq"][pool.rows].tolist()
         turns = {e.seq: e.message_id or e.metadata["turn"] for e in entries.by_seqs(tx, seqs)}
     numbers = {turn: number for number, turn in enumerate(sorted(question.evidence), 1)}
@@ -151,7 +152,7 @@ def fit_ranking(examples: Sequence[Example], names: list[str]) -> dict:
     return {"mean": mean, "spread": spread, "common": common, "people": people}
 
 
-def fit_topic(examples: Sequence[Example], model: ranker.Ranker) -> np.ndarray:
+def fit_topic(examples: Sequence[Example], model: ranker.LinearModel) -> np.ndarray:
     """A logistic fit in which each size of space, and both answers, count equally."""
     x = np.array(
         [[*ranker.topic_features(e.pool, model.parts(e.pool).sum(axis=1)), 1] for e in examples]
@@ -176,7 +177,7 @@ def fit(examples: Sequence[Example], *, tokens: bool) -> dict:
         examples = [_without_tokens(e) for e in examples]
     names = list(examples[0].pool.features)
     weights = fit_ranking(examples, names)
-    weights["topic"] = fit_topic(examples, ranker.Ranker({"names": names, **weights}))
+    weights["topic"] = fit_topic(examples, ranker.LinearModel({"names": names, **weights}))
     return {"names": names} | {k: np.round(v.astype(float), 4).tolist() for k, v in weights.items()}
 
 

@@ -20,17 +20,20 @@ import regex
 
 import langmem_ext
 from benchmarks import report
-from langmem_ext import LangmemError, forgery, sentences, textfiles
-from langmem_ext.context import cutting, ledger
+from langmem_ext import LangmemError
+from langmem_ext.context.compaction import excerpts, ledger
 from langmem_ext.context.counting import Meter
 from langmem_ext.documents import loaders
-from langmem_ext.estimate import estimate
 from langmem_ext.exchange import jsonfiles, markdown
-from langmem_ext.recall import dates, graph, passages, terms
-from langmem_ext.secrets import format1
-from langmem_ext.secrets.masker import Masker
-from langmem_ext.writing import proposals, standing
-from langmem_ext.writing.wordings import Wordings
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.recall import graph
+from langmem_ext.text import forgery, sentences, splitting, terms, textfiles
+from langmem_ext.text.english import dates, standing
+from langmem_ext.text.estimate import estimate
+from langmem_ext.text.secrets import format1
+from langmem_ext.text.secrets.masker import Masker
+from langmem_ext.writing.extraction import proposals
+from langmem_ext.writing.forget.wordings import Wordings
 
 SIZE = 6_000
 TRIES = 60
@@ -71,6 +74,8 @@ def parsers() -> Iterator[tuple[str, Work, list[str]]]:
     def load(suffix: str, text: str) -> object:
         return loaders.load(Path(f"file{suffix}"), text.encode())
 
+    writer = core_of(Memory(":memory:", masker=False)).writer
+
     def echoes(text: str) -> object:
         repeats = Wordings([text]).echo_test(text, [], True)
         return [repeats(text[a:b]) for a, b in sentences.sentences(text)]
@@ -81,17 +86,17 @@ def parsers() -> Iterator[tuple[str, Work, list[str]]]:
         "mask as format 1": format1.mask,
         "dates": lambda text: dates.annotate(f"yesterday {text}", NOW.date()),
         "terms": lambda text: (terms.terms(text), terms.identifiers(text), graph.entity(text)),
-        "passages": passages.split,
+        "passages": splitting.split,
         "standing": standing.standing_statements,
         "quotes": lambda text: proposals.locate(f"{text[: len(text) // 2]}x", text),
         "planted": lambda text: sentences.planted(text, text[:99], [text]),
         "echoes": echoes,
         "tags": forgery.escape_tags,
         "estimate": partial(estimate, word_pieces={"a": 1}),
-        "cut": lambda text: cutting.cut(text, "a", 200, Meter(len), "…"),
+        "cut": lambda text: excerpts.cut(text, "a", 200, Meter(len), "…"),
         "ledger": ledger.values,
         "JSON": lambda text: jsonfiles.items(textfiles.unfenced(text)),
-        "MEMORY.md": lambda text: markdown.read(text, NOW, Masker(False)),
+        "MEMORY.md": lambda text: markdown.read(text, writer),
     }
     return ((name, work, []) for name, work in listed.items())
 

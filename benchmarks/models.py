@@ -11,7 +11,7 @@ from langchain_core.embeddings import Embeddings
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from benchmarks import corpus, datasets, report
-from benchmarks.recall import held_out, off_topic, share
+from benchmarks.recall import hold_out, off_topic, share
 from langmem_ext import Memory
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -51,13 +51,11 @@ class Multilingual(Embeddings):
 def locomo(memory: Memory) -> dict[str, object]:
     loaded, found = corpus.load(memory, datasets.locomo()), {5: [], 10: []}
     for fold, (history, space) in enumerate(loaded):
-        with held_out(fold):
-            for question in history.questions:
-                turns = [
-                    hit.record.message_id for hit in space.recall(question.text, now=question.now)
-                ]
-                for k, shares in found.items():
-                    shares.append(share(question, turns[:k]))
+        hold_out(memory, fold)
+        for question in history.questions:
+            turns = [hit.record.message_id for hit in space.recall(question.text, now=question.now)]
+            for k, shares in found.items():
+                shares.append(share(question, turns[:k]))
     taken = report.median_ms(space.recall, [question.text for question in history.questions[:30]])
     return {
         "top 5": found[5],

@@ -6,9 +6,9 @@ import numpy as np
 from langchain_core.embeddings import Embeddings
 from langgraph.store.memory import InMemoryStore
 
-from langmem_ext.recall import postings
-from langmem_ext.recall.passages import split
-from langmem_ext.recall.terms import hashes, terms
+from langmem_ext.recall.index import postings
+from langmem_ext.text.splitting import split
+from langmem_ext.text.terms import hashes, terms
 
 Search = Callable[[str, int], list[int]]
 """From a query and k to the positions of the best texts."""

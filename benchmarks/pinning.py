@@ -5,7 +5,7 @@ import sys
 from langmem_ext.writing.masking import MASK, mask
 
 from benchmarks import datasets
-from langmem_ext.writing.standing import standing_statements
+from langmem_ext.text.english.standing import standing_statements
 
 
 def user_turns() -> dict[str, list[str]]:

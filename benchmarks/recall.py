@@ -7,8 +7,6 @@ import argparse
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
-from unittest.mock import patch
 
 from benchmarks import corpus, datasets, peers, report
 from benchmarks.cache import WORK
@@ -16,20 +14,19 @@ from benchmarks.datasets import History, Question
 from benchmarks.everyday import OFF_TOPIC
 from benchmarks.fit import FOLDS
 from langmem_ext import Context, ContextNode, Memory, Space
-from langmem_ext.recall import ranker
-from langmem_ext.tokens import default_counter
+from langmem_ext.memory import core_of
+from langmem_ext.recall.rank import ranker
+from langmem_ext.text.tokens import default_counter
 
 OURS = "langmem-ext"
 BUDGETS = (250, 500, 1000, 2000, 4000)
 Scores = dict[str, dict[str, list[float]]]
 
 
-@contextmanager
-def held_out(fold: int) -> Iterator[None]:
+def hold_out(memory: Memory, fold: int) -> None:
+    """Rank with the weights that were fitted without this fold."""
     fitted = json.loads((WORK / f"fold-{fold % FOLDS}.json").read_text(encoding="utf-8"))
-    rankers = {True: ranker.Ranker(fitted["tokens"]), False: ranker.Ranker(fitted["vectors"])}
-    with patch.object(ranker, "load", lambda tokens: rankers[tokens]):
-        yield
+    core_of(memory).searcher.ranker = ranker.Ranker(fitted)
 
 
 def share(question: Question, turns: Iterable[str]) -> float:
@@ -107,12 +104,10 @@ def measure(
 def off_topic(memory: Memory, loaded: Sequence[tuple[History, Space]]) -> list[float]:
     silent = []
     for fold in range(FOLDS):
-        with held_out(fold):
-            for history, space in loaded:
-                asked = (
-                    Question(text, history.questions[0].now) for text in OFF_TOPIC[fold::FOLDS]
-                )
-                silent += [not recalled(ask(memory, space, question, 2000)) for question in asked]
+        hold_out(memory, fold)
+        for history, space in loaded:
+            asked = (Question(text, history.questions[0].now) for text in OFF_TOPIC[fold::FOLDS])
+            silent += [not recalled(ask(memory, space, question, 2000)) for question in asked]
     return silent
 
 
@@ -156,15 +151,15 @@ def main() -> None:
             loaded = corpus.load(memory, histories)
             plotted = options.plot and name == "LoCoMo"
             for number, (history, space) in enumerate(loaded):
-                with held_out(number):
-                    measure(
-                        memory,
-                        history,
-                        space,
-                        scores,
-                        BUDGETS if plotted else [2000],
-                        not options.no_peers,
-                    )
+                hold_out(memory, number)
+                measure(
+                    memory,
+                    history,
+                    space,
+                    scores,
+                    BUDGETS if plotted else [2000],
+                    not options.no_peers,
+                )
             scores["off-topic questions with no recalled episode"][OURS] = off_topic(
                 memory, loaded[:5]
             )

@@ -13,8 +13,8 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import report
-from langmem_ext.secrets import format1
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.text.secrets import format1
+from langmem_ext.text.secrets.masker import Masker
 
 ALPHABETS = {
     "a": string.ascii_letters + string.digits,

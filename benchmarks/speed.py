@@ -14,7 +14,7 @@ from pathlib import Path
 from benchmarks import corpus, datasets, peers, report
 from benchmarks.cache import WORK, CachedEncoder
 from langmem_ext import Memory
-from langmem_ext.recall.passages import split
+from langmem_ext.text.splitting import split
 
 FIRST_RECALL = """
 import sys, time

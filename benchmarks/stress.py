@@ -22,7 +22,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from benchmarks import datasets, report
 from benchmarks.cache import CachedEncoder
 from langmem_ext import Memory, MemoryCheckpointer, StorageError, WriterNode
-from langmem_ext.recall.encoder import LocalEncoder
+from langmem_ext.encoders.encoder import LocalEncoder
 from tests.servers import Postgres
 
 FORK = multiprocessing.get_context("fork")

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
         WriteError,
     )
     from langmem_ext.exchange.importing import import_file, import_store
-    from langmem_ext.integrations.checkpointer import MemoryCheckpointer
+    from langmem_ext.integrations.checkpoint.saver import MemoryCheckpointer
     from langmem_ext.integrations.middleware import MemoryMiddleware
     from langmem_ext.integrations.nodes import ContextNode, MemoryState, WriterNode
     from langmem_ext.integrations.retriever import MemoryRetriever
@@ -40,7 +40,7 @@ if TYPE_CHECKING:
     )
     from langmem_ext.space import Space
     from langmem_ext.storage.items import namespace_label
-    from langmem_ext.writing.extraction import Turn
+    from langmem_ext.writing.extraction.extractor import Turn
 
 _HOMES = {
     "context.budget": "Budget",
@@ -49,7 +49,7 @@ _HOMES = {
     "errors": "AccessError BudgetError EncoderError InputError LangmemError NotFoundError "
     "StorageError WriteError",
     "exchange.importing": "import_file import_store",
-    "integrations.checkpointer": "MemoryCheckpointer",
+    "integrations.checkpoint.saver": "MemoryCheckpointer",
     "integrations.middleware": "MemoryMiddleware",
     "integrations.nodes": "ContextNode MemoryState WriterNode",
     "integrations.retriever": "MemoryRetriever",
@@ -59,7 +59,7 @@ _HOMES = {
     "records": "AuditEvent Explanation Hit Item Proposal Receipt Record Trace",
     "space": "Space",
     "storage.items": "namespace_label",
-    "writing.extraction": "Turn",
+    "writing.extraction.extractor": "Turn",
 }
 
 __all__ = [

@@ -3,36 +3,30 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass, field
-from datetime import datetime
+from dataclasses import dataclass
 from typing import Any
 from weakref import WeakSet
 
 from langmem_ext.errors import AccessError, NotFoundError
-from langmem_ext.recall.encoder import Encoder
-from langmem_ext.recall.search import Reranker, Searcher
+from langmem_ext.jobs.worker import Worker
+from langmem_ext.recall.search import Searcher
 from langmem_ext.records import Item, Source, Trace
 from langmem_ext.storage import spaces
-from langmem_ext.storage.database import Database
-from langmem_ext.storage.spaces import Tx
-from langmem_ext.tokens import Counter, default_counter
-from langmem_ext.writing.worker import Worker
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.text.tokens import Counter, default_counter
 from langmem_ext.writing.writer import Change, Target, Writer, require
 
 
-@dataclass(frozen=True, kw_only=True)
 class Core:
-    db: Database
-    encoder: Encoder
-    reranker: Reranker | None
-    clock: Callable[[], datetime]
-    searcher: Searcher
-    writer: Writer
-    worker: Worker
-    caches: WeakSet[Any] = field(default_factory=WeakSet)
-    """What the layers above keep in memory. An erasure calls `clear` on each."""
-    on_close: set[Callable[[], None]] = field(default_factory=set)
-    """Closes what the layers above have opened."""
+    """A `Memory`'s working parts."""
+
+    def __init__(self, *, writer: Writer, searcher: Searcher, worker: Worker) -> None:
+        self.writer, self.searcher, self.worker = writer, searcher, worker
+        self.db, self.encoder, self.clock = writer.db, writer.encoder, writer.clock
+        self.caches: WeakSet[Any] = WeakSet()
+        """What the layers above keep in memory. An erasure calls `clear` on each."""
+        self.on_close: set[Callable[[], None]] = set()
+        """Closes what the layers above have opened."""
 
     def counter(self) -> Counter:
         return default_counter(self.encoder.word_pieces)
@@ -47,10 +41,10 @@ class Core:
             (int(match[2]), int(match[3])) if match and match[1] == self.db.identity[:6] else None
         )
 
-    def to_trace(self, tx: Tx, row: Any) -> Trace:
+    def to_trace(self, space: StoredSpace, row: Any) -> Trace:
         return Trace(
-            id=self.trace_id(tx.id, row.number),
-            user_id=tx.name,
+            id=self.trace_id(space.id, row.number),
+            user_id=space.name,
             thread_id=row.thread_id,
             at=row.at,
             budget=row.data["budget"],
@@ -78,47 +72,47 @@ class Address:
         return "user" if self.as_user else "operator"
 
     @contextmanager
-    def read(self) -> Iterator[Tx | None]:
+    def read(self) -> Iterator[StoredSpace | None]:
         with self.core.db.read() as conn:
-            tx = spaces.find(conn, self.name, shared=self.shared)
+            space = spaces.find(conn, self.name, shared=self.shared)
             if self.as_user is not None:
-                if tx is None:
+                if space is None:
                     raise self._no_grant()
                 user = spaces.find(conn, self.as_user)
-                require(tx, user.id if user else None, self.as_user, "read")
-            yield tx
+                require(space, user.id if user else None, self.as_user, "read")
+            yield space
 
     @contextmanager
-    def read_all(self) -> Iterator[list[Tx]]:
+    def read_all(self) -> Iterator[list[StoredSpace]]:
         """This space and, for a user, the shared ones that they may read."""
         if self.shared:
-            with self.read() as tx:
-                yield [tx] if tx else []
+            with self.read() as space:
+                yield [space] if space else []
         else:
             with self.core.db.read() as conn:
                 yield spaces.readable_by(conn, self.name)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""
-        with self.read() as tx:
-            member = spaces.find(tx.conn, self.as_user) if tx and self.as_user else None
-        if tx is None or (self.as_user and member is None):
+        with self.read() as space:
+            member = spaces.find(space.conn, self.as_user) if space and self.as_user else None
+        if space is None or (self.as_user and member is None):
             with self.core.db.write() as conn:
                 member = spaces.ensure(conn, self.as_user) if self.as_user else None
-                tx = spaces.ensure(conn, self.name, shared=self.shared)
-        return Target(space_id=tx.id, shared=self.shared, member=member.id if member else None)
+                space = spaces.ensure(conn, self.name, shared=self.shared)
+        return Target(space_id=space.id, shared=self.shared, member=member.id if member else None)
 
     def holder_of(self, record_id: str) -> Target:
         """Where a change to an existing record will go. No space is created for it."""
-        with self.read() as tx:
-            if tx is None:
+        with self.read() as space:
+            if space is None:
                 raise self.not_found(record_id)
         return self.target()
 
     def correct(self, record_id: str, by: Source | None = None) -> AbstractContextManager[Change]:
         """Begin a change to an existing record."""
         by = by or self.corrector
-        return self.core.writer.change(self.holder_of(record_id), by, by=by, needs="write")
+        return self.core.writer.change(self.holder_of(record_id), by, needs="write")
 
     def not_found(self, record_id: str) -> NotFoundError:
         return NotFoundError(f"There is no record {record_id!r} in the space {self.name!r}.")

@@ -7,24 +7,27 @@ from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
-from langmem_ext import inputs
 from langmem_ext.core import Address, Core
+from langmem_ext.encoders.encoder import Encoder, ForeignEncoder, LocalEncoder
 from langmem_ext.errors import InputError, NotFoundError
-from langmem_ext.recall.encoder import Encoder, ForeignEncoder, LocalEncoder
-from langmem_ext.recall.search import Reranker, Searcher
+from langmem_ext.jobs import reindexing, upkeep
+from langmem_ext.jobs.learning import Learner
+from langmem_ext.jobs.summaries import Summarizer
+from langmem_ext.jobs.worker import Worker
+from langmem_ext.recall.rank.fusion import Reranker
+from langmem_ext.recall.rank.ranker import Ranker
+from langmem_ext.recall.search import Searcher
 from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace
-from langmem_ext.secrets.masker import Masker
 from langmem_ext.space import Space
 from langmem_ext.storage import items, jobs, passages, settings, spaces, traces
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
-from langmem_ext.storage.spaces import Tx
-from langmem_ext.twins import in_thread
-from langmem_ext.writing import feedback, remembering, upkeep
-from langmem_ext.writing.extraction import Extractor, ModelExtractor
-from langmem_ext.writing.learning import Learner
-from langmem_ext.writing.summaries import Summarizer
-from langmem_ext.writing.worker import Worker
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support import inputs
+from langmem_ext.support.twins import in_thread
+from langmem_ext.text.secrets.masker import Masker
+from langmem_ext.writing import feedback, remembering
+from langmem_ext.writing.extraction.extractor import Extractor, ModelExtractor
 from langmem_ext.writing.writer import Target, Writer
 
 if TYPE_CHECKING:
@@ -45,7 +48,7 @@ class Memory:
         model_dir: A folder that holds the local encoder's files, so that nothing is downloaded.
         auto_pin: How many records may be pinned automatically in a space. 0 switches that off.
         keep_transcript: If false, a message is deleted once it has been learned from.
-        reindex: If the database has another encoder, change to this one instead of refusing.
+        reindex: Derive the index again. If the database has another encoder, change to this one.
         masker: Replaces the masking of secrets, with a function from text to text. False is none.
     """
 
@@ -75,7 +78,7 @@ class Memory:
             return inputs.time(clock(), "The clock's time") if clock else datetime.now(UTC)
 
         db = Database(url)
-        worker, searcher = Worker(db, encoder), Searcher(encoder, reranker)
+        worker, searcher = Worker(db, encoder), Searcher(encoder, Ranker.shipped(), reranker)
         writer = Writer(
             db=db,
             encoder=encoder,
@@ -92,15 +95,7 @@ class Memory:
         if chat_model is not None:
             handlers["summarize"] = Summarizer(writer, chat_model)
         worker.handlers = handlers
-        self._core = Core(
-            db=db,
-            encoder=encoder,
-            reranker=reranker,
-            clock=now,
-            searcher=searcher,
-            writer=writer,
-            worker=worker,
-        )
+        self._core = Core(writer=writer, searcher=searcher, worker=worker)
         self._given_embeddings = None if isinstance(embeddings, Encoder) else embeddings
         try:
             self._resume(reindex)
@@ -120,12 +115,12 @@ class Memory:
 
     def users(self) -> list[str]:
         with self._core.db.read() as conn:
-            return [tx.name for tx in spaces.every(conn, shared=False)]
+            return [space.name for space in spaces.every(conn, shared=False)]
 
     @cached_property
     def embeddings(self) -> "Embeddings":
         """This memory's encoder as a LangChain `Embeddings`, for a vector store of your own."""
-        from langmem_ext.recall.embeddings import EncoderEmbeddings
+        from langmem_ext.encoders.embeddings import EncoderEmbeddings
 
         return self._given_embeddings or EncoderEmbeddings(self._core.encoder)
 
@@ -142,22 +137,15 @@ class Memory:
         """
         core = self._core
         with core.db.read() as conn:
-            tx, row = self._find_trace(conn, trace_id)
-            cues = feedback.situation(tx, row.thread_id, row.data["plan"]["request"])
-        target = Target(space_id=tx.id)
+            space, row = self._find_trace(conn, trace_id)
+            cues = feedback.situation(space, row)
+        target = Target(space_id=space.id)
         if outcome is not None:
-            lesson = remembering.memory(
-                outcome,
-                now=core.clock(),
-                masker=core.writer.masker,
-                source="operator",
-                kind="lesson",
-                cues=cues,
-                thread_id=row.thread_id,
-            )
+            fields: dict[str, Any] = {"kind": "lesson", "cues": cues, "thread_id": row.thread_id}
+            lesson = remembering.memory(outcome, core.writer, source="operator", **fields)
             remembering.store(core.writer, target, lesson)
-        with core.writer.change(target, "operator", by="operator") as change:
-            feedback.rate(change.tx, row.number, bool(helpful))
+        with core.writer.change(target, "operator") as change:
+            feedback.rate(change.space, row.number, bool(helpful))
             change.log("feedback", None, f"trace {trace_id} was {'' if helpful else 'not '}helpful")
 
     def maintain(
@@ -184,7 +172,7 @@ class Memory:
             summarize_after=idle if "summarize" in core.writer.job_kinds else None,
         )
         with core.db.read() as conn:
-            space_ids = [tx.id for tx in spaces.every(conn)]
+            space_ids = [space.id for space in spaces.every(conn)]
         counts: Counter[str] = Counter()
         for space_id in space_ids:
             counts += upkeep.maintain(core.writer, space_id, policy, dry_run=dry_run)
@@ -230,21 +218,17 @@ class Memory:
     def _resume(self, reindex: bool) -> None:
         """Check the encoder, and pick up any work that an earlier process left."""
         core = self._core
-        if reindex:
-            core.encoder.passages(["A failing encoder must be found before vectors are dropped."])
-            with core.db.write() as conn:
-                if settings.get(conn, "encoder") != core.encoder.name:
-                    settings.change_encoder(conn, core.encoder.name)
+        reindexing.begin(core.db, core.encoder, asked=reindex)
         with core.db.read() as conn:
-            settings.check_encoder(conn, core.encoder.name)
             left = passages.pending(conn, 1) or jobs.heads(conn, core.writer.job_kinds)
-        if left:
+            unfinished = settings.reindex_cursor(conn) is not None
+        if left or unfinished:
             core.worker.wake()
 
-    def _find_trace(self, conn: Any, trace_id: str) -> tuple[Tx, Any]:
+    def _find_trace(self, conn: Any, trace_id: str) -> tuple[StoredSpace, Any]:
         space_id, number = self._core.parse_trace_id(trace_id) or (0, 0)
-        if (tx := spaces.by_id(conn, space_id)) and (row := traces.get(tx, number)):
-            return tx, row
+        if (space := spaces.by_id(conn, space_id)) and (row := traces.get(space, number)):
+            return space, row
         raise NotFoundError(
             f"There is no trace {trace_id!r}. A user's last {traces.TRACES_KEPT} are kept."
         )

@@ -10,6 +10,7 @@ Status = Literal["active", "superseded", "disputed", "quarantined", "expired"]
 Source = Literal["operator", "user", "agent", "tool"]
 Verdict = Literal["new", "repeats", "refines", "changes", "ends", "conflicts"]
 Access = Literal["read", "propose", "write"]
+Fate = Literal["kept", "cut", "dropped"]
 Triple = tuple[str, str, str]
 Time = datetime | str
 
@@ -163,7 +164,7 @@ class Item:
 
     section: str
     ref: str
-    outcome: Literal["kept", "cut", "dropped"]
+    outcome: Fate
     why: str
     tokens: int
 

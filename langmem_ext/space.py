@@ -6,12 +6,11 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from langmem_ext import filters, inputs
-from langmem_ext import messages as chat
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import AccessError, InputError
-from langmem_ext.recall import explaining, graph, indexing
-from langmem_ext.recall.explaining import Limits
+from langmem_ext.recall import explanations, graph
+from langmem_ext.recall.explanations import Limits
+from langmem_ext.recall.index import indexing
 from langmem_ext.recall.query import Query, Scope, parse
 from langmem_ext.records import (
     ACCESSES,
@@ -36,9 +35,13 @@ from langmem_ext.records import (
     exported,
 )
 from langmem_ext.storage import audit, entries, erasure, items, spaces, traces
-from langmem_ext.storage.spaces import Tx
-from langmem_ext.twins import in_thread
-from langmem_ext.writing import corrections, forgetting, observing, remembering
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support import filters, inputs
+from langmem_ext.support.twins import in_thread
+from langmem_ext.text import messages as chat
+from langmem_ext.writing import corrections, remembering
+from langmem_ext.writing.forget import forgetting
+from langmem_ext.writing.observe import episodes
 
 
 class Space:
@@ -69,7 +72,7 @@ class Space:
         details = inputs.json_object(metadata or {}, "metadata")
         if not said:
             return []
-        stored = observing.observe(
+        stored = episodes.observe(
             self._core.writer, self._address.target(), thread_id, said, at=when, metadata=details
         )
         return [episode.public() for episode in stored]
@@ -89,19 +92,17 @@ class Space:
         metadata: Mapping[str, Any] | None = None,
     ) -> Record:
         """Store one memory. A `key` names a slot that holds one value at a time: the latest."""
+        source = inputs.choice(source, "source", SOURCES)
+        details: dict[str, Any] = {"cues": cues, "triple": triple, "ttl": ttl, "metadata": metadata}
         new = remembering.memory(
             text,
-            now=self._core.clock(),
-            masker=self._core.writer.masker,
+            self._core.writer,
             kind=kind,
             key=key,
             at=at,
             pinned=pinned,
-            source=inputs.choice(source, "source", SOURCES),
-            cues=cues,
-            triple=triple,
-            ttl=ttl,
-            metadata=metadata,
+            source=source,
+            **details,
         )
         return self._public(remembering.store(self._core.writer, self._address.target(), new))
 
@@ -124,7 +125,7 @@ class Space:
             return []
         with self._address.read_all() as readable:
             ranking = self._core.searcher.search(readable, parsed, scope, k)
-        verdicts = zip(ranking, explaining.outcomes(ranking, limits), strict=True)
+        verdicts = zip(ranking, explanations.outcomes(ranking, limits), strict=True)
         return [found.hit() for found, outcome in verdicts if outcome == "recalled"]
 
     def explain(
@@ -144,9 +145,11 @@ class Space:
         limits = _limits(k, min_score, max_tokens, self._core)
         parsed, scope = self._request(query, kinds, where, as_of, now)
         with self._address.read_all() as readable:
-            tx, entry = self._find(readable, id)
-            ranking = self._core.searcher.search(readable, parsed, scope, k, explained=(tx, entry))
-        return explaining.explain(tx.id, entry, ranking, scope, limits)
+            space, entry = self._find(readable, id)
+            ranking = self._core.searcher.search(
+                readable, parsed, scope, k, explained=(space, entry)
+            )
+        return explanations.explain(space.id, entry, ranking, scope, limits)
 
     def records(
         self,
@@ -163,8 +166,10 @@ class Space:
             None if limit is None else inputs.count(limit, "limit"),
             inputs.count(offset, "offset"),
         )
-        with self._address.read() as tx:
-            found = entries.listing(tx, self._core.clock(), wanted, statuses, *page) if tx else []
+        with self._address.read() as space:
+            found = (
+                entries.listing(space, self._core.clock(), wanted, statuses, *page) if space else []
+            )
         return [self._public(entry) for entry in found]
 
     def get(self, id: str) -> Record:
@@ -175,8 +180,8 @@ class Space:
     def history(self, id: str) -> list[Record]:
         """Every value and wording that the record's subject has had, oldest first."""
         with self._address.read_all() as readable:
-            tx, entry = self._find(readable, id)
-            members = entries.in_slot(tx, entry.slot)
+            space, entry = self._find(readable, id)
+            members = entries.in_slot(space, entry.slot)
         members.sort(key=lambda e: (e.valid_from, e.verdict != "version", e.seq))
         return [self._public(member) for member in members]
 
@@ -185,30 +190,30 @@ class Space:
         name = graph.entity(inputs.text(entity, "entity", inputs.MAX_QUERY_CHARS))
         found: list[Entry] = []
         with self._address.read_all() as readable:
-            for tx in readable:
-                with self._core.searcher.indexes.use(tx) as index:
+            for space in readable:
+                with self._core.searcher.indexes.use(space) as index:
                     seqs = index.graph.records(name)
-                found += entries.by_seqs(tx, seqs)
+                found += entries.by_seqs(space, seqs)
         found.sort(key=lambda entry: (entry.valid_from, entry.seq))
         return [e.public() for e in found if e.is_current(self._core.clock())]
 
     def export(self) -> Iterator[dict[str, Any]]:
         """Every record, of any kind and status, as a JSON-ready dict."""
-        with self._address.read() as tx:
-            found = list(entries.every(tx)) if tx else []
+        with self._address.read() as space:
+            found = list(entries.every(space)) if space else []
         return map(exported, found)
 
     def traces(self, *, limit: int = 20) -> list[Trace]:
         """How the user's latest prompts were put together, newest first."""
-        with self._address.read() as tx:
-            rows = traces.recent(tx, inputs.count(limit, "limit")) if tx else []
-            return [self._core.to_trace(tx, row) for row in rows if tx]
+        with self._address.read() as space:
+            rows = traces.recent(space, inputs.count(limit, "limit")) if space else []
+            return [self._core.to_trace(space, row) for row in rows if space]
 
     def audit(self, id: str | None = None, *, limit: int | None = None) -> list[AuditEvent]:
         """The changes to one record or to all, newest first."""
-        with self._address.read() as tx:
+        with self._address.read() as space:
             most = None if limit is None else inputs.count(limit, "limit")
-            return audit.recent(tx, id and inputs.name(id, "id"), most) if tx else []
+            return audit.recent(space, id and inputs.name(id, "id"), most) if space else []
 
     def edit(self, id: str, text: str, *, triple: Triple | None = None) -> Record:
         """Correct a record's text. Later extraction does not undo an operator's edit.
@@ -234,7 +239,7 @@ class Space:
             entry = change.get(id)
             if entry.verdict != "forget":
                 return self._public(corrections.approve(change, entry))
-            named = entries.get(change.tx, entry.target or "") or entry
+            named = entries.get(change.space, entry.target or "") or entry
         forgetting.forget(
             self._core.writer, address.holder_of(id), address.corrector, named.id, request_id=id
         )
@@ -278,8 +283,8 @@ class Space:
             found = spaces.find(conn, self.name, shared=self._address.shared)
             if not self._address.shared:  # Items need no space, so a user can have only these.
                 counts["store_items"], left = items.remove_user(conn, self.name)
-            if found and (tx := spaces.by_id(conn, found.id, hold=True)):
-                counts += erasure.erase_space(tx)
+            if found and (space := spaces.by_id(conn, found.id, hold=True)):
+                counts += erasure.erase_space(space)
         self._core.searcher.indexes.drop(*([found.id] if found else []))
         for cache in list(self._core.caches):
             cache.clear()
@@ -317,11 +322,11 @@ class Space:
                 if not known and not access:  # Revoking must not bring an erased id back.
                     return
             member = user.target().space_id
-        with self._core.writer.change(self._address.target(), "operator", by="operator") as change:
+        with self._core.writer.change(self._address.target(), "operator") as change:
             if access:
-                spaces.grant(change.tx, member, access)
+                spaces.grant(change.space, member, access)
             else:
-                spaces.revoke(change.tx, member)
+                spaces.revoke(change.space, member)
             whom = f"user #{member}" if member else "everyone"
             change.log("grant" if access else "revoke", None, f"{access or 'no'} access for {whom}")
 
@@ -343,10 +348,10 @@ class Space:
         )
         return parse(text, moment, self._core.encoder), scope
 
-    def _find(self, readable: Sequence[Tx], record_id: str) -> tuple[Tx, Entry]:
-        for tx in readable:
-            if entry := entries.get(tx, inputs.name(record_id, "id")):
-                return tx, entry
+    def _find(self, readable: Sequence[StoredSpace], record_id: str) -> tuple[StoredSpace, Entry]:
+        for space in readable:
+            if entry := entries.get(space, inputs.name(record_id, "id")):
+                return space, entry
         raise self._address.not_found(record_id)
 
     def _public(self, entry: Entry) -> Record:
@@ -361,3 +366,8 @@ def _limits(k: object, min_score: object, max_tokens: object, core: Core) -> Lim
     return Limits(
         k=inputs.count(k, "k"), min_score=min_score, max_tokens=room, counter=core.counter
     )
+
+
+def address_of(space: Space) -> Address:
+    """Its place in the database, for the layers above."""
+    return space._address

@@ -7,7 +7,7 @@ import tiktoken
 from hypothesis import HealthCheck, settings
 
 from langmem_ext import Memory
-from langmem_ext.tokens import default_counter
+from langmem_ext.text.tokens import default_counter
 from tests.servers import Postgres, find_program
 
 settings.register_profile(

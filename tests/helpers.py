@@ -14,7 +14,7 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import Field
 
 from langmem_ext import ContextNode, Memory, MemoryCheckpointer, Proposal, WriterNode
-from langmem_ext.messages import text_of
+from langmem_ext.text.messages import text_of
 
 ANA = "ana@example.com"
 

@@ -23,7 +23,7 @@ from langmem_ext import (
     import_file,
 )
 from langmem_ext.documents import loaders
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.text.secrets.masker import Masker
 from tests.helpers import ANA, FakeModel, calls, chat_graph, finish, python, result, run, user
 from tests.released import contents
 
@@ -56,7 +56,7 @@ ana.forget(ana.observe(dots, thread_id="T")[0].id)
 many = [("user", "Box 1 is red. " * 20_000), ("assistant", "Box 1 is red. " * 20_000)]
 ana.forget(ana.observe(many, thread_id="U")[0].id)
 ana.recall("yesterday " * 10_000)
-from langmem_ext.recall.dates import annotate
+from langmem_ext.text.english.dates import annotate
 annotate("yesterday " * 100_000, ana.remember("x").valid_from.date())
 """
 

@@ -5,7 +5,8 @@ import pytest
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage
 
 import langmem_ext
-from langmem_ext import InputError, LangmemError, Memory, NotFoundError, Space, StorageError, inputs
+from langmem_ext import InputError, LangmemError, Memory, NotFoundError, Space, StorageError
+from langmem_ext.support import inputs
 from tests.helpers import assistant, finish, python, texts, user
 
 

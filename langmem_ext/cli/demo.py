@@ -11,7 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from langmem_ext.cli import output, prompts
 from langmem_ext.context.prompt import Context
-from langmem_ext.integrations.checkpointer import MemoryCheckpointer
+from langmem_ext.integrations.checkpoint.saver import MemoryCheckpointer
 from langmem_ext.integrations.nodes import ContextNode, WriterNode
 from langmem_ext.memory import Memory, load_model
 

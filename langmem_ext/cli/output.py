@@ -17,8 +17,8 @@ from rich.progress import MofNCompleteColumn, Progress
 from rich.table import Table
 from rich.text import Text
 
-from langmem_ext.forgery import speaker
 from langmem_ext.records import Receipt, Record, to_json
+from langmem_ext.text.forgery import speaker
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _COLOURS = ("blue", "magenta", "green", "yellow", "cyan", "red")
@@ -81,11 +81,7 @@ def table(
 
 
 def fields(values: Mapping[str, object]) -> None:
-    shown = {
-        name.replace("_", " "): value
-        for name, value in values.items()
-        if value not in (None, (), {}, [])
-    }
+    shown = {k.replace("_", " "): v for k, v in values.items() if v not in (None, (), {}, [])}
     width = max(map(len, shown), default=0) + 2
     for name, value in shown.items():
         say(f"{name:<{width}}{safe(value)}".replace("\n", "\n" + " " * width))
@@ -108,19 +104,19 @@ def budget_bar(spending: Mapping[str, int], budget: int) -> None:
         [*spending.items(), ("free", max(budget - used, 0))]
     ):
         cells = max(round(_BAR * tokens / budget), bool(tokens))
-        bar = (
-            ("░" * cells, "dim")
-            if section == "free"
-            else ("█" * cells, _COLOURS[position % len(_COLOURS)])
-        )
+        colour = _COLOURS[position % len(_COLOURS)]
+        bar = ("░" * cells, "dim") if section == "free" else ("█" * cells, colour)
         console().print(Text.assemble(f"{section:<13}{tokens:>7,} ", bar))
 
 
 @contextmanager
-def progress(label: str) -> Iterator[Callable[..., None]]:
+def progress(label: str, *, transient: bool = False) -> Iterator[Callable[..., None]]:
     """Yield `update(done, total)`. The bar is on standard error, so pipes stay clean."""
     with Progress(
-        *Progress.get_default_columns(), MofNCompleteColumn(), console=Console(stderr=True)
+        *Progress.get_default_columns(),
+        MofNCompleteColumn(),
+        console=Console(stderr=True),
+        transient=transient,
     ) as bar:
         task = bar.add_task(label, total=None)
 

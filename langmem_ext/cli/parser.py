@@ -15,270 +15,179 @@ def _switch(name: str, help: str) -> Flag:
     return _flag(name, help=help, action="store_true")
 
 
-JSON = _switch("--json", "print JSON")
-DB = _flag("--db", help="a path or a postgresql:// URL (default: $LANGMEM_EXT_DB, else memory.db)")
-EMBEDDINGS = _flag(
-    "--embeddings",
-    metavar="NAME",
-    help="the encoder, if not the default: provider:model, or module:attribute",
-)
-MODEL = _flag("--model", metavar="PROVIDER:NAME", help="a chat model")
-SPACE = [
-    _flag("--user", help="the user (optional if there is only one)"),
-    _flag("--shared", metavar="NAME", help="a shared space instead"),
-]
-ID = _flag("id", help="a record's id")
-QUERY = _flag("query", help="what to look for")
-KINDS = _flag("--kind", action="append", help="only this kind; may be repeated")
-LIMIT = _flag("--limit", type=int, default=50, help="how many (default: 50)")
-NOW = _flag("--now", metavar="TIME", help="the time that dates in the query are relative to")
-YES = _switch("--yes", "do not ask first")
-BUDGET = _flag("--budget", type=int, default=4000, help="tokens for a request (default: 4000)")
-SEARCH = [
-    *(KINDS, NOW, EMBEDDINGS),
-    _flag("-k", type=int, default=10, help="how many hits (default: 10)"),
-    _flag("--as-of", metavar="TIME", help="what was true then"),
-    _flag("--min-score", type=float, default=0, help="from 0 to 1"),
-    _flag("--max-tokens", type=int, help="for all the hits together"),
-]
-COLLECTION = [
-    *(DB, JSON, EMBEDDINGS),
-    _flag("--name", default="docs", help="the collection (default: docs)"),
-    _flag("--chroma", metavar="URL", help="a Chroma server (default: embedded)"),
-]
-_COMMON = [DB, JSON]
+_FLAGS = {
+    "json": _switch("--json", "print JSON"),
+    "db": _flag(
+        "--db", help="a path or a postgresql:// URL (default: $LANGMEM_EXT_DB, else memory.db)"
+    ),
+    "embeddings": _flag(
+        "--embeddings",
+        metavar="NAME",
+        help="the encoder, if not the default: provider:model, or module:attribute",
+    ),
+    "model": _flag("--model", metavar="PROVIDER:NAME", help="a chat model"),
+    "id": _flag("id", help="a record's id"),
+    "query": _flag("query", help="what to look for"),
+    "kinds": _flag("--kind", action="append", help="only this kind; may be repeated"),
+    "limit": _flag("--limit", type=int, default=50, help="how many (default: 50)"),
+    "now": _flag("--now", metavar="TIME", help="the time that dates in the query are relative to"),
+    "yes": _switch("--yes", "do not ask first"),
+    "budget": _flag(
+        "--budget", type=int, default=4000, help="tokens for a request (default: 4000)"
+    ),
+    "thread": _flag("--thread", help="continue this thread (default: a new one)"),
+    "port": _flag("--port", type=int, default=0, help="default: any free one"),
+    "no-browser": _switch("--no-browser", "only print the address"),
+    "offset": _flag("--offset", type=int, default=0, help="skip this many"),
+    "status": _flag(
+        "--status", action="append", help="only this status, or 'all'; may be repeated"
+    ),
+    "system": _flag("--system", default="", help="a system prompt"),
+    "rules": _flag(
+        "--rules", action="append", default=[], metavar="FILE", help="a rules file; may be repeated"
+    ),
+    "docs": _flag("--docs", metavar="NAME", help="a document collection"),
+    "traces-id": _flag("id", nargs="?", help="a trace's id"),
+    "audit-id": _flag("id", nargs="?", help="a record's id"),
+    "text": _flag("text", help="what to remember"),
+    "kind": _flag("--kind", default="fact", help="default: fact"),
+    "key": _flag("--key", help="a slot that holds one value at a time"),
+    "at": _flag("--at", metavar="TIME", help="when it became true"),
+    "cue": _flag(
+        "--cue", action="append", default=[], help="a situation it applies to; may be repeated"
+    ),
+    "pin": _switch("--pin", "put it in every prompt"),
+    "edit-text": _flag("text", help="the new text"),
+    "off": _switch("--off", "unpin it"),
+    "approve": _flag("--approve", metavar="ID", help="release a quarantined record"),
+    "reject": _flag("--reject", metavar="ID", help="delete a quarantined record"),
+    "keep": _flag("--keep", metavar="ID", help="settle a dispute for this record"),
+    "keep-both": _flag(
+        "--keep-both", metavar="ID", help="settle this record's dispute for both sides"
+    ),
+    "dry-run": _switch("--dry-run", "say what would go, and change nothing"),
+    "file": _flag("file", help="the format is recognised from the content"),
+    "output": _flag("-o", "--output", metavar="FILE", help="default: standard output"),
+    "format": _flag(
+        "--format",
+        choices=["jsonl", "markdown"],
+        help="default: markdown for a .md file, else jsonl",
+    ),
+    "source": _flag("source", help="it may be in use"),
+    "target": _flag("target", help="it must be new or empty"),
+    "maintain-dry-run": _switch("--dry-run", "count, and change nothing"),
+    "retain": _flag(
+        "--retain",
+        action="append",
+        default=[],
+        metavar="KIND=DAYS",
+        help="delete older records of a kind; may be repeated",
+    ),
+    "max-records": _flag(
+        "--max-records", type=int, help="evict the least recalled beyond this, in each space"
+    ),
+    "paths": _flag("paths", nargs="+", help="files or folders"),
+    "folder": _flag("folder", help="a folder"),
+    "remove-source": _flag("source", help="as `docs list` shows it"),
+    "passages": _flag("-k", type=int, default=4, help="how many (default: 4)"),
+    "required-model": _flag("--model", metavar="PROVIDER:NAME", help="a chat model", required=True),
+    "user": _flag("--user", help="the user (optional if there is only one)"),
+    "shared": _flag("--shared", metavar="NAME", help="a shared space instead"),
+    "k": _flag("-k", type=int, default=10, help="how many hits (default: 10)"),
+    "as-of": _flag("--as-of", metavar="TIME", help="what was true then"),
+    "min-score": _flag("--min-score", type=float, default=0, help="from 0 to 1"),
+    "max-tokens": _flag("--max-tokens", type=int, help="for all the hits together"),
+    "name": _flag("--name", default="docs", help="the collection (default: docs)"),
+    "chroma": _flag("--chroma", metavar="URL", help="a Chroma server (default: embedded)"),
+}
+_SPACE = "db json user shared"
+_SEARCH = "kinds now embeddings k as-of min-score max-tokens"
+_DOCS = "db json embeddings name chroma"
 
-# name: (function, what it does, flags)
-COMMANDS: dict[str, tuple[str, str, list[Flag]]] = {
-    "demo": ("demo.demo", "watch an agent remember across a restart, with no key", [MODEL, JSON]),
+# name: (function, what it does, its flags)
+COMMANDS = {
+    "demo": ("demo.demo", "watch an agent remember across a restart, with no key", "model json"),
     "chat": (
         "prompts.chat",
         "talk to a model that remembers",
-        [
-            DB,
-            SPACE[0],
-            BUDGET,
-            EMBEDDINGS,
-            (MODEL[0], MODEL[1] | {"required": True}),
-            _flag("--thread", help="continue this thread (default: a new one)"),
-        ],
+        "db user budget embeddings required-model thread",
     ),
-    "ui": (
-        "serving.ui",
-        "open the web inspector",
-        [
-            DB,
-            EMBEDDINGS,
-            _flag("--port", type=int, default=0, help="default: any free one"),
-            _switch("--no-browser", "only print the address"),
-        ],
-    ),
-    "users": ("looking.users", "list users and shared spaces", _COMMON),
-    "list": (
-        "looking.listing",
-        "list a space's records",
-        [
-            *_COMMON,
-            *SPACE,
-            KINDS,
-            LIMIT,
-            _flag("--offset", type=int, default=0, help="skip this many"),
-            _flag("--status", action="append", help="only this status, or 'all'; may be repeated"),
-        ],
-    ),
-    "show": ("looking.show", "show one record", [ID, *_COMMON, *SPACE]),
-    "history": ("looking.history", "show a record's earlier values", [ID, *_COMMON, *SPACE]),
-    "recall": ("looking.recall", "search a space", [QUERY, *_COMMON, *SPACE, *SEARCH]),
+    "ui": ("ui.ui", "open the web inspector", "db embeddings port no-browser"),
+    "users": ("browse.users", "list users and shared spaces", "db json"),
+    "list": ("browse.listing", "list a space's records", f"{_SPACE} kinds limit offset status"),
+    "show": ("browse.show", "show one record", f"id {_SPACE}"),
+    "history": ("browse.history", "show a record's earlier values", f"id {_SPACE}"),
+    "recall": ("browse.recall", "search a space", f"query {_SPACE} {_SEARCH}"),
     "explain": (
-        "looking.explain",
+        "browse.explain",
         "say why a query finds or misses a record",
-        [QUERY, ID, *_COMMON, *SPACE, *SEARCH],
+        f"query id {_SPACE} {_SEARCH}",
     ),
     "context": (
         "prompts.context",
         "show the prompt for a message, and where its tokens go",
-        [
-            QUERY,
-            *_COMMON,
-            SPACE[0],
-            BUDGET,
-            NOW,
-            EMBEDDINGS,
-            _flag("--system", default="", help="a system prompt"),
-            _flag(
-                "--rules",
-                action="append",
-                default=[],
-                metavar="FILE",
-                help="a rules file; may be repeated",
-            ),
-            _flag("--docs", metavar="NAME", help="a document collection"),
-        ],
+        "query db json user budget now embeddings system rules docs",
     ),
     "traces": (
         "prompts.traces",
         "list recent prompts, or show one",
-        [
-            _flag("id", nargs="?", help="a trace's id"),
-            *_COMMON,
-            SPACE[0],
-            LIMIT,
-        ],
+        "traces-id db json user limit",
     ),
-    "audit": (
-        "looking.audit",
-        "list changes to a space or a record",
-        [
-            _flag("id", nargs="?", help="a record's id"),
-            *_COMMON,
-            *SPACE,
-            LIMIT,
-        ],
-    ),
-    "add": (
-        "correcting.add",
-        "store a memory",
-        [
-            _flag("text", help="what to remember"),
-            *_COMMON,
-            *SPACE,
-            EMBEDDINGS,
-            _flag("--kind", default="fact", help="default: fact"),
-            _flag("--key", help="a slot that holds one value at a time"),
-            _flag("--at", metavar="TIME", help="when it became true"),
-            _flag(
-                "--cue",
-                action="append",
-                default=[],
-                help="a situation it applies to; may be repeated",
-            ),
-            _switch("--pin", "put it in every prompt"),
-        ],
-    ),
-    "edit": (
-        "correcting.edit",
-        "correct a record's text",
-        [ID, _flag("text", help="the new text"), *_COMMON, *SPACE, EMBEDDINGS],
-    ),
-    "pin": (
-        "correcting.pin",
-        "put a record in every prompt",
-        [ID, *_COMMON, *SPACE, _switch("--off", "unpin it")],
-    ),
-    "restore": (
-        "correcting.restore",
-        "make a retired record current again",
-        [ID, *_COMMON, *SPACE],
-    ),
+    "audit": ("browse.audit", "list changes to a space or a record", f"audit-id {_SPACE} limit"),
+    "add": ("corrections.add", "store a memory", f"text {_SPACE} embeddings kind key at cue pin"),
+    "edit": ("corrections.edit", "correct a record's text", f"id edit-text {_SPACE} embeddings"),
+    "pin": ("corrections.pin", "put a record in every prompt", f"id {_SPACE} off"),
+    "restore": ("corrections.restore", "make a retired record current again", f"id {_SPACE}"),
     "review": (
-        "correcting.review",
+        "corrections.review",
         "list quarantined and disputed records, or decide one",
-        [
-            *_COMMON,
-            *SPACE,
-            _flag("--approve", metavar="ID", help="release a quarantined record"),
-            _flag("--reject", metavar="ID", help="delete a quarantined record"),
-            _flag("--keep", metavar="ID", help="settle a dispute for this record"),
-            _flag("--keep-both", metavar="ID", help="settle this record's dispute for both sides"),
-        ],
+        f"{_SPACE} approve reject keep keep-both",
     ),
-    "forget": (
-        "correcting.forget",
-        "remove a record and its echoes",
-        [ID, *_COMMON, *SPACE, _switch("--dry-run", "say what would go, and change nothing")],
-    ),
+    "forget": ("corrections.forget", "remove a record and its echoes", f"id {_SPACE} dry-run"),
     "erase": (
-        "correcting.erase",
+        "corrections.erase",
         "remove a user or a shared space from everything",
-        [*_COMMON, *SPACE, YES],
+        f"{_SPACE} yes",
     ),
     "import": (
-        "moving.import_",
+        "import_export.import_",
         "import messages, memories or checkpoints",
-        [
-            _flag("file", help="the format is recognised from the content"),
-            *_COMMON,
-            *SPACE,
-            EMBEDDINGS,
-            MODEL,
-        ],
+        f"file {_SPACE} embeddings model",
     ),
     "export": (
-        "moving.export",
+        "import_export.export",
         "write a space as JSON Lines or as a MEMORY.md",
-        [
-            *_COMMON,
-            *SPACE,
-            _flag("-o", "--output", metavar="FILE", help="default: standard output"),
-            _flag(
-                "--format",
-                choices=["jsonl", "markdown"],
-                help="default: markdown for a .md file, else jsonl",
-            ),
-        ],
+        f"{_SPACE} output format",
     ),
     "copy": (
-        "moving.copy",
+        "import_export.copy",
         "back a database up, or move it to or from PostgreSQL",
-        [
-            _flag("source", help="it may be in use"),
-            _flag("target", help="it must be new or empty"),
-            JSON,
-        ],
+        "source target json",
     ),
     "status": (
-        "upkeep.status",
+        "maintenance.status",
         "show the queue and its failures; exit with 1 if there are any",
-        _COMMON,
+        "db json",
     ),
     "maintain": (
-        "upkeep.maintain",
+        "maintenance.maintain",
         "run upkeep, and with --model the queued jobs",
-        [
-            *_COMMON,
-            EMBEDDINGS,
-            MODEL,
-            _switch("--dry-run", "count, and change nothing"),
-            _flag(
-                "--retain",
-                action="append",
-                default=[],
-                metavar="KIND=DAYS",
-                help="delete older records of a kind; may be repeated",
-            ),
-            _flag(
-                "--max-records",
-                type=int,
-                help="evict the least recalled beyond this, in each space",
-            ),
-        ],
+        "db json embeddings model maintain-dry-run retain max-records",
     ),
     "reindex": (
-        "upkeep.reindex",
-        "change to another encoder; run it again to resume",
-        [*_COMMON, EMBEDDINGS],
+        "maintenance.reindex",
+        "derive the index again, or change its encoder; run it again to resume",
+        "db json embeddings",
     ),
-    "docs add": (
-        "files.add",
-        "index files or folders",
-        [_flag("paths", nargs="+", help="files or folders"), *COLLECTION],
-    ),
+    "docs add": ("documents.add", "index files or folders", f"paths {_DOCS}"),
     "docs sync": (
-        "files.sync",
+        "documents.sync",
         "index a folder's changes, and drop what is gone",
-        [_flag("folder", help="a folder"), *COLLECTION],
+        f"folder {_DOCS}",
     ),
-    "docs remove": (
-        "files.remove",
-        "drop one source",
-        [_flag("source", help="as `docs list` shows it"), *COLLECTION],
-    ),
-    "docs list": ("files.listing", "list the sources", COLLECTION),
-    "docs search": (
-        "files.search",
-        "find passages",
-        [QUERY, _flag("-k", type=int, default=4, help="how many (default: 4)"), *COLLECTION],
-    ),
+    "docs remove": ("documents.remove", "drop one source", f"remove-source {_DOCS}"),
+    "docs list": ("documents.listing", "list the sources", f"{_DOCS}"),
+    "docs search": ("documents.search", "find passages", f"query passages {_DOCS}"),
 }
 
 
@@ -295,7 +204,7 @@ def build() -> ArgumentParser:
             outer = groups[""].add_parser(group, help="manage documents")
             groups[group] = outer.add_subparsers(metavar="COMMAND", required=True)
         command = groups[group].add_parser(last, help=summary, description=summary)
-        for names, options in flags:
+        for names, options in (_FLAGS[flag] for flag in flags.split()):
             command.add_argument(*names, **options)
         command.set_defaults(run=function, db=os.environ.get("LANGMEM_EXT_DB", "memory.db"))
     return parser

@@ -8,27 +8,20 @@ from typing import Any
 
 from langchain_core.messages import HumanMessage
 
-from langmem_ext.cli import opening, output
+from langmem_ext.cli import connect, output
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.prompt import Context
 from langmem_ext.errors import InputError, LangmemError
-from langmem_ext.inspector import overview
 from langmem_ext.memory import load_model
 from langmem_ext.records import Item
+from langmem_ext.services import operator
 
 _ROLES = {"human": "user", "ai": "assistant"}
 
 
 def describe(context: Context, budget: int) -> dict[str, Any]:
-    return {
-        "messages": [
-            {"role": _ROLES.get(m.type, m.type), "content": m.text} for m in context.messages
-        ],
-        "tokens": context.tokens,
-        "budget": budget,
-        "trace_id": context.trace_id,
-        "items": context.items,
-    }
+    messages = [{"role": _ROLES.get(m.type, m.type), "content": m.text} for m in context.messages]
+    return vars(context) | {"messages": messages, "budget": budget}
 
 
 def print_prompt(context: Context, budget: int) -> None:
@@ -42,8 +35,8 @@ def context(args: Namespace) -> None:
     from langmem_ext.documents.collection import Documents
     from langmem_ext.integrations.nodes import ContextNode
 
-    with opening.memory(args) as memory:
-        user = opening.chosen_space(memory, args).name
+    with connect.memory(args) as memory:
+        user = connect.chosen_space(memory, args).name
         docs = Documents(memory, args.docs) if args.docs else None
         budget = Budget(args.budget, deadline=None)
         node = ContextNode(memory, budget=budget, system=args.system, rules=args.rules, docs=docs)
@@ -53,7 +46,7 @@ def context(args: Namespace) -> None:
 
 
 def traces(args: Namespace) -> None:
-    with opening.memory(args) as memory:
+    with connect.memory(args) as memory:
         if args.id:
             trace = memory.trace(args.id)
             if not output.as_json(args, trace):
@@ -61,7 +54,7 @@ def traces(args: Namespace) -> None:
                 output.table(("section", "outcome", "what", "tokens", "why"), rows)
                 _print_spending(trace.items, trace.tokens, trace.budget)
             return
-        found = opening.chosen_space(memory, args).traces(limit=args.limit)
+        found = connect.chosen_space(memory, args).traces(limit=args.limit)
     if not output.as_json(args, found):
         listed = ((t.id, t.at, t.thread_id, f"{t.tokens:,} of {t.budget:,}") for t in found)
         output.table(("id", "at", "thread", "tokens"), listed, "No prompts yet.")
@@ -73,16 +66,12 @@ def chat(args: Namespace) -> None:
     from langmem_ext import MemoryCheckpointer, MemoryMiddleware, memory_tools
 
     model = load_model(args.model)
-    with opening.memory(args, create=True, model=model) as memory:
-        user = (opening.named_space(memory, args) or opening.chosen_space(memory, args)).name
+    with connect.memory(args, create=True, model=model) as memory:
+        user = (connect.named_space(memory, args) or connect.chosen_space(memory, args)).name
         thread = args.thread or f"chat-{secrets.token_hex(4)}"
         middleware = [MemoryMiddleware(memory, budget=args.budget)]
-        agent = create_agent(
-            model,
-            memory_tools(memory),
-            middleware=middleware,
-            checkpointer=MemoryCheckpointer(memory),
-        )
+        tools, saver = memory_tools(memory), MemoryCheckpointer(memory)
+        agent = create_agent(model, tools, middleware=middleware, checkpointer=saver)
         output.say(f"Thread {thread}. Ctrl-D ends it.", "dim")
         for line in _typed_lines():
             with model_errors(args.model):
@@ -112,4 +101,4 @@ def _typed_lines() -> Iterator[str]:
 
 def _print_spending(items: Sequence[Item], tokens: int, budget: int) -> None:
     output.say(f"\n{tokens:,} of {budget:,} tokens", "bold")
-    output.budget_bar(overview.spending(items, tokens), budget)
+    output.budget_bar(operator.spending(items, tokens), budget)

@@ -1,43 +1,38 @@
 """An assembly from end to end: read, search, lay out, and leave a trace."""
 
-import hashlib
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import BaseMessage
-
-from langmem_ext import inputs
-from langmem_ext import messages as chat
-from langmem_ext.context import gathering
+from langmem_ext.context import provider_rules
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.conversation import (
-    MAX_BREAKPOINTS,
     Conversation,
     Step,
-    limit_breakpoints,
-    with_breakpoint,
-    without_thinking,
 )
 from langmem_ext.context.deadline import Errand
-from langmem_ext.context.layout import Draft, Layout
-from langmem_ext.context.prompt import Context, Material, Plan, Request
-from langmem_ext.context.redacting import Redactor
-from langmem_ext.context.rules import Rules
+from langmem_ext.context.layout import Layout
+from langmem_ext.context.prompt import Context, Material, Request
+from langmem_ext.context.redaction import Redactor
+from langmem_ext.context.sections import memories
+from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import EncoderError, StorageError
-from langmem_ext.messages import is_untrusted, shorten
+from langmem_ext.jobs import summaries
 from langmem_ext.records import TRUST, Entry, Kind
-from langmem_ext.secrets.masker import Masker
 from langmem_ext.storage import entries, sightings, spaces, traces, withheld
-from langmem_ext.storage.spaces import Tx
-from langmem_ext.writing import summaries
-from langmem_ext.writing.identity import Identities
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.storage.turn_state import TurnState
+from langmem_ext.support import inputs
+from langmem_ext.text import messages as chat
+from langmem_ext.text.messages import is_untrusted, shorten
+from langmem_ext.text.secrets.masker import Masker
+from langmem_ext.writing.observe.identity import Identities
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -71,50 +66,40 @@ class Assembler:
                 records=partial(_records, address),
                 is_kept=partial(_is_kept, address),
             )
-            last = traces.last_of_thread(own, request.thread_id)
-            before: Mapping[str, Any] = last.data["plan"] if last else {}
+            last = traces.state(traces.last_of_thread(own, request.thread_id))
         conversation = Conversation(request.messages, redact)
         counter = self.budget.counter or self.core.counter()
         layout = Layout(request, conversation, self.budget, self.rules, counter)
 
         said = chat.read([conversation.current], cut=True)
         asked = identities.stored("user", said[0].text, conversation.answering) if said else 0
-        plan = Plan(**before["layout"]) if before and request.thread_id else None
-        same_turn = bool(conversation.turn and plan) and (
-            (before.get("request"), before.get("position")) == (asked, conversation.position)
-        )
+        plan = last.layout if last and request.thread_id else None
+        same_turn = last and (last.request, last.position) == (asked, conversation.position)
+        before = last if same_turn and plan and conversation.turn else None
         start = layout.surely_kept(plan.history_start if plan else None)
-        material = self._gather(
-            address, request, conversation, start, before if same_turn else None
-        )
-        draft = layout.draft(material, plan, same_turn=same_turn)
-        messages, thinking = _finish(draft, before if same_turn else {}, request, own.secret)
+        material = self._gather(address, request, conversation, start, before)
+        draft = layout.draft(material, plan, same_turn=before is not None)
+        messages, thinking = provider_rules.apply(draft, before, request, own.secret)
 
-        notes = [*draft.pinned, *draft.recalled]
         tokens = layout.tokens(messages)
-        data = {
-            "budget": self.budget.total - self.budget.reply,
-            "tokens": tokens,
-            "items": [astuple(item) for item in draft.items],
-            "plan": {
-                "request": asked,
-                "position": conversation.position,
-                "layout": asdict(draft.plan),
-                "pinned": [note.ref for note in draft.pinned],
-                "recalled": [note.ref for note in draft.recalled],
-                "summary": [material.summary.ref] if material.summary else [],
-                "untrusted": bool(material.documents)
-                or any(note.entry.trust == TRUST["tool"] for note in notes)
-                or any(map(is_untrusted, messages))
-                or any(item.section == "ledger" for item in draft.items),
-                **thinking,
-            },
-        }
+        state = TurnState(
+            request=asked,
+            position=conversation.position,
+            layout=draft.plan,
+            pinned=[note.ref for note in draft.pinned],
+            recalled=[note.ref for note in draft.recalled],
+            summary=[material.summary.ref] if material.summary else [],
+            untrusted=bool(material.documents)
+            or any(note.entry.trust == TRUST["tool"] for note in (*draft.pinned, *draft.recalled))
+            or any(map(is_untrusted, messages))
+            or any(item.section == "ledger" for item in draft.items),
+            **thinking,
+        )
+        items = [astuple(item) for item in draft.items]
+        summary = {"budget": layout.limit, "tokens": tokens, "items": items}
         trace_id = None
         try:
-            trace_id = self._record(
-                space_id, request, data, layout, conversation, draft, count=not same_turn
-            )
+            trace_id = self._record(space_id, request, summary, state, layout, count=not before)
         except StorageError as error:
             logger.warning("The turn goes on without a trace: %s", error)
         return Context(
@@ -127,13 +112,12 @@ class Assembler:
         request: Request,
         conversation: Conversation,
         kept_from: int,
-        fixed: Mapping[str, Any] | None,
+        fixed: TurnState | None,
     ) -> Material:
-        with suppress(
-            EncoderError
-        ):  # Search reports it. A first load must not use up the deadline.
+        # A first load must not use up the deadline. If it fails, the search reports that.
+        with suppress(EncoderError):
             self.core.encoder.load()
-        text = inputs.clean(shorten(gathering.search_text(conversation), 2_000))
+        text = inputs.clean(shorten(memories.search_text(conversation), 2_000))
         documents = None
         if self.retriever and text.strip():
             documents = Errand(
@@ -143,8 +127,8 @@ class Assembler:
         if fixed:
             with address.read_all() as readable:
                 material.pinned, material.recalled, summary = (
-                    gathering.by_reference(readable, fixed[part], request.now)
-                    for part in ("pinned", "recalled", "summary")
+                    memories.by_reference(readable, refs, request.now)
+                    for refs in (fixed.pinned, fixed.recalled, fixed.summary)
                 )
             material.summary = next(iter(summary), None)
         else:
@@ -167,9 +151,9 @@ class Assembler:
             if not readable or readable[0].shared:
                 raise spaces.erased()
             own = readable[0]
-            material.pinned = gathering.pinned(readable, request.now)
+            material.pinned = memories.pinned(readable, request.now)
             if request.thread_id and (summary := summaries.current(own, request.thread_id)):
-                material.summary = gathering.note_of(own, summary, "")
+                material.summary = memories.note_of(own, summary, "")
                 without[own.id].append(summary.seq)
             positions = _positions(
                 own, self.core.writer.masker, request.thread_id, conversation, self.budget.total
@@ -180,15 +164,7 @@ class Assembler:
             seq for seq, (at, short) in positions.items() if at >= kept_from and short
         ]
         opens = next(conversation.backwards(conversation.position), None) is None
-        search = gathering.Recall(
-            address=address,
-            text=text,
-            now=request.now,
-            kinds=self.kinds,
-            without=without,
-            thread_id=request.thread_id,
-            opens_thread=opens,
-        )
+        search = memories.Recall(address, request, text, self.kinds, without, opens_thread=opens)
         found = Errand("recalled", search, self.budget.deadline).result(material.problems)
         said = {note.entry.text for note in material.pinned}
         material.recalled = [note for note in found if note.entry.text not in said]
@@ -202,10 +178,9 @@ class Assembler:
         self,
         space_id: int,
         request: Request,
-        data: Mapping[str, Any],
+        summary: Mapping[str, Any],
+        state: TurnState,
         layout: Layout,
-        conversation: Conversation,
-        draft: Draft,
         *,
         count: bool,
     ) -> str:
@@ -214,18 +189,18 @@ class Assembler:
             for key, text in layout.shrinker.originals.items()
         }
         used = defaultdict(list)
-        for note in draft.recalled if count else ():
-            used[note.space_id].append(note.entry.id)
+        for shown in state.recalled if count else ():
+            used[shown.space_id].append(shown.record_id)
         summarize = False
         with self.core.db.write() as conn:
             if (own := spaces.by_id(conn, space_id, hold=True)) is None:
                 raise spaces.erased()
-            number = traces.add(own, request.thread_id, request.now, data)
+            number = traces.add(own, request.thread_id, request.now, summary, state)
             traces.keep_results(own, results)
             for other, ids in sorted(used.items()):
-                if tx := own if other == own.id else spaces.by_id(conn, other, hold=True):
-                    entries.count_recall(tx, ids)
-            dropped = next(conversation.backwards(draft.plan.history_start), None)
+                if space := own if other == own.id else spaces.by_id(conn, other, hold=True):
+                    entries.count_recall(space, ids)
+            dropped = next(layout.conversation.backwards(state.layout.history_start), None)
             if dropped and request.thread_id and "summarize" in self.core.writer.job_kinds:
                 known = Identities(own.secret, self.core.writer.masker)
                 last = set(known.of_message(dropped.messages[-1]))
@@ -238,7 +213,7 @@ class Assembler:
 
 def _records(address: Address, ids: Collection[str]) -> dict[str, Entry]:
     with address.read_all() as readable:
-        return {entry.id: entry for tx in readable for entry in entries.by_ids(tx, ids)}
+        return {entry.id: entry for space in readable for entry in entries.by_ids(space, ids)}
 
 
 def _is_kept(address: Address, result_id: str) -> bool:
@@ -247,7 +222,7 @@ def _is_kept(address: Address, result_id: str) -> bool:
 
 
 def _positions(
-    own: Tx, masker: Masker, thread_id: str | None, conversation: Conversation, budget: int
+    own: StoredSpace, masker: Masker, thread_id: str | None, conversation: Conversation, budget: int
 ) -> dict[int, tuple[int, bool]]:
     """For the episodes that are also recent messages: the step, and whether it cannot be cut."""
     steps = [*conversation.turn, Step(conversation.position, [conversation.current])]
@@ -259,17 +234,11 @@ def _positions(
         ) > 6 * budget:
             break
     identities, positions = Identities(own.secret, masker), dict[int, tuple[int, bool]]()
-    waiting = [
-        (
-            identities.of_message(message),
-            (
-                step.position,
-                step.position >= conversation.position or len(str(message.content)) < budget / 3,
-            ),
-        )
-        for step in steps
-        for message in step.messages
-    ]
+    waiting = []
+    for step in steps:
+        for message in step.messages:
+            safe = step.position >= conversation.position or len(str(message.content)) < budget / 3
+            waiting.append((identities.of_message(message), (step.position, safe)))
     # Masking is slow, so a message's other digests are worked out only if its first is unknown.
     while tried := [(d, rest, at) for rest, at in waiting if (d := next(rest, None)) is not None]:
         places = {digest: at for digest, _, at in reversed(tried)}
@@ -278,37 +247,3 @@ def _positions(
         known = set(found.values())
         waiting = [(rest, at) for digest, rest, at in tried if digest not in known]
     return positions
-
-
-def _finish(
-    draft: Draft, before: Mapping[str, Any], request: Request, secret: bytes
-) -> tuple[list[BaseMessage], dict[str, Any]]:
-    """Apply the providers' rules. Also returns what the turn's next call needs to do the same."""
-
-    def fingerprint(messages: Sequence[BaseMessage]) -> str:
-        content = repr([message.content for message in map(without_thinking, messages)])
-        return hashlib.blake2b(
-            content.encode(errors="replace"), key=secret, digest_size=8
-        ).hexdigest()
-
-    turn = [message for step in draft.turn for message in step.messages]
-    plain = [*draft.front, *draft.middle, *turn]
-    bare_before = before.get("bare_before", 0)
-    if before and fingerprint(plain[: before["length"]]) != before["fingerprint"]:
-        bare_before = draft.turn[-1].position + 1
-    turn = [
-        without_thinking(message) if step.position < bare_before else message
-        for step in draft.turn
-        for message in step.messages
-    ]
-    front = list(draft.front)
-    if request.mark_cache and front:
-        front[-1] = with_breakpoint(front[-1])
-    messages = limit_breakpoints(
-        [*front, *draft.middle, *turn], MAX_BREAKPOINTS - request.host_breakpoints
-    )
-    return messages, {
-        "bare_before": bare_before,
-        "length": len(plain),
-        "fingerprint": fingerprint(plain),
-    }

@@ -3,9 +3,9 @@
 from collections.abc import Mapping
 from dataclasses import KW_ONLY, dataclass, field
 
-from langmem_ext import inputs
 from langmem_ext.errors import InputError
-from langmem_ext.tokens import Counter
+from langmem_ext.support import inputs
+from langmem_ext.text.tokens import Counter
 
 # (floor, cap), in the order in which sections get what is left after the floors.
 SHARES: Mapping[str, tuple[float, float]] = {

@@ -6,11 +6,10 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
-from langmem_ext import messages as chat
-from langmem_ext.forgery import escape_tags
+from langmem_ext.text import messages as chat
+from langmem_ext.text.forgery import escape_tags
 
 NO_RESULT = "[This call was interrupted and has no result.]"
-MAX_BREAKPOINTS = 4
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "human"),
@@ -141,31 +140,6 @@ def without_thinking(message: BaseMessage) -> BaseMessage:
         for b in kept
     ]
     return with_content(message, untied or "")
-
-
-def with_breakpoint(message: BaseMessage) -> BaseMessage:
-    blocks: list[Any] = [message.content] if isinstance(message.content, str) else message.content
-    if not blocks or not blocks[-1]:
-        return message
-    last = {"type": "text", "text": blocks[-1]} if isinstance(blocks[-1], str) else blocks[-1]
-    return with_content(message, [*blocks[:-1], {"cache_control": {"type": "ephemeral"}, **last}])
-
-
-def limit_breakpoints(messages: Sequence[BaseMessage], allowed: int) -> list[BaseMessage]:
-    """Keep the system prompt's cache breakpoints and the latest of the others."""
-    limited = list(messages)
-    order = sorted(range(len(limited)), key=lambda i: (limited[i].type != "system", -i))
-    for i in (i for i in order if not isinstance(limited[i].content, str)):
-        blocks: list[Any] = []
-        for block in limited[i].content:
-            if isinstance(block, dict) and "cache_control" in block:
-                allowed -= 1
-                if allowed < 0:
-                    block = {key: value for key, value in block.items() if key != "cache_control"}
-            blocks.append(block)
-        if blocks != limited[i].content:
-            limited[i] = with_content(limited[i], blocks)
-    return limited
 
 
 def injected(text: str) -> HumanMessage:

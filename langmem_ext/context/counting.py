@@ -7,7 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
 from langmem_ext.errors import InputError
-from langmem_ext.tokens import Counter
+from langmem_ext.text.tokens import Counter
 
 REPLY_PRIMER = 3
 MESSAGE_OVERHEAD = 4
@@ -46,15 +46,10 @@ class Meter:
             calls = [*message.tool_calls, *message.invalid_tool_calls]
         call_ids = {call["id"] for call in calls} - {None}
         blocks = [message.content] if isinstance(message.content, str) else message.content
-        tokens = (
-            MESSAGE_OVERHEAD
-            + max(len(blocks) - 1, 0)
-            + sum(
-                self._block(block)
-                for block in blocks
-                if isinstance(block, str) or block.get("call_id", block.get("id")) not in call_ids
-            )
+        own = (
+            b for b in blocks if isinstance(b, str) or b.get("call_id", b.get("id")) not in call_ids
         )
+        tokens = MESSAGE_OVERHEAD + max(len(blocks) - 1, 0) + sum(map(self._block, own))
         for call in calls:
             parts = (call["name"] or "", call["id"] or "", _json(call["args"]))
             tokens += _CALL_OVERHEAD + sum(map(self.text, parts))

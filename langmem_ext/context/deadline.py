@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from typing import Generic, TypeVar
 
+from langmem_ext.context.prompt import item
 from langmem_ext.records import Item
 
 logger = logging.getLogger("langmem_ext")
@@ -31,20 +32,11 @@ class Errand(Generic[T]):
         outcome = self._outcome
         if isinstance(outcome, list):
             return outcome
-        why = (
-            f"failed: {type(outcome).__name__}"
-            if outcome
-            else f"missed the deadline of {self._seconds} s"
-        )
-        logger.warning(
-            "The turn goes on without its %s section, which %s",
-            self._section,
-            why,
-            exc_info=outcome,
-        )
-        problems.append(
-            Item(section=self._section, ref="search", outcome="dropped", why=why, tokens=0)
-        )
+        late = f"missed the deadline of {self._seconds} s"
+        why = f"failed: {type(outcome).__name__}" if outcome else late
+        warning = "The turn goes on without its %s section, which %s"
+        logger.warning(warning, self._section, why, exc_info=outcome)
+        problems.append(item(self._section, "search", "dropped", why))
         return []
 
     def _run(self, work: Callable[[], list[T]]) -> None:

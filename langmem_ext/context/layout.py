@@ -1,26 +1,27 @@
 """Laying out a prompt within its budget. Nothing here touches the database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from langmem_ext.context import packing, rendering, rules
 from langmem_ext.context.budget import Budget, allocate, shares_of
+from langmem_ext.context.compaction.excerpts import cut
+from langmem_ext.context.compaction.history import FittedTurn, History, fit_turn
+from langmem_ext.context.compaction.ledger import Ledger
+from langmem_ext.context.compaction.message_cuts import Shrinker
 from langmem_ext.context.conversation import Conversation, Step, injected, with_content
 from langmem_ext.context.counting import MESSAGE_OVERHEAD, REPLY_PRIMER, Meter
-from langmem_ext.context.cutting import cut
-from langmem_ext.context.history import History, Turn, fit_turn
-from langmem_ext.context.ledger import Ledger
-from langmem_ext.context.prompt import Material, Plan, Request
-from langmem_ext.context.rendering import Note
-from langmem_ext.context.rules import Rules
-from langmem_ext.context.shrinking import Shrinker
+from langmem_ext.context.prompt import Material, Request, item
+from langmem_ext.context.sections import filling, rendering, rules
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import BudgetError
-from langmem_ext.messages import text_of
-from langmem_ext.records import Item
-from langmem_ext.tokens import Counter
+from langmem_ext.records import Fate, Item
+from langmem_ext.storage.turn_state import Allotment
+from langmem_ext.text.messages import text_of
+from langmem_ext.text.tokens import Counter
 
 _USER_FIRST = "[The conversation so far:]"
 """Anthropic wants the user to speak first."""
@@ -37,7 +38,7 @@ class Draft:
     middle: list[BaseMessage]
     """What was recalled, and the current message."""
     turn: list[Step]
-    plan: Plan
+    plan: Allotment
     items: list[Item]
     pinned: list[Note]
     recalled: list[Note]
@@ -54,7 +55,7 @@ class Layout:
         project: Rules,
         counter: Counter,
     ) -> None:
-        self._request, self._conversation, self._project = request, conversation, project
+        self._request, self.conversation, self._project = request, conversation, project
         self._shares = shares_of(budget)
         self._meter = meter = Meter(counter)
         names = {tool.get("function", tool).get("name") for tool in request.tools}
@@ -62,16 +63,16 @@ class Layout:
         self.question = text_of(conversation.current)
         self._system = _merged([*filter(None, [request.system]), *conversation.system])
         self._sections, self._rule_problems = project.read()
-        self._limit = budget.total - budget.reply
+        self.limit = budget.total - budget.reply
         self._tools = meter.tools(request.tools)
-        self._base = self._limit - REPLY_PRIMER - self._tools - meter.messages(self._system)
+        self._base = self.limit - REPLY_PRIMER - self._tools - meter.messages(self._system)
         self._room = self._base - meter.messages(conversation.asked)
         self._turn = fit_turn(conversation.turn, self._room, self.shrinker)
         if self._turn.fixed > self._room:
             raise BudgetError(
                 f"The system prompt, tools and current message need "
-                f"{self._limit - self._room + self._turn.fixed:,} tokens, but the budget allows "
-                f"{self._limit:,}. Raise budget= or bind fewer tools."
+                f"{self.limit - self._room + self._turn.fixed:,} tokens, but the budget allows "
+                f"{self.limit:,}. Raise budget= or bind fewer tools."
             )
         self._history = History(conversation, self.shrinker, self._base)
         self._ledgers: dict[tuple[int, int], Ledger] = {}
@@ -84,7 +85,7 @@ class Layout:
         room = int((self._room - self._turn.fixed - min(self._turn.wants, self._base // 2)) * 0.4)
         return self._history.start(room, previous_start)
 
-    def draft(self, material: Material, previous: Plan | None, *, same_turn: bool) -> Draft:
+    def draft(self, material: Material, previous: Allotment | None, *, same_turn: bool) -> Draft:
         if previous and same_turn and (repeated := self._repeat(material, previous)):
             return repeated
         # Blocks are fitted by adding up their lines, and a counter need not add up.
@@ -92,7 +93,7 @@ class Layout:
         while True:
             plan = self._plan(material, previous.history_start if previous else None, margin)
             draft = self._build(material, plan, self._turn)
-            if (excess := self._size(draft) - self._limit) <= 0:
+            if (excess := self._size(draft) - self.limit) <= 0:
                 return draft
             if margin > self._room:
                 raise BudgetError(f"The prompt is {excess} tokens over the budget. Raise budget=.")
@@ -103,29 +104,29 @@ class Layout:
             [*draft.front, *draft.middle, *(m for s in draft.turn for m in s.messages)]
         )
 
-    def _repeat(self, material: Material, previous: Plan) -> Draft | None:
+    def _repeat(self, material: Material, previous: Allotment) -> Draft | None:
         """Keep all that the last call had, if the new results still get a fair share."""
-        turn = fit_turn(self._conversation.turn, self._room, self.shrinker, previous.turn_start)
+        turn = fit_turn(self.conversation.turn, self._room, self.shrinker, previous.turn_start)
         settled = {key: size for key, size in previous.result_sizes.items() if key in turn.most}
 
         def with_room(room: int) -> Draft:
-            plan = replace(previous, result_sizes=turn.sizes(room, settled))
+            plan = previous.model_copy(update={"result_sizes": turn.sizes(room, settled)})
             return self._build(material, plan, turn)
 
         wanted = sum(turn.most[key] - turn.least[key] for key in turn.most if key not in settled)
         floor, cap = (int(share * self._base) for share in self._shares["tool_results"])
-        spare = self._limit - self._size(with_room(0))
+        spare = self.limit - self._size(with_room(0))
         if spare < min(wanted, floor // 2):
             return None
         taken = sum(size - turn.least[key] for key, size in settled.items())
         draft = with_room(max(min(spare, cap - taken), 0))
-        return draft if self._size(draft) <= self._limit else None
+        return draft if self._size(draft) <= self.limit else None
 
-    def _plan(self, material: Material, previous_start: int | None, margin: int) -> Plan:
+    def _plan(self, material: Material, previous_start: int | None, margin: int) -> Allotment:
         meter, now, turn = self._meter, self._request.now, self._turn
         free = max(self._room - turn.fixed - _FRAMES - margin, 0)
         wants = {
-            "pinned": packing.notes_size(material.pinned, rendering.pinned, now, meter),
+            "pinned": filling.notes_size(material.pinned, rendering.pinned, now, meter),
             "tool_results": turn.wants,
             "rules": meter.text(rules.render(self._sections)) + MESSAGE_OVERHEAD
             if self._sections
@@ -134,7 +135,7 @@ class Layout:
             "summary": 0,
             "history": self._history.size,
             "documents": meter.text(rendering.documents(material.documents)),
-            "recalled": packing.notes_size(material.recalled, rendering.recalled, now, meter),
+            "recalled": filling.notes_size(material.recalled, rendering.recalled, now, meter),
         }
         room = allocate(wants, self._shares, self._base, free)
         start = self._history.start(room["history"], previous_start)
@@ -160,36 +161,32 @@ class Layout:
             spare = free - sum(room.values())
             surplus = room["recalled"] - int(self._shares["recalled"][0] * self._base)
             room["recalled"] -= max(min(surplus, int(_ROOM_FOR_TOOLS * self._base) - spare), 0)
-        return Plan(
+        return Allotment(
             room=room,
             history_start=start,
             turn_start=turn.steps[0].position if turn.dropped else 0,
             result_sizes=turn.sizes(room["tool_results"], {}),
         )
 
-    def _build(self, material: Material, plan: Plan, turn: Turn) -> Draft:
+    def _build(self, material: Material, plan: Allotment, turn: FittedTurn) -> Draft:
         meter, now, room = self._meter, self._request.now, plan.room
         rules_text, rule_items = self._project.fit(
             self._sections, self.question, max(room["rules"] - MESSAGE_OVERHEAD, 0), meter
         )
         system = _merged([*self._system, SystemMessage(rules_text)]) if rules_text else self._system
-        pinned, pinned_items = packing.pack_notes(
+        pinned, pinned_items = filling.pack_notes(
             "pinned", material.pinned, rendering.pinned, room["pinned"], now, meter
         )
         earlier, earlier_items = self._earlier(material, plan, turn)
         history = self._history.steps(plan.history_start, room["history"])
-        documents, document_items = packing.pack_documents(
+        documents, document_items = filling.pack_documents(
             material.documents, self.question, room["documents"], meter
         )
         present = {step.position for step in history if self._whole(step)}
         fresh = [n for n in material.recalled if material.shown.get(n.entry.id) not in present]
-        recalled, recalled_items = packing.pack_notes(
-            "recalled",
-            packing.by_worth(fresh, now, meter),
-            rendering.recalled,
-            room["recalled"],
-            now,
-            meter,
+        worthiest = filling.by_worth(fresh, now, meter)
+        recalled, recalled_items = filling.pack_notes(
+            "recalled", worthiest, rendering.recalled, room["recalled"], now, meter
         )
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
 
@@ -199,7 +196,7 @@ class Layout:
         closing = _joined(rendering.recalled(recalled, now), documents)
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
-            middle=[*closing, *self._conversation.asked],
+            middle=[*closing, *self.conversation.asked],
             turn=steps,
             plan=plan,
             pinned=pinned,
@@ -210,7 +207,7 @@ class Layout:
                 *(*self._rule_problems, *rule_items, *pinned_items, *earlier_items),
                 *self._history_items(history),
                 *(*material.problems, *recalled_items, *document_items),
-                *_required("message", "current message", meter.messages(self._conversation.asked)),
+                *_required("message", "current message", meter.messages(self.conversation.asked)),
                 *(
                     self._step_item("tool_results", step, "in the ledger", kept=False)
                     for step in turn.dropped
@@ -219,14 +216,16 @@ class Layout:
             ],
         )
 
-    def _ledger(self, start: int, turn: Turn) -> Ledger:
+    def _ledger(self, start: int, turn: FittedTurn) -> Ledger:
         key = (start, len(turn.dropped))
         if key not in self._ledgers:
-            older = islice(self._conversation.backwards(start), _LEDGER_STEPS)
+            older = islice(self.conversation.backwards(start), _LEDGER_STEPS)
             self._ledgers[key] = Ledger([*reversed(turn.dropped), *older])
         return self._ledgers[key]
 
-    def _earlier(self, material: Material, plan: Plan, turn: Turn) -> tuple[str, list[Item]]:
+    def _earlier(
+        self, material: Material, plan: Allotment, turn: FittedTurn
+    ) -> tuple[str, list[Item]]:
         """What stands in for the steps that were dropped."""
         meter, items, summary = self._meter, [], ""
         frame = meter.text(rendering.earlier("", ["."]))
@@ -234,73 +233,45 @@ class Layout:
             summary = whole = material.summary.text
             if meter.text(rendering.earlier(whole, [])) > plan.room["summary"]:
                 summary = cut(whole, "", plan.room["summary"] - frame - 2, meter, "…")
-            items.append(
-                Item(
-                    section="summary",
-                    ref=material.summary.entry.id,
-                    outcome="kept" if summary == whole else "cut",
-                    why="stands in for old history",
-                    tokens=meter.text(summary),
-                )
-            )
+            fate: Fate = "kept" if summary == whole else "cut"
+            ref, why = material.summary.entry.id, "stands in for old history"
+            items.append(item("summary", ref, fate, why, meter.text(summary)))
         room = plan.room["ledger"] - (0 if summary else frame)
         lines = self._ledger(plan.history_start, turn).lines(room, meter) if room > 0 else []
         if lines:
             why, tokens = "values and actions from dropped steps", meter.text("\n".join(lines))
-            items.append(
-                Item(
-                    section="ledger",
-                    ref=f"{len(lines)} entries",
-                    outcome="kept",
-                    why=why,
-                    tokens=tokens,
-                )
-            )
+            items.append(item("ledger", f"{len(lines)} entries", "kept", why, tokens))
         return rendering.earlier(summary, lines), items
 
     def _history_items(self, history: Sequence[Step]) -> list[Item]:
-        end = self._conversation.position
+        end = self.conversation.position
         first = history[0].position if history else end
         whole = [step for step in history if self._whole(step)]
         items = [self._step_item("history", step, "") for step in history if not self._whole(step)]
-        if next(self._conversation.backwards(first), None):
+        if next(self.conversation.backwards(first), None):
             items.insert(
                 0,
-                Item(
-                    section="history",
-                    ref=f"messages 1-{first}",
-                    outcome="dropped",
-                    why="too old for the room",
-                    tokens=0,
-                ),
+                item("history", f"messages 1-{first}", "dropped", "too old for the room"),
             )
         if whole:
             tokens = sum(self._meter.messages(step.messages) for step in whole)
-            items.append(
-                Item(
-                    section="history",
-                    ref=f"messages {first + 1}-{end}",
-                    outcome="kept",
-                    why="recent",
-                    tokens=tokens,
-                )
-            )
+            items.append(item("history", f"messages {first + 1}-{end}", "kept", "recent", tokens))
         return items
 
     def _step_item(self, section: str, step: Step, why: str, *, kept: bool = True) -> Item:
         original = self._original(step)
         whole = self._whole(step)
         calls = ", ".join(call["name"] for call in getattr(step.messages[0], "tool_calls", ()))
-        return Item(
-            section=section,
-            ref=f"message {step.position + 1}" + (f" ({calls})" if calls else ""),
-            outcome="dropped" if not kept else "kept" if whole else "cut",
-            why=why if whole else f"cut from {self._meter.messages(original.messages):,} tokens",
-            tokens=self._meter.messages(step.messages),
+        return item(
+            section,
+            f"message {step.position + 1}" + (f" ({calls})" if calls else ""),
+            "dropped" if not kept else "kept" if whole else "cut",
+            why if whole else f"cut from {self._meter.messages(original.messages):,} tokens",
+            self._meter.messages(step.messages),
         )
 
     def _original(self, step: Step) -> Step:
-        return next(self._conversation.backwards(step.position + 1, step.position))
+        return next(self.conversation.backwards(step.position + 1, step.position))
 
     def _whole(self, step: Step) -> bool:
         return all(
@@ -327,8 +298,4 @@ def _joined(*blocks: str) -> list[BaseMessage]:
 
 
 def _required(section: str, ref: str, tokens: int) -> list[Item]:
-    return (
-        [Item(section=section, ref=ref, outcome="kept", why="always present", tokens=tokens)]
-        if tokens
-        else []
-    )
+    return [item(section, ref, "kept", "always present", tokens)] if tokens else []

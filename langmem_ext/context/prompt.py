@@ -8,8 +8,8 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from langmem_ext.context.rendering import Note
-from langmem_ext.records import Item
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.records import Fate, Item
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -23,7 +23,7 @@ class Context:
     items: tuple[Item, ...]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True)
 class Request:
     messages: object
     user_id: str
@@ -50,11 +50,5 @@ class Material:
     problems: list[Item] = field(default_factory=list)
 
 
-@dataclass(frozen=True, kw_only=True)
-class Plan:
-    """The choices behind a prompt. Later calls in the same turn repeat them where they fit."""
-
-    room: Mapping[str, int]
-    history_start: int
-    turn_start: int
-    result_sizes: Mapping[str, int]
+def item(section: str, ref: str, outcome: Fate, why: str, tokens: int = 0) -> Item:
+    return Item(section=section, ref=ref, outcome=outcome, why=why, tokens=tokens)

@@ -11,14 +11,15 @@ import numpy as np
 from langchain_core.documents import Document
 from langchain_core.vectorstores import VectorStore
 
-from langmem_ext import process
 from langmem_ext.core import Core
 from langmem_ext.documents import chroma, ranking
-from langmem_ext.documents.chunking import searched_text
+from langmem_ext.encoders.encoder import EncodedQuery, Floats, to_matrix
 from langmem_ext.errors import EncoderError, InputError, hosts_code
-from langmem_ext.recall.encoder import EncodedQuery, Floats, to_matrix
+from langmem_ext.jobs import backlog
+from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.storage import chunks, settings
 from langmem_ext.storage.statements import batches
+from langmem_ext.support import process
 
 logger = logging.getLogger("langmem_ext")
 
@@ -77,8 +78,9 @@ class Catalog(process.ForkAware):
         with self._lock, self._core.db.decoding():
             version, rows = self._snapshot(unless=self._version)
             if rows is not None:
-                complete = self._encode([row.id for row in rows if row.pending])
+                complete = True
                 if any(row.pending for row in rows):
+                    complete = self._encode()
                     version, rows = self._snapshot()
                 if not isinstance(self._index, VectorStore):
                     self._index.reconcile(self._encoded_ids, self._vectors)
@@ -115,7 +117,7 @@ class Catalog(process.ForkAware):
             [bm25[keywords.row_of[row.id]] if row.id in keywords.row_of else 0 for row in rows],
             np.float32,
         )
-        scores = ranking.rank(query, encoded, rows, own, keywords, self._core.reranker)
+        scores = ranking.rank(query, encoded, rows, own, keywords, self._core.searcher.reranker)
         best = (rows[i] for i in np.argsort(-scores, kind="stable")[:k])
         return [Document(row.text, id=row.id, metadata=row.metadata) for row in best]
 
@@ -130,34 +132,19 @@ class Catalog(process.ForkAware):
         for batch in batches(new, _BATCH):
             assert isinstance(self._index, VectorStore)
             documents = [
-                Document(
-                    searched_text(text, metadata),
-                    metadata={"chunk_id": chunk_id, "source": metadata["source"]},
-                )
-                for chunk_id, text, metadata in batch
+                Document(chunk_text(text, at), metadata={"chunk_id": key, "source": at["source"]})
+                for key, text, at in batch
             ]
             self._index.add_documents(documents, ids=[chunk_id for chunk_id, _, _ in batch])
 
-    def _encode(self, ids: Collection[str]) -> bool:
-        encoder = self._core.encoder
-        for batch in batches(ids, _BATCH):
-            if not (rows := self._rows(batch)):
-                continue
-            try:
-                encoded = encoder.passages([searched_text(row.text, row.metadata) for row in rows])
-            except EncoderError as error:
-                logger.warning(
-                    "Some chunks are stored for keyword search, to be encoded later. %s", error
-                )
-                return False
-            with self._core.db.write() as conn:
-                settings.claim_encoder(conn, encoder.name, len(encoded[0].vector))
-                chunks.lock(conn, self._id)
-                chunks.fill(
-                    conn,
-                    self._id,
-                    [(r.id, e.vector, e.tokens) for r, e in zip(rows, encoded, strict=True)],
-                )
+    def _encode(self) -> bool:
+        try:
+            backlog.encode_all(self._core.db, self._core.encoder, backlog.of_chunks)
+        except EncoderError as error:
+            logger.warning(
+                "Some chunks are stored for keyword search, to be encoded later. %s", error
+            )
+            return False
         return True
 
     def _snapshot(self, unless: int | None = None) -> tuple[int, Sequence[Any] | None]:

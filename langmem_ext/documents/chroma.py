@@ -15,10 +15,10 @@ from urllib.parse import urlsplit
 import numpy as np
 from filelock import FileLock
 
-from langmem_ext import process
+from langmem_ext.encoders.encoder import Floats
 from langmem_ext.errors import LangmemError, StorageError
-from langmem_ext.recall.encoder import Floats
 from langmem_ext.storage.statements import batches
+from langmem_ext.support import process
 
 _LOCK_SECONDS = 120
 Vectors = Callable[[list[str]], tuple[list[str], Floats]]

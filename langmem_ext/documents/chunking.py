@@ -2,15 +2,16 @@
 
 import hashlib
 import uuid
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 from langmem_ext.documents.loaders import Section
-from langmem_ext.inputs import clean
-from langmem_ext.recall.passages import split
-from langmem_ext.recall.terms import hashes, terms
+from langmem_ext.recall.index.indexing import chunk_terms, chunk_text
+from langmem_ext.support.inputs import clean
+from langmem_ext.text.splitting import split
 
 CHUNK_CHARS = 1_200
+_NOT_ENCODED = {"vector": None, "tokens": None}
 
 
 def chunks_of(
@@ -24,20 +25,10 @@ def chunks_of(
         citation = ", ".join(filter(None, [title, str(details.get("heading", "")), *place]))
         for start, stop in split(whole, CHUNK_CHARS):
             text, metadata = whole[start:stop], {**details, "source": source, "citation": citation}
-            words = searched_text(text, metadata)
+            words = chunk_text(text, metadata)
             name = f"{collection}\0{source}\0{words}".encode(errors="surrogatepass")
             # Qdrant accepts only UUIDs.
             chunk_id = str(uuid.UUID(bytes=hashlib.sha256(name).digest()[:16]))
-            row = {
-                "id": chunk_id,
-                "text": text,
-                "metadata": metadata,
-                "vector": None,
-                "tokens": None,
-            }
-            rows.setdefault(chunk_id, row | {"terms": hashes(terms(words)).tobytes()})
+            row = {"id": chunk_id, "text": text, "metadata": metadata, **_NOT_ENCODED}
+            rows.setdefault(chunk_id, row | {"terms": chunk_terms(text, metadata)})
     return list(rows.values())
-
-
-def searched_text(text: str, metadata: Mapping[str, Any]) -> str:
-    return clean(f"{metadata.get('heading', '')}\n{text}").lstrip()

@@ -16,15 +16,16 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.vectorstores import VectorStore
 
-from langmem_ext import inputs, textfiles
 from langmem_ext.documents import loaders
 from langmem_ext.documents.catalog import Catalog
 from langmem_ext.documents.chunking import chunks_of
 from langmem_ext.documents.loaders import Section
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.memory import Memory, core_of
-from langmem_ext.messages import shorten
-from langmem_ext.twins import in_thread
+from langmem_ext.support import inputs
+from langmem_ext.support.twins import in_thread
+from langmem_ext.text import textfiles
+from langmem_ext.text.messages import shorten
 
 logger = logging.getLogger("langmem_ext")
 

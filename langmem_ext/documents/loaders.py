@@ -11,9 +11,9 @@ from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
-from langmem_ext import textfiles
 from langmem_ext.errors import InputError
-from langmem_ext.recall.passages import DEFINITION
+from langmem_ext.text import textfiles
+from langmem_ext.text.splitting import DEFINITION
 
 _CODE = ".py .js .jsx .ts .tsx .go .rs .java .kt .c .h .cpp .cs .rb .php .swift .sh .sql"
 _PLAIN = ".txt .text .rst .log .json .yaml .yml .toml .xml"
@@ -117,11 +117,8 @@ def _csv(path: Path, data: bytes) -> Iterator[Section]:
     yield Section("\n".join(" ".join(filter(None, row)) for row in table[:top]))
     for number, row in enumerate((row for row in table[top + 1 :] if row != table[top]), 1):
         names = chain(table[top], repeat(""))
-        lines = (
-            f"{name[:_COLUMN_CHARS]}: {cell}" if name else cell
-            for name, cell in zip(names, row, strict=False)
-            if cell
-        )
+        cells = ((name[:_COLUMN_CHARS], cell) for name, cell in zip(names, row, strict=False))
+        lines = (f"{name}: {cell}" if name else cell for name, cell in cells if cell)
         yield Section("\n".join(lines), {"row": number})
     if len(table) == top + 1:
         yield Section(", ".join(table[top]))

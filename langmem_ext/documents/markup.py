@@ -8,8 +8,8 @@ from typing import Any
 
 from lxml import etree
 
-from langmem_ext import inputs
 from langmem_ext.errors import InputError
+from langmem_ext.support import inputs
 
 _UNSEEN = frozenset({"script", "style", "head", "nav", "template", "noscript"})
 _BLOCKS = frozenset(re.findall(r"\w+", "p div li tr br pre blockquote section article table dt dd"))

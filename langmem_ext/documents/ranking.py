@@ -5,15 +5,14 @@ from typing import Any
 
 import numpy as np
 
-from langmem_ext.documents.chunking import searched_text
-from langmem_ext.errors import hosts_code
-from langmem_ext.recall import interaction, postings
-from langmem_ext.recall.encoder import EncodedQuery, Floats, to_matrix, unit
-from langmem_ext.recall.search import Reranker
-from langmem_ext.recall.terms import hashes, identifiers, terms
+from langmem_ext.encoders.encoder import EncodedQuery, Floats, to_matrix, unit
+from langmem_ext.recall.index import postings
+from langmem_ext.recall.index.indexing import chunk_text
+from langmem_ext.recall.rank import interaction
+from langmem_ext.recall.rank.fusion import RERANKED, Reranker, standard, votes
+from langmem_ext.text.terms import hashes, identifiers, terms
 
 _LEADERS = 3
-_RERANKED = 30
 
 
 class Keywords:
@@ -47,25 +46,21 @@ def rank(
     reranker: Reranker | None,
 ) -> Floats:
     """The sum of each signal's standard score. None of the weights is fitted."""
-    total = _standard(bm25)
+    total = standard(bm25)
     if encoded is not None and all(row.vector for row in rows):
         vectors = to_matrix([row.vector for row in rows])
-        total += encoded.legible * _standard(vectors @ encoded.vector)
+        total += encoded.legible * standard(vectors @ encoded.vector)
         if encoded.words and all(row.tokens for row in rows):
             matches = interaction.best_matches(encoded.tokens, [row.tokens for row in rows])
             weights = interaction.token_weights(encoded, keywords.weights(query))
-            total += 0.5 * encoded.legible * _standard(matches @ weights)
+            total += 0.5 * encoded.legible * standard(matches @ weights)
         if len(rows) > 10 * _LEADERS:  # Chunks like the best few tend to be relevant too.
             leaders = unit(vectors[np.argsort(-total)[:_LEADERS]].mean(axis=0))
-            total += encoded.legible * _standard(vectors @ leaders)
+            total += encoded.legible * standard(vectors @ leaders)
     if reranker is not None:
-        best = np.argsort(-total)[:_RERANKED]
-        pairs = [(query, searched_text(rows[i].text, rows[i].metadata)) for i in best]
-        with hosts_code():
-            votes = _standard(np.array(list(reranker.score(pairs)), np.float32))
-        total[best] += 1.5 * (votes - votes.min())
+        best = np.argsort(-total)[:RERANKED]
+        opinions = votes(
+            reranker, query, [chunk_text(rows[i].text, rows[i].metadata) for i in best]
+        )
+        total[best] += 1.5 * (opinions - opinions.min())
     return total
-
-
-def _standard(scores: Floats) -> Floats:
-    return np.asarray((scores - scores.mean()) / (scores.std() + 1e-6))

@@ -5,13 +5,13 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from langmem_ext import inputs
-from langmem_ext import messages as chat
 from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
-from langmem_ext.exchange.parcels import Owner, Parcels, Thread
-from langmem_ext.messages import Said
-from langmem_ext.secrets import format1
+from langmem_ext.exchange.parcels import Chat, Owner, Parcels
+from langmem_ext.support import inputs
+from langmem_ext.text import messages as chat
+from langmem_ext.text.messages import Said
+from langmem_ext.text.secrets import format1
 
 
 def openai(located: Located, default_thread: str) -> Parcels:
@@ -78,11 +78,8 @@ def _key(item: Mapping[str, Any], default: object) -> tuple[Owner | None, str]:
 def _dated(message: Mapping[str, Any], conversation: Mapping[str, Any]) -> dict[str, Any]:
     if not isinstance(message, Mapping):
         raise InputError(f"expected a message, not {message!r:.40}.")
-    times = (
-        holder.get(name)
-        for holder in (message, conversation)
-        for name in ("created_at", "timestamp")
-    )
+    names = ("created_at", "timestamp")
+    times = (holder.get(name) for holder in (message, conversation) for name in names)
     fields = {"created_at": next(filter(None, times), None)}
     if isinstance(role := message.get("role"), str):
         fields["role"] = role.strip().lower()
@@ -91,7 +88,7 @@ def _dated(message: Mapping[str, Any], conversation: Mapping[str, Any]) -> dict[
     return {**message, **fields}
 
 
-def _thread(name: str, said: Sequence[Said]) -> Thread:
+def _thread(name: str, said: Sequence[Said]) -> Chat:
     """Give each message an id that a second import, even of a longer file, gives it again."""
     seen: Counter[str] = Counter()
     named = []
@@ -103,4 +100,4 @@ def _thread(name: str, said: Sequence[Said]) -> Thread:
         base = message.id or f"import-{words}"
         seen[base] += 1
         named.append(message._replace(id=base if seen[base] == 1 else f"{base}-{seen[base]}"))
-    return Thread(id=name, said=named)
+    return Chat(id=name, said=named)

@@ -5,23 +5,23 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langmem_ext import inputs, textfiles
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import InputError
 from langmem_ext.exchange import chats, jsonfiles, markdown, native, others
-from langmem_ext.exchange.parcels import Dump, Memo, Owner, Parcel, Parcels, Thread
+from langmem_ext.exchange.parcels import Chat, Dump, Memo, Owner, Parcel, Parcels
 from langmem_ext.memory import Memory, core_of
-from langmem_ext.messages import Said
-from langmem_ext.recall import indexing
+from langmem_ext.recall.index import indexing
 from langmem_ext.records import Receipt
-from langmem_ext.secrets.masker import Masker
-from langmem_ext.space import Space
+from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries
-from langmem_ext.writing import observing
+from langmem_ext.support import inputs
+from langmem_ext.text import textfiles
+from langmem_ext.text.messages import Said
+from langmem_ext.writing.observe import episodes
+from langmem_ext.writing.writer import Writer
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -38,11 +38,11 @@ def import_file(
     If any part is malformed, nothing is stored. A second import changes nothing. Into a `Memory`,
     each item goes to the user that the file names. `progress` is called with (done, total).
     """
-    core = into._core if isinstance(into, Space) else core_of(into)
+    core = address_of(into).core if isinstance(into, Space) else core_of(into)
     file = Path(path)
     text = textfiles.read_text(file, inputs.MAX_IMPORT_BYTES)
     try:
-        placed = _placed(into, core, _parse(text, file, core.clock(), core.writer.masker))
+        placed = _placed(into, core, _parse(text, file, core.writer))
     except InputError as error:
         raise InputError(f"{file}, {error} Nothing was imported.") from error
     return _store(placed, progress)
@@ -54,21 +54,13 @@ def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) ->
     while page := store.search(namespace, limit=_BATCH, offset=len(located), refresh_ttl=False):
         located += [(f"The item {item.key!r}", item.dict()) for item in page]
     # Some stores match a prefix as text, so that "ana" also finds "anabel".
-    located = [
-        pair
-        for pair in located
-        if tuple(pair[1]["namespace"][: len(namespace)]) == tuple(namespace)
-    ]
-    return _store(
-        [
-            (into._address, parcel)
-            for _, parcel in others.langmem(located, into._core.clock(), into._core.writer.masker)
-        ],
-        None,
-    )
+    prefix = tuple(namespace)
+    located = [pair for pair in located if tuple(pair[1]["namespace"][: len(prefix)]) == prefix]
+    address = address_of(into)
+    return _store([(address, p) for _, p in others.langmem(located, address.core.writer)], None)
 
 
-def _parse(text: str, file: Path, now: datetime, masker: Masker) -> Parcels:
+def _parse(text: str, file: Path, writer: Writer) -> Parcels:
     if not text.strip():
         raise InputError("it is empty.")
     suffix = file.suffix.lower()
@@ -76,7 +68,7 @@ def _parse(text: str, file: Path, now: datetime, masker: Masker) -> Parcels:
         suffix not in (".json", ".jsonl", ".ndjson")
         and text.lstrip().startswith(("#", "-", "<!--"))
     ):
-        return markdown.read(text, now, masker)
+        return markdown.read(text, writer)
     located = jsonfiles.items(textfiles.unfenced(text))
     if len(located) == 1 and isinstance(wrapper := located[0][1], dict):
         for name in ("results", "memories", "items", "conversations"):
@@ -88,9 +80,9 @@ def _parse(text: str, file: Path, now: datetime, masker: Masker) -> Parcels:
     if "mapping" in first:
         return chats.chatgpt(located)
     if "memory" in first:
-        return others.mem0(located, now, masker)
+        return others.mem0(located, writer)
     if "namespace" in first and "value" in first:
-        return others.langmem(located, now, masker)
+        return others.langmem(located, writer)
     return chats.openai(located, inputs.clean(file.stem) or "import")
 
 
@@ -102,9 +94,9 @@ def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Ad
         return [
             (Address(core=core, name=o.name, shared=o.shared), parcel) for o, parcel in parcels if o
         ]
-    if into._address.as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
+    if address_of(into).as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
         raise InputError("it is a whole space, which only an operator can import.")
-    if into._address.as_user and any(
+    if address_of(into).as_user and any(
         isinstance(p, Memo) and p.entry.source == "operator" for _, p in parcels
     ):
         raise InputError("it has an operator's records, which only an operator can import.")
@@ -112,7 +104,7 @@ def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Ad
         parcels = [(o, parcel) for o, parcel in parcels if o and _names(o, into.name)]
         if not parcels:
             raise InputError(f"it holds several users' data, and none is {into.name!r}.")
-    return [(into._address, parcel) for _, parcel in parcels]
+    return [(address_of(into), parcel) for _, parcel in parcels]
 
 
 def _names(owner: Owner, name: str) -> bool:
@@ -133,48 +125,44 @@ def _store(placed: Sequence[tuple[Address, Parcel]], progress: Progress | None) 
 
 
 def _size(parcel: Parcel) -> int:
-    return (
-        len(parcel.said)
-        if isinstance(parcel, Thread)
-        else len(parcel.entries)
-        if isinstance(parcel, Dump)
-        else 1
-    )
+    if isinstance(parcel, Memo):
+        return 1
+    return len(parcel.said if isinstance(parcel, Chat) else parcel.entries)
 
 
 def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
     """Store a parcel, yielding (items handled, what they are, how many were new) as it goes."""
     writer, target = address.core.writer, address.target()
-    if isinstance(parcel, Thread):
+    if isinstance(parcel, Chat):
         for batch in _by_turns(parcel.said):
-            yield (
-                len(batch),
-                "messages",
-                len(observing.observe(writer, target, parcel.id, batch, by_id=True)),
-            )
+            new = episodes.observe(writer, target, parcel.id, batch, by_id=True)
+            yield len(batch), "messages", len(new)
     elif isinstance(parcel, Memo):
         yield 1, "records", _store_memo(address, parcel)
     else:
-        with writer.change(target, "import", by="operator") as change:
+        with writer.change(target, "import") as change:
             added = native.store(change, parcel)
         yield len(parcel.entries), "records", added
 
 
 def _store_memo(address: Address, memo: Memo) -> int:
     target, entry = address.target(), memo.entry
-    with address.read() as tx:
+    with address.read() as space:
         origin = memo.origin.encode(errors="replace")
-        record_id = hashlib.blake2b(origin, key=tx.secret if tx else b"", digest_size=8).hexdigest()
-        if tx and (
-            entries.get(tx, record_id)
-            or (not entry.key and entries.same_text(tx, entry.kind, entry.text))
+        record_id = hashlib.blake2b(
+            origin, key=space.secret if space else b"", digest_size=8
+        ).hexdigest()
+        if space and (
+            entries.get(space, record_id)
+            or (not entry.key and entries.same_text(space, entry.kind, entry.text))
         ):
             return 0
     entry = replace(entry, id=record_id, slot=entry.slot if entry.key else record_id)
     (prepared,) = indexing.prepare([entry], address.core.encoder)
-    with address.core.writer.change(target, "import", by=entry.source) as change:
+    with address.core.writer.change(target, "import") as change:
         return int(
-            not entries.get(change.tx, record_id) and change.learn(entry, prepared).id == record_id
+            not entries.get(change.space, record_id)
+            and change.learn(entry, prepared).id == record_id
         )
 
 

@@ -2,14 +2,14 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from datetime import datetime
+from typing import Any
 
-from langmem_ext import textfiles
 from langmem_ext.exchange.jsonfiles import at
 from langmem_ext.exchange.parcels import Memo, Parcels
 from langmem_ext.records import MEMORY_KINDS, SOURCES, Kind, Record, Source
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.text import textfiles
 from langmem_ext.writing import remembering
+from langmem_ext.writing.writer import Writer
 
 _MARK = "<!-- langmem-ext MEMORY.md 1 -->"
 _HEADINGS: dict[Kind, str] = {
@@ -33,7 +33,7 @@ def write(name: str, records: Sequence[Record]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read(text: str, now: datetime, masker: Masker) -> Parcels:
+def read(text: str, writer: Writer) -> Parcels:
     """Each top-level bullet or paragraph is a memory, and keeps its heading."""
     ours = _MARK in text[:200]
     text = text.replace(_MARK, "") if ours else _without_asides(text)
@@ -44,28 +44,12 @@ def read(text: str, now: datetime, masker: Masker) -> Parcels:
             with at(f"the entry {block[:40]!r}"):
                 if ours and (match := _NOTES.fullmatch(block)):
                     source: Source = next((s for s in SOURCES if s == match[3]), "user")
-                    entry = remembering.memory(
-                        _unescaped(match[1]),
-                        now=now,
-                        masker=masker,
-                        at=match[2],
-                        kind=kind,
-                        source=source,
-                        pinned="pinned" in match[4],
-                    )
+                    notes: Any = {"at": match[2], "kind": kind, "pinned": "pinned" in match[4]}
+                    entry = remembering.memory(_unescaped(match[1]), writer, source=source, **notes)
                 else:
-                    topic = (
-                        ""
-                        if ours
-                        else " > ".join(h[:_TOPIC_CHARS] for h in headings[1:] or headings)
-                    )
-                    entry = remembering.memory(
-                        f"{topic}: {block}" if topic else block,
-                        now=now,
-                        masker=masker,
-                        kind=kind,
-                        source="user",
-                    )
+                    topic = " > ".join(h[:_TOPIC_CHARS] for h in headings[1:] or headings)
+                    said = f"{topic}: {block}" if topic and not ours else block
+                    entry = remembering.memory(said, writer, kind=kind, source="user")
             parcels.append((None, Memo(origin=entry.text, entry=entry)))
     return parcels
 

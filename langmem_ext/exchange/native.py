@@ -4,13 +4,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from langmem_ext import inputs
 from langmem_ext.core import Address
 from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
 from langmem_ext.exchange.parcels import Dump, Owner, Parcels
-from langmem_ext.messages import digest
-from langmem_ext.recall import indexing
+from langmem_ext.recall.index import indexing
 from langmem_ext.records import (
     ACCESSES,
     EXPORT_FORMAT,
@@ -22,28 +20,30 @@ from langmem_ext.records import (
     Entry,
     exported,
 )
-from langmem_ext.sentences import planted
 from langmem_ext.storage import entries, sightings, spaces, withheld
 from langmem_ext.storage.columns import micros
+from langmem_ext.support import inputs
+from langmem_ext.text.messages import digest
+from langmem_ext.text.sentences import planted
 from langmem_ext.writing.reconcile import settle
 from langmem_ext.writing.writer import Change, is_planted
 
 
 def write(address: Address) -> Iterator[dict[str, Any]]:
-    with address.read() as tx:
-        if tx is None:
+    with address.read() as space:
+        if space is None:
             return
         yield {
             "format": EXPORT_FORMAT,
             "type": "space",
-            "space": tx.name,
-            "shared": tx.shared,
-            "secret": tx.secret.hex(),
-            "grants": [[user, access] for user, access in spaces.members(tx).items()],
-            "withheld": [[str(found), record_id] for found, record_id in withheld.dump(tx)],
+            "space": space.name,
+            "shared": space.shared,
+            "secret": space.secret.hex(),
+            "grants": [[user, access] for user, access in spaces.members(space).items()],
+            "withheld": [[str(found), record_id] for found, record_id in withheld.dump(space)],
         }
-        yield from map(exported, entries.every(tx))
-        for row in sightings.dump(tx):
+        yield from map(exported, entries.every(space))
+        for row in sightings.dump(space):
             # Tools that read JSON as doubles would round a 64-bit digest.
             yield {"format": EXPORT_FORMAT, "type": "message", **row, "digest": str(row["digest"])}
 
@@ -85,17 +85,17 @@ def read(located: Located) -> Parcels:
 
 def store(change: Change, dump: Dump) -> int:
     """Add what the space lacks. An empty space becomes an exact copy."""
-    tx = change.tx
-    seen = {_identity(row) for row in sightings.dump(tx)}
-    have = {entry.id for entry in entries.by_ids(tx, [entry.id for entry in dump.entries])}
+    space = change.space
+    seen = {_identity(row) for row in sightings.dump(space)}
+    have = {entry.id for entry in entries.by_ids(space, [entry.id for entry in dump.entries])}
     log = {row["seq"]: row for row in dump.sightings}
-    if dump.secret and not tx.last_seq:
-        spaces.set_secret(tx, dump.secret)
+    if dump.secret and not space.last_seq:
+        spaces.set_secret(space, dump.secret)
     for entry in dump.entries:
         if (
             entry.kind == "episode"
             and entry.verdict != "version"
-            and (tx.secret != dump.secret or entry.seq not in log)
+            and (space.secret != dump.secret or entry.seq not in log)
         ):
             log[entry.seq] = {
                 "thread_id": entry.thread_id or "",
@@ -103,33 +103,30 @@ def store(change: Change, dump: Dump) -> int:
                 "redacted": None,
                 "seq": entry.seq,
                 "at": micros(entry.valid_from),
-                "digest": digest(tx.secret, entry.source, entry.text),
+                "digest": digest(space.secret, entry.source, entry.text),
             }
     # A message that the space has seen and no longer holds was forgotten there, and stays so.
     rows = [row for row in log.values() if _identity(row) not in seen]
     known = log.keys() - {row["seq"] for row in rows}
     new = [entry for entry in dump.entries if entry.id not in have and entry.seq not in known]
     if new or rows:
-        offset = tx.take_seqs(max([*(e.seq for e in new), *(row["seq"] for row in rows)]))[0] - 1
+        offset = space.take_seqs(max([*(e.seq for e in new), *(row["seq"] for row in rows)]))[0] - 1
         new = [_moved(change, entry, offset) for entry in new]
         change.save(new)
         change.index(new, [indexing.passages_of(entry) for entry in new])
-        sightings.load(tx, [row | {"seq": row["seq"] + offset} for row in rows])
+        sightings.load(space, [row | {"seq": row["seq"] + offset} for row in rows])
         for slot in {entry.slot for entry in new if entry.key} if offset else ():
-            members = entries.in_slot(tx, slot)
-            change.update(
-                [e for e in settle(members) if e not in members],
-                "imported beside another value",
-                members,
-            )
+            members = entries.in_slot(space, slot)
+            moved = [entry for entry in settle(members) if entry not in members]
+            change.update(moved, "imported beside another value", members)
         outside = [e for e in dump.entries if (e.kind, e.source) == ("episode", "tool")]
         for entry in (e for e in new if is_planted(e) and e.kind != "episode"):
             texts = (e.text for e in outside if e.thread_id == entry.thread_id)
-            withheld.add(tx, entry.id, planted(entry.text, entry.quote, texts), "tool")
-        withheld.load(tx, dump.withheld if tx.secret == dump.secret else ())
+            withheld.add(space, entry.id, planted(entry.text, entry.quote, texts), "tool")
+        withheld.load(space, dump.withheld if space.secret == dump.secret else ())
         change.log("import", None, f"{len(new)} records")
-    for user, access in dump.grants.items() if tx.shared else ():
-        spaces.grant(tx, spaces.ensure(tx.conn, user).id if user else spaces.EVERYONE, access)
+    for user, access in dump.grants.items() if space.shared else ():
+        spaces.grant(space, spaces.ensure(space.conn, user).id if user else spaces.EVERYONE, access)
     return len(new)
 
 
@@ -138,16 +135,15 @@ def _identity(row: dict[str, Any]) -> tuple[object, ...]:
 
 
 def _moved(change: Change, entry: Entry, offset: int) -> Entry:
-    tx, metadata = change.tx, entry.metadata
+    space, metadata = change.space, entry.metadata
     if entry.kind == "summary" and isinstance(metadata.get("through"), int):
         metadata = metadata | {"through": metadata["through"] + offset}
     # Erasing a user must find what they wrote here.
-    writer = (
-        spaces.ensure(tx.conn, entry.author).id
-        if tx.shared and entry.writer and entry.author
-        else None
+    member = space.shared and entry.writer and entry.author
+    writer = spaces.ensure(space.conn, member).id if member else None
+    return replace(
+        entry, space=space.name, seq=entry.seq + offset, metadata=metadata, writer=writer
     )
-    return replace(entry, space=tx.name, seq=entry.seq + offset, metadata=metadata, writer=writer)
 
 
 def _sighting(line: dict[str, Any]) -> dict[str, Any]:

@@ -2,39 +2,30 @@
 
 import json
 from collections.abc import Mapping
-from datetime import datetime
 from typing import Any
 
-from langmem_ext import inputs
 from langmem_ext.exchange.jsonfiles import Located, at
 from langmem_ext.exchange.parcels import Memo, Owner, Parcels
 from langmem_ext.records import Source
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.support import inputs
 from langmem_ext.writing import remembering
+from langmem_ext.writing.writer import Writer
 
 
-def mem0(located: Located, now: datetime, masker: Masker) -> Parcels:
+def mem0(located: Located, writer: Writer) -> Parcels:
     parcels: Parcels = []
     for place, item in located:
         with at(place):
             user = item.get("user_id")
             source: Source = "agent" if item.get("role") == "assistant" else "user"
             key = item.get("id") and f"mem0:{item['id']}"
-            memo = _memo(
-                item["memory"],
-                item,
-                now,
-                masker,
-                key,
-                source,
-                metadata=item.get("metadata"),
-                cues=item.get("categories") or (),
-            )
+            details = {"metadata": item.get("metadata"), "cues": item.get("categories") or ()}
+            memo = _memo(item["memory"], item, writer, key, source, **details)
             parcels.append((Owner(inputs.name(str(user), "user_id")) if user else None, memo))
     return parcels
 
 
-def langmem(located: Located, now: datetime, masker: Masker) -> Parcels:
+def langmem(located: Located, writer: Writer) -> Parcels:
     """Takes what `Item.dict()` gives. A value is `content`, alone or with a schema's `kind`."""
     parcels: Parcels = []
     for place, item in located:
@@ -54,15 +45,8 @@ def langmem(located: Located, now: datetime, masker: Masker) -> Parcels:
                     f"{k}: {_plain(v)}" for k, v in content.items() if v not in (None, "", [])
                 )
             namespace = "/".join(item["namespace"])
-            memo = _memo(
-                content,
-                item,
-                now,
-                masker,
-                f"langmem:{namespace}/{item['key']}",
-                "user",
-                triple=triple,
-            )
+            key = f"langmem:{namespace}/{item['key']}"
+            memo = _memo(content, item, writer, key, "user", triple=triple)
             parcels.append((Owner(namespace, path=tuple(item["namespace"])), memo))
     return parcels
 
@@ -70,8 +54,7 @@ def langmem(located: Located, now: datetime, masker: Masker) -> Parcels:
 def _memo(
     text: object,
     item: Mapping[str, Any],
-    now: datetime,
-    masker: Masker,
+    writer: Writer,
     key: str | None,
     source: Source,
     **fields: Any,
@@ -81,15 +64,8 @@ def _memo(
         item.get(name) and inputs.timestamp(item[name], name)
         for name in ("created_at", "updated_at")
     )
-    entry = remembering.memory(
-        text,
-        now=updated or created or now,
-        masker=masker,
-        at=created or None,
-        key=key,
-        source=source,
-        **fields,
-    )
+    fields |= {"now": updated or created or None, "at": created or None}
+    entry = remembering.memory(text, writer, key=key, source=source, **fields)
     return Memo(origin=f"{key}\0{entry.text}", entry=entry)
 
 

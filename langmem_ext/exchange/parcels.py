@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from langmem_ext.messages import Said
 from langmem_ext.records import Entry
+from langmem_ext.text.messages import Said
 
 
 @dataclass(frozen=True, kw_only=True)
-class Thread:
+class Chat:
     id: str
     said: Sequence[Said]
 
@@ -41,6 +41,6 @@ class Owner:
     """A store's namespace, one label of which may be the user."""
 
 
-Parcel = Thread | Memo | Dump
+Parcel = Chat | Memo | Dump
 Parcels = list[tuple[Owner | None, Parcel]]
 """Each with its owner, where the file names one."""

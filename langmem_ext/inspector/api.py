@@ -5,10 +5,10 @@ from contextlib import suppress
 from typing import Any
 
 from langmem_ext.errors import InputError, NotFoundError
-from langmem_ext.inspector import overview
 from langmem_ext.memory import Memory
 from langmem_ext.recall.graph import entity
 from langmem_ext.records import KINDS, MEMORY_KINDS, to_json
+from langmem_ext.services import operator
 from langmem_ext.space import Space
 
 Arguments = Mapping[str, Any]
@@ -18,11 +18,11 @@ _EDGES = 150
 
 def answer(memory: Memory, action: str, arguments: Arguments) -> Any:
     if action == "spaces":
-        return overview.census(memory)
+        return operator.census(memory)
     if action not in _ACTIONS:
         raise NotFoundError(f"There is no action {action!r}.")
     try:
-        space = overview.space_named(memory, arguments["space"], bool(arguments.get("shared")))
+        space = operator.space_named(memory, arguments["space"], bool(arguments.get("shared")))
         return to_json(_ACTIONS[action](space, arguments))
     except KeyError as error:
         raise InputError(f"The argument {error} is missing.") from None
@@ -42,29 +42,19 @@ def _records(space: Space, arguments: Arguments) -> Any:
 
 def _record(space: Space, arguments: Arguments) -> Any:
     record = space.get(arguments["id"])
-    return {
-        "record": record,
-        "history": space.history(record.id),
-        "audit": space.audit(record.id, limit=20),
-    }
+    history, audit = space.history(record.id), space.audit(record.id, limit=20)
+    return {"record": record, "history": history, "audit": audit}
 
 
 def _graph(space: Space, arguments: Arguments) -> Any:
     records = space.neighbours(arguments["entity"]) if arguments.get("entity") else space.records()
-    return [
-        {
-            "id": record.id,
-            "triple": record.triple,
-            "ends": [entity(name) for name in record.triple[::2]],
-        }
-        for record in records
-        if record.triple
-    ][:_EDGES]
+    linked = [(record.id, record.triple) for record in records if record.triple][:_EDGES]
+    return [{"id": i, "triple": t, "ends": [entity(t[0]), entity(t[2])]} for i, t in linked]
 
 
 def _traces(space: Space, arguments: Arguments) -> Any:
     return [
-        to_json(t) | {"spending": overview.spending(t.items, t.tokens)}
+        to_json(t) | {"spending": operator.spending(t.items, t.tokens)}
         for t in space.traces(limit=PAGE)
     ]
 
@@ -84,7 +74,7 @@ _ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
     "graph": _graph,
     "traces": _traces,
     "texts": _texts,
-    "review": lambda space, _: overview.to_review(space),
+    "review": lambda space, _: operator.to_review(space),
     "recall": lambda space, a: space.recall(a["query"], k=a.get("k", 10)),
     "explain": lambda space, a: space.explain(a["query"], a["id"], k=a.get("k", 10)),
     "edit": lambda space, a: space.edit(a["id"], a["text"]),

@@ -16,7 +16,7 @@ from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Kind
 from langmem_ext.space import Space
-from langmem_ext.twins import overriding
+from langmem_ext.support.twins import overriding
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document

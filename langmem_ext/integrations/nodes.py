@@ -3,6 +3,7 @@
 import asyncio
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NotRequired
 from uuid import uuid4
 
@@ -12,11 +13,10 @@ from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, e
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import MessagesState
 
-from langmem_ext import inputs
 from langmem_ext.context.assembler import Assembler
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.prompt import Context, Request
-from langmem_ext.context.rules import Rules
+from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import InputError
 from langmem_ext.integrations import runs
 from langmem_ext.integrations.runs import Run
@@ -24,7 +24,8 @@ from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import KINDS, Kind, Time, to_json
 from langmem_ext.space import Space
 from langmem_ext.storage import spaces
-from langmem_ext.twins import in_thread
+from langmem_ext.support import inputs
+from langmem_ext.support.twins import in_thread
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -85,15 +86,11 @@ class ContextNode:
         timezone: str | None = None,
     ) -> Context:
         """The prompt for a conversation. It stores a trace, and none of the messages."""
+        user = inputs.name(user_id, "user_id")
+        thread = None if thread_id is None else inputs.thread_name(thread_id)
+        moment = runs.local_time(now, timezone, self._core)
         return self._assembler.assemble(
-            Request(
-                messages=messages,
-                user_id=inputs.name(user_id, "user_id"),
-                thread_id=None if thread_id is None else inputs.thread_name(thread_id),
-                now=runs.local_time(now, timezone, self._core),
-                system=self._system,
-                tools=self._schemas,
-            )
+            Request(messages, user, thread, moment, self._system, self._schemas)
         )
 
     aassemble = in_thread(assemble)
@@ -136,24 +133,15 @@ class ContextNode:
         if messages and not live:
             raise spaces.erased()
         provider = getattr(getattr(model, "bound", model), "_llm_type", "")
+        marks = host_breakpoints + sum("cache_control" in tool for tool in tools)
+        request = Request(live, run.user_id, run.thread_id, run.now, system, tools)
         context = self._assembler.assemble(
-            Request(
-                messages=live,
-                user_id=run.user_id,
-                thread_id=run.thread_id,
-                now=run.now,
-                system=system,
-                tools=tools,
-                mark_cache="anthropic" in provider,
-                host_breakpoints=host_breakpoints + sum("cache_control" in tool for tool in tools),
-            )
+            replace(request, mark_cache="anthropic" in provider, host_breakpoints=marks)
         )
         config = ensure_config(config)
         if getattr(config.get("callbacks"), "parent_run_id", None):
             data = {
-                "trace_id": context.trace_id,
-                "tokens": context.tokens,
-                "items": to_json(context.items),
+                name: to_json(getattr(context, name)) for name in ("trace_id", "tokens", "items")
             }
             dispatch_custom_event(EVENT, data, config=config)
         return context
@@ -181,7 +169,7 @@ def schemas(tools: Iterable[Any]) -> list[Mapping[str, Any]]:
 
 
 def stamped(reply: Any, context: Context) -> Any:
-    if isinstance(reply, BaseMessage) and context.trace_id:
+    if isinstance(reply, BaseMessage):
         reply.response_metadata[runs.TRACE_KEY] = context.trace_id
     return reply
 

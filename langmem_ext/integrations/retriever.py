@@ -15,17 +15,8 @@ from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Hit, Kind, to_json
 
-_DETAILS = (
-    "space",
-    "kind",
-    "source",
-    "status",
-    "author",
-    "thread_id",
-    "message_id",
-    "valid_from",
-    "valid_to",
-)
+_ORIGIN = ("space", "source", "author", "thread_id", "message_id")
+_DETAILS = ("kind", "status", "valid_from", "valid_to", *_ORIGIN)
 
 
 class MemoryRetriever(BaseRetriever):
@@ -53,13 +44,8 @@ class MemoryRetriever(BaseRetriever):
     ) -> list[Document]:
         run = Run.of(core_of(self.memory), kwargs.pop("run_config", None), self.user_id)
         kwargs.pop("verbose", None)
-        options: dict[str, Any] = {
-            "k": self.k,
-            "kinds": self.kinds,
-            "min_score": self.min_score,
-            "now": run.now,
-        }
-        hits = self.memory.user(run.user_id).recall(query, **(options | kwargs))
+        options: dict[str, Any] = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score}
+        hits = self.memory.user(run.user_id).recall(query, **(options | {"now": run.now} | kwargs))
         return [_document(hit) for hit in hits]
 
     async def _aget_relevant_documents(

@@ -1,7 +1,7 @@
 """What a graph's run says about itself: whose it is, in which thread, and when."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime, tzinfo
 from typing import Any
@@ -10,13 +10,15 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
-from langmem_ext import inputs
-from langmem_ext import messages as chat
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import InputError
-from langmem_ext.space import Space
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.services.agent import Agent
+from langmem_ext.space import Space, address_of
 from langmem_ext.storage import spaces, threads
-from langmem_ext.writing import observing
+from langmem_ext.support import inputs
+from langmem_ext.text import messages as chat
+from langmem_ext.writing.observe import episodes
 
 TRACE_KEY = "langmem_trace_id"
 """Where a reply's `response_metadata` names the trace of the prompt behind it."""
@@ -95,8 +97,8 @@ class Run:
         """Where this run writes. In a shared space it is always as the run's user."""
         if space is None:
             return Address(core=self.core, name=self.user_id)
-        if isinstance(space, Space) and not space._address.shared:
-            return space._address
+        if isinstance(space, Space) and not address_of(space).shared:
+            return address_of(space)
         name = space.name if isinstance(space, Space) else inputs.name(space, "space")
         return Address(core=self.core, name=name, shared=True, as_user=self.user_id)
 
@@ -109,14 +111,36 @@ class Run:
         if said:
             # With no thread id, a conversation is known by how it begins.
             opening = hashlib.blake2b(said[0].text.encode(), digest_size=4).hexdigest()
-            observing.observe(
-                self.core.writer,
-                self.address(space).target(),
-                self.thread_id or f"chat-{opening}",
-                said,
-                at=self.now.astimezone(UTC) if self.now_was_given else None,
-                reply_follows=reply_follows,
+            thread_id, target = self.thread_id or f"chat-{opening}", self.address(space).target()
+            at = self.now.astimezone(UTC) if self.now_was_given else None
+            episodes.observe(
+                self.core.writer, target, thread_id, said, at=at, reply_follows=reply_follows
             )
+
+
+def agent_for(
+    memory: Memory, space: Space | str | None
+) -> Callable[[RunnableConfig, object], Agent]:
+    """A function from a tool's config and runtime to the agent that is calling it."""
+    core, fixed = core_of(memory), address_of(space) if isinstance(space, Space) else None
+    user_id = None if fixed is None else fixed.as_user if fixed.shared else fixed.name
+
+    def agent(config: RunnableConfig, runtime: object) -> Agent:
+        run = Run.of(core, config, user_id)
+        state = field(runtime, "state")
+        messages = [chat.convert(message) for message in field(state, "messages") or ()]
+        stamp = next((m.response_metadata for m in reversed(messages) if m.type == "ai"), {})
+        traced = [field(state, "trace_id")] if field(state, "prompt") else []
+        return Agent(
+            own=run.address(None),
+            target=run.address(space),
+            thread_id=run.thread_id,
+            now=run.now,
+            messages=messages,
+            trace_ids=[stamp[TRACE_KEY]] if TRACE_KEY in stamp else traced,
+        )
+
+    return agent
 
 
 def messages_of(state: object) -> list[Any]:

@@ -1,7 +1,7 @@
 """LangGraph's store, in the memory's database."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -17,21 +17,18 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
     TTLConfig,
-    get_text_at_path,
     validate_op_namespace,
 )
 
-from langmem_ext import filters, inputs
 from langmem_ext.errors import EncoderError
+from langmem_ext.jobs import backlog
 from langmem_ext.memory import Memory, core_of
-from langmem_ext.recall.encoder import to_matrix
-from langmem_ext.recall.passages import split
+from langmem_ext.recall.index import indexing
 from langmem_ext.storage import items, ownership, settings
-from langmem_ext.twins import overriding
+from langmem_ext.support import filters, inputs
+from langmem_ext.support.twins import overriding
 
 logger = logging.getLogger("langmem_ext")
-
-_PASSAGES_PER_ITEM = 64
 
 
 class MemoryStore(BaseStore):
@@ -76,7 +73,9 @@ class MemoryStore(BaseStore):
                     if columns is None:
                         items.remove(conn, op.namespace, op.key)
                     else:
-                        vectors = self._claimed(conn, columns.pop("vectors"))
+                        settings.claim_encoder(conn, self._core.encoder, columns["vectors"] or ())
+                        vectors = columns.pop("vectors")
+                        vectors = None if vectors is None else b"".join(vectors)
                         items.put(conn, op.namespace, op.key, now, vectors=vectors, **columns)
         return results
 
@@ -92,33 +91,12 @@ class MemoryStore(BaseStore):
         if op.ttl is not None:
             inputs.duration(op.ttl * 60, "ttl")
         try:
-            vectors: list[bytes] | None = self._encode(value, fields)
+            texts = indexing.item_texts(value, fields)
+            vectors = [each.vector for each in self._core.encoder.passages(texts)] if texts else []
         except EncoderError as error:
             logger.warning("Storing an item to be encoded when it is first searched. %s", error)
             vectors = None
         return {"value": value, "fields": fields, "ttl": op.ttl, "vectors": vectors}
-
-    def _encode(self, value: dict[str, Any], fields: Sequence[str]) -> list[bytes]:
-        texts = [
-            inputs.clean(text)
-            for path in fields
-            for text in (
-                ["\n".join(_strings(value))] if path == "$" else get_text_at_path(value, path)
-            )
-        ]
-        passages = [text[a:b] for text in texts for a, b in split(text[:100_000])][
-            :_PASSAGES_PER_ITEM
-        ]
-        return (
-            [encoded.vector for encoded in self._core.encoder.passages(passages)]
-            if passages
-            else []
-        )
-
-    def _claimed(self, conn: Any, vectors: list[bytes] | None) -> bytes | None:
-        if vectors:
-            settings.claim_encoder(conn, self._core.encoder.name, len(vectors[0]))
-        return None if vectors is None else b"".join(vectors)
 
     def _read(self, op: Op, now: datetime) -> Result:
         if isinstance(op, GetOp):
@@ -149,23 +127,13 @@ class MemoryStore(BaseStore):
         rows = [row for row in rows if filters.matches(row.value, op.filter or {})]
         if not query:
             return [(row, None) for row in rows]
-        wanted = self._core.encoder.query(query[:2_000]).vector
+        if any(row.vectors is None for row in rows):
+            backlog.encode_all(self._core.db, self._core.encoder, backlog.of_items)
+            return self._search(op, now)
+        wanted = self._core.encoder.query(query[:2_000])
         with self._core.db.decoding():
-            scored = [
-                (row, float((to_matrix([vectors], len(wanted)) @ wanted).max()))
-                for row in rows
-                if (vectors := self._vectors(row))
-            ]
+            scored = [(r, float(wanted.cosines([r.vectors]).max())) for r in rows if r.vectors]
         return sorted(scored, key=lambda pair: -pair[1])
-
-    def _vectors(self, row: Any) -> bytes:
-        if row.vectors is not None:
-            return bytes(row.vectors)
-        encoded = self._encode(row.value, row.fields)
-        with self._core.db.write() as conn:
-            vectors = self._claimed(conn, encoded) or b""
-            items.set_vectors(conn, row, vectors)
-        return vectors
 
     def _refresh(self, rows: Sequence[Any], now: datetime) -> None:
         if expiring := sorted(
@@ -183,19 +151,8 @@ def _item_fields(row: Any) -> dict[str, Any]:
 
 def _meets(namespace: tuple[str, ...], condition: MatchCondition) -> bool:
     size = len(condition.path)
-    part = (
-        namespace[:size]
-        if condition.match_type == "prefix"
-        else namespace[max(len(namespace) - size, 0) :]
-    )
+    start = 0 if condition.match_type == "prefix" else max(len(namespace) - size, 0)
+    part = namespace[start : start + size]
     return len(part) == size and all(
         want in ("*", label) for want, label in zip(condition.path, part, strict=True)
     )
-
-
-def _strings(value: object) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for item in value.values() if isinstance(value, dict) else value:
-            yield from _strings(item)

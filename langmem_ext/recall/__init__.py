@@ -1,1 +1,1 @@
-"""Reading: encoding, indexing and ranking, with no language model."""
+"""Searching a space, with no language model."""

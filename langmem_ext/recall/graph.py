@@ -4,21 +4,18 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from langmem_ext.recall.terms import fold
 from langmem_ext.records import Triple
+from langmem_ext.text.english.words import NAME_AFFIXES, SELF
+from langmem_ext.text.terms import fold
 
 USER = "user"
-_SELF = {"i", "me", "myself", "user"}
-_AFFIXES = re.compile(
-    r"^(?:the|a|an|my|our|users|mr|mrs|ms|dr|prof) | (?:inc|ltd|llc|plc|gmbh|corp|co|limited)$"
-)
 
 
 def entity(name: str) -> str:
     """One spelling for "K.T.V.", "ktv" and "KTV Ltd"."""
     words = " ".join(re.findall(r"[\w+#]+", re.sub(r"[.'\u2019]", "", fold(name))))
-    words = _AFFIXES.sub("", words) or words
-    return USER if words in _SELF else words
+    words = NAME_AFFIXES.sub("", words) or words
+    return USER if words in SELF else words
 
 
 class Graph:

@@ -4,36 +4,27 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext import filters
-from langmem_ext.errors import hosts_code
-from langmem_ext.recall import arranging, ranker
-from langmem_ext.recall.arranging import Candidate, Candidates
-from langmem_ext.recall.encoder import Encoder, Floats
-from langmem_ext.recall.index import DAY, IndexCache, SpaceIndex
+from langmem_ext.encoders.encoder import Encoder, Floats
+from langmem_ext.recall.index.space_index import DAY, IndexCache, SpaceIndex
 from langmem_ext.recall.query import Query, Scope
-from langmem_ext.recall.signals import Pool, Signals
+from langmem_ext.recall.rank import fusion, ranker, relations
+from langmem_ext.recall.rank.fusion import RERANKED, Reranker
+from langmem_ext.recall.rank.relations import Candidate, Candidates
+from langmem_ext.recall.rank.signals import Pool, Signals
 from langmem_ext.records import KINDS, SOURCES, STATUSES, Entry, Hit
-from langmem_ext.sentences import WITHHELD, Span, replaced
 from langmem_ext.storage import entries, passages, withheld
 from langmem_ext.storage.columns import micros
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support import filters
+from langmem_ext.text.sentences import WITHHELD, Span, replaced
 
 _POOL = 50
-_RERANKED = 30
-_RERANKER_WEIGHT = 1.0
 _EXACT_BONUS = 4.0
 _ACTIVE, _SUPERSEDED, _DISPUTED, _QUARANTINED, _EXPIRED = range(len(STATUSES))
-
-
-class Reranker(Protocol):
-    """LangChain's `BaseCrossEncoder`."""
-
-    def score(self, text_pairs: list[tuple[str, str]]) -> Sequence[float]: ...
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -58,55 +49,61 @@ class Found:
 
 
 class Searcher:
-    def __init__(self, encoder: Encoder, reranker: Reranker | None = None) -> None:
+    def __init__(self, encoder: Encoder, fitted: ranker.Ranker, reranker: Reranker | None) -> None:
+        self.ranker = fitted
         self.indexes = IndexCache(encoder.name)
-        self._reranker = reranker
+        self.reranker = reranker
 
     def search(
         self,
-        spaces: Sequence[Tx],
+        spaces: Sequence[StoredSpace],
         query: Query,
         scope: Scope,
         k: int,
-        explained: tuple[Tx, Entry] | None = None,
+        explained: tuple[StoredSpace, Entry] | None = None,
     ) -> list[Found]:
         """The best `k` hits in any of the spaces.
 
         A record to be `explained` is always scored, and then the whole ranking is returned.
         """
-        most = None if explained else max(k, _RERANKED if self._reranker else 0)
+        most = None if explained else max(k, RERANKED if self.reranker else 0)
         found = []
-        for tx in spaces:
-            also = [explained[1].seq] if explained and explained[0] is tx else []
-            found += self._search(tx, query, scope, max(_POOL, k + k // 4), most, also)
+        for space in spaces:
+            also = [explained[1].seq] if explained and explained[0] is space else []
+            found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
         found.sort(key=lambda hit: -hit.score)
-        if self._reranker and len(found) > 1:
-            found[:_RERANKED] = rerank(self._reranker, query.text, found[:_RERANKED])
+        if self.reranker and len(found) > 1:
+            found[:RERANKED] = rerank(self.reranker, query.text, found[:RERANKED])
         return found if explained else found[:k]
 
     def _search(
-        self, tx: Tx, query: Query, scope: Scope, size: int, most: int | None, also: Sequence[int]
+        self,
+        space: StoredSpace,
+        query: Query,
+        scope: Scope,
+        size: int,
+        most: int | None,
+        also: Sequence[int],
     ) -> list[Found]:
-        with self.indexes.use(tx) as index:
+        with self.indexes.use(space) as index:
             if not len(index.passages):
                 return []
-            if not (allowed := visible(tx, index, scope)).any():
+            if not (allowed := visible(space, index, scope)).any():
                 return []
-            signals = Signals(index, query, allowed)
-            read_tokens = partial(index.tokens, tx)
+            signals = Signals(
+                index, replace(query, encoded=None) if index.foreign else query, allowed
+            )
+            read_tokens = partial(index.tokens, space)
             if len(index.graph):
-                also = [*also, *sorted(set(index.graph.named_in(query.text)))[-arranging.LINKED :]]
-            pool = signals.pool(size, also, read_tokens)
-            if not len(pool.rows):
+                also = [*also, *sorted(set(index.graph.named_in(query.text)))[-relations.LINKED :]]
+            rows = signals.shortlist(size)
+            if index.sources:
+                also = [*also, *relations.linked(index, index.passages["seq"][rows].tolist())]
+            if not len((pool := signals.pool(rows, also, read_tokens)).rows):
                 return []
-            model = ranker.load(tokens="tokens.late" in pool.features)
+            model = self.ranker.model_for(pool)
             parts, logits, candidates = _rank(index, pool, model, scope)
-            if index.sources and (
-                missing := arranging.linked(index, candidates) - candidates.keys()
-            ):
-                wider = signals.pool(size, [*also, *missing], read_tokens)
-                pool, (parts, logits, candidates) = wider, _rank(index, wider, model, scope)
-            best = arranging.arrange(
+            best = relations.arrange(
                 index, candidates, query.encoder.rescale, present=scope.as_of is None
             )[:most]
             shown = index.passages[[c.row for c in best]]
@@ -119,10 +116,10 @@ class Searcher:
         by_signal["meaning"] += by_signal["thread"] * alone
         by_signal["thread"] *= ~alone
         columns = {signal: part.tolist() for signal, part in by_signal.items()}
-        stored = {entry.seq: entry for entry in entries.by_seqs(tx, [c.seq for c in best])}
+        stored = {entry.seq: entry for entry in entries.by_seqs(space, [c.seq for c in best])}
         found = [
             Found(
-                space_id=tx.id,
+                space_id=space.id,
                 entry=stored[c.seq],
                 span=span if span[0] != passages.CUE else (0, len(stored[c.seq].text)),
                 score=on_topic * math.exp((c.logit - best[0].logit) / ranker.TEMPERATURE),
@@ -134,13 +131,13 @@ class Searcher:
         ]
         return [
             replace(hit, hidden=hidden)
-            if (hidden := withheld.in_passage(tx, hit.entry, hit.span))
+            if (hidden := withheld.in_passage(space, hit.entry, hit.span))
             else hit
             for hit in found
         ]
 
 
-def visible(tx: Tx, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
+def visible(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
     """Which passages the scope allows."""
     records = index.records
     status = records["status"]
@@ -157,15 +154,15 @@ def visible(tx: Tx, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
         allowed &= np.array([kind in scope.kinds for kind in KINDS])[records["kind"]]
     if scope.where:
         matching = np.full(len(allowed), filters.matches({}, scope.where))
-        for seq, metadata in entries.metadata(tx):
+        for seq, metadata in entries.metadata(space):
             matching[seq] = filters.matches(metadata, scope.where)
         allowed &= matching
-    allowed[list(scope.without.get(tx.id, ()))] = False
+    allowed[list(scope.without.get(space.id, ()))] = False
     return np.asarray(allowed[index.passages["seq"]])
 
 
 def _rank(
-    index: SpaceIndex, pool: Pool, model: ranker.Ranker, scope: Scope
+    index: SpaceIndex, pool: Pool, model: ranker.LinearModel, scope: Scope
 ) -> tuple[Floats, Floats, Candidates]:
     parts = model.parts(pool)
     seqs = index.passages["seq"][pool.rows]
@@ -200,16 +197,10 @@ def _shares(parts: dict[str, float]) -> dict[str, float]:
 
 def rerank(reranker: Reranker, query: str, found: Sequence[Found]) -> list[Found]:
     """Reorder by both opinions. The scores stay as a set, so that they keep their meaning."""
-    with hosts_code():
-        pairs = [(query, _with_speaker(hit)) for hit in found]
-        opinions = np.array(list(reranker.score(pairs)), float)
-    votes = _RERANKER_WEIGHT * (opinions - opinions.mean()) / (opinions.std() + 1e-9)
+    texts = [f"{hit.entry.author}: {hit.text}" if hit.entry.author else hit.text for hit in found]
+    votes = fusion.votes(reranker, query, texts).tolist()
     combined = ranker.TEMPERATURE * np.log([hit.score + 1e-30 for hit in found]) + votes
     return [
         replace(found[i], score=slot.score, why=_shares(found[i].why | {"reranker": votes[i] / 4}))
         for slot, i in zip(found, np.argsort(-combined, kind="stable"), strict=True)
     ]
-
-
-def _with_speaker(hit: Found) -> str:
-    return f"{hit.entry.author}: {hit.text}" if hit.entry.author else hit.text

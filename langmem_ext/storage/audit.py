@@ -7,33 +7,34 @@ from sqlalchemy import insert, select
 
 from langmem_ext.records import AuditEvent
 from langmem_ext.storage.schema import audit, spaces
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
 
 _c = audit.c
 
 
 def add(
-    tx: Tx,
+    space: StoredSpace,
     at: datetime,
     actor: str,
     writer: int | None,
     events: Sequence[tuple[str, str | None, str]],
 ) -> None:
     """Log a transaction's (action, record id, reason) events."""
-    shared = {"space_id": tx.id, "version": tx.version, "at": at, "actor": actor, "writer": writer}
+    shared = {"space_id": space.id, "version": space.version, "at": at}
+    shared |= {"actor": actor, "writer": writer}
     rows = [
         shared | {"position": position, "action": action, "record_id": record_id, "reason": reason}
         for position, (action, record_id, reason) in enumerate(events)
     ]
     if rows:
-        tx.conn.execute(insert(audit), rows)
+        space.conn.execute(insert(audit), rows)
 
 
-def recent(tx: Tx, record_id: str | None, limit: int | None) -> list[AuditEvent]:
+def recent(space: StoredSpace, record_id: str | None, limit: int | None) -> list[AuditEvent]:
     query = (
         select(audit, spaces.c.name)
         .select_from(audit.outerjoin(spaces, spaces.c.id == _c.writer))
-        .where(_c.space_id == tx.id)
+        .where(_c.space_id == space.id)
         .order_by(_c.version.desc(), _c.position.desc())
         .limit(limit)
     )
@@ -47,5 +48,5 @@ def recent(tx: Tx, record_id: str | None, limit: int | None) -> list[AuditEvent]
             record_id=row.record_id,
             reason=row.reason,
         )
-        for row in tx.conn.execute(query)
+        for row in space.conn.execute(query)
     ]

@@ -6,7 +6,7 @@ from sqlalchemy import Connection, Table, bindparam, delete, select
 
 from langmem_ext.storage.schema import blobs, checkpoints, links, threads, writes
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
-from langmem_ext.storage.threads import Thread
+from langmem_ext.storage.threads import StoredThread
 
 Key = tuple[str, str]
 """A checkpoint's namespace and id."""
@@ -33,13 +33,15 @@ _head = _LINKS.where(links.c.digest == bindparam("head")).cte("chain", recursive
 _CHAIN = select(_head.union_all(_LINKS.where(links.c.digest == _head.c.previous)))
 
 
-def get(thread: Thread, ns: str, checkpoint_id: str | None) -> Row | None:
+def get(thread: StoredThread, ns: str, checkpoint_id: str | None) -> Row | None:
     """That checkpoint, or with no id the latest."""
     values = {"thread": thread.id, "ns": ns, "id": checkpoint_id}
     return thread.conn.execute(_EXACT if checkpoint_id else _LATEST, values).first()
 
 
-def put(thread: Thread, key: Key, parent: str | None, run_id: str | None, data: bytes) -> None:
+def put(
+    thread: StoredThread, key: Key, parent: str | None, run_id: str | None, data: bytes
+) -> None:
     row = {"thread_id": thread.id, "ns": key[0], "id": key[1], "parent": parent}
     upsert(thread.conn, checkpoints, [row | {"run_id": run_id, "data": data}])
 
@@ -62,7 +64,7 @@ def keys(
     return conn.execute(query.order_by(_c.id.desc()).limit(limit)).all()
 
 
-def every(thread: Thread) -> Sequence[Row]:
+def every(thread: StoredThread) -> Sequence[Row]:
     query = select(checkpoints).where(_c.thread_id == thread.id).order_by(_c.id)
     return thread.conn.execute(query).all()
 
@@ -73,7 +75,7 @@ def threads_of_runs(conn: Connection, run_ids: Collection[str]) -> list[str]:
     return sorted({name for names in found for name in names})
 
 
-def remove(thread: Thread, doomed: Collection[Key]) -> None:
+def remove(thread: StoredThread, doomed: Collection[Key]) -> None:
     rows = [{"n": ns, "i": checkpoint_id} for ns, checkpoint_id in doomed]
     for table, id_column in ((checkpoints, _c.id), (writes, _w.checkpoint_id)):
         match = (table.c.ns == bindparam("n"), id_column == bindparam("i"))
@@ -81,21 +83,21 @@ def remove(thread: Thread, doomed: Collection[Key]) -> None:
             thread.conn.execute(delete(table).where(table.c.thread_id == thread.id, *match), rows)
 
 
-def get_writes(thread: Thread, key: Key) -> dict[str, bytes]:
+def get_writes(thread: StoredThread, key: Key) -> dict[str, bytes]:
     rows = thread.conn.execute(_WRITES, {"thread": thread.id, "ns": key[0], "id": key[1]})
     return dict(rows.all())
 
 
-def put_writes(thread: Thread, key: Key, task_id: str, data: bytes) -> None:
+def put_writes(thread: StoredThread, key: Key, task_id: str, data: bytes) -> None:
     row = {"thread_id": thread.id, "ns": key[0], "checkpoint_id": key[1], "task_id": task_id}
     upsert(thread.conn, writes, [row | {"data": data}])
 
 
-def every_write(thread: Thread) -> Sequence[bytes]:
+def every_write(thread: StoredThread) -> Sequence[bytes]:
     return thread.conn.scalars(select(_w.data).where(_w.thread_id == thread.id)).all()
 
 
-def get_blobs(thread: Thread, digests: Collection[bytes]) -> dict[bytes, bytes]:
+def get_blobs(thread: StoredThread, digests: Collection[bytes]) -> dict[bytes, bytes]:
     found: dict[bytes, bytes] = {}
     for batch in batches(digests):
         rows = thread.conn.execute(_BLOBS, {"thread": thread.id, "digests": batch})
@@ -103,29 +105,26 @@ def get_blobs(thread: Thread, digests: Collection[bytes]) -> dict[bytes, bytes]:
     return found
 
 
-def get_chain(thread: Thread, head: bytes) -> dict[bytes, Link]:
+def get_chain(thread: StoredThread, head: bytes) -> dict[bytes, Link]:
     rows = thread.conn.execute(_CHAIN, {"thread": thread.id, "head": head})
     return {digest: (previous, blob) for digest, previous, blob in rows}
 
 
-def every_link(thread: Thread) -> dict[bytes, Link]:
+def every_link(thread: StoredThread) -> dict[bytes, Link]:
     rows = thread.conn.execute(_LINKS, {"thread": thread.id})
     return {digest: (previous, blob) for digest, previous, blob in rows}
 
 
 def put_content(
-    thread: Thread, new_blobs: Mapping[bytes, bytes], new_links: Mapping[bytes, Link]
+    thread: StoredThread, new_blobs: Mapping[bytes, bytes], new_links: Mapping[bytes, Link]
 ) -> None:
     key = {"thread_id": thread.id}
     insert_new(thread.conn, blobs, [key | {"digest": d, "data": v} for d, v in new_blobs.items()])
-    insert_new(
-        thread.conn,
-        links,
-        [key | {"digest": d, "previous": p, "blob": b} for d, (p, b) in new_links.items()],
-    )
+    rows = [key | {"digest": d, "previous": p, "blob": b} for d, (p, b) in new_links.items()]
+    insert_new(thread.conn, links, rows)
 
 
-def keep_only(thread: Thread, live: Collection[bytes]) -> None:
+def keep_only(thread: StoredThread, live: Collection[bytes]) -> None:
     """Free the blobs and links whose digests are not in `live`."""
     table: Table
     for table in (blobs, links):

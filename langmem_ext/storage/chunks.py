@@ -1,10 +1,11 @@
 """Queries on document collections."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, bindparam, delete, select, update
+from sqlalchemy import Connection, Update, delete, select, update
 
+from langmem_ext.encoders.encoder import Encoded
 from langmem_ext.storage.schema import chunks, collections, sources
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
 
@@ -65,6 +66,21 @@ def remove_source(conn: Connection, collection: int, source: str) -> None:
         conn.execute(delete(table).where(*mine))
 
 
-def fill(conn: Connection, collection: int, encoded: Sequence[tuple[str, bytes, bytes]]) -> None:
-    this = update(chunks).where(_c.collection_id == collection, _c.id == bindparam("chunk"))
-    conn.execute(this, [{"chunk": i, "vector": v, "tokens": t} for i, v, t in encoded])
+def pending(conn: Connection, limit: int) -> Sequence[Row]:
+    return conn.execute(select(chunks).where(_c.vector.is_(None)).limit(limit)).all()
+
+
+def fill(row: Row, conn: Connection, encoded: Sequence[Encoded]) -> None:
+    lock(conn, row.collection_id)
+    conn.execute(_this(row).values(vector=encoded[0].vector, tokens=encoded[0].tokens))
+
+
+def rewrite_terms(conn: Connection, derive: Callable[[str, Mapping[str, Any]], bytes]) -> None:
+    for row in conn.execute(select(_c.collection_id, _c.id, _c.text, _c.metadata, _c.terms)).all():
+        if (derived := derive(row.text, row.metadata)) != row.terms:
+            lock(conn, row.collection_id)
+            conn.execute(_this(row).values(terms=derived))
+
+
+def _this(row: Row) -> Update:
+    return update(chunks).where(_c.collection_id == row.collection_id, _c.id == row.id)

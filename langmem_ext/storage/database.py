@@ -14,10 +14,11 @@ from pathlib import Path
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
-from langmem_ext import process
 from langmem_ext.errors import InputError, LangmemError, StorageError, is_the_hosts
 from langmem_ext.storage import engines, migrations, settings
+from langmem_ext.support import process
 
+__all__ = ["Connection", "Database"]
 RECONNECT_SECONDS = 15
 SCRUB_SECONDS = 5
 # What decoding a damaged row raises.

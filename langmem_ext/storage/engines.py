@@ -3,6 +3,7 @@
 import os
 import sqlite3
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Engine, NullPool, QueuePool, create_engine, make_url
 from sqlalchemy.exc import ArgumentError
@@ -10,6 +11,7 @@ from sqlalchemy.exc import ArgumentError
 from langmem_ext.errors import InputError, StorageError
 
 BUSY_SECONDS = 60
+_POOLING: Any = {"poolclass": QueuePool, "pool_use_lifo": True, "hide_parameters": True}
 
 
 def is_postgres(url: str) -> bool:
@@ -62,28 +64,20 @@ def sqlite_engine(path: Path) -> Engine:
         )
         return connection
 
-    return create_engine(
-        "sqlite://",
-        creator=connect,
-        poolclass=QueuePool,
-        pool_size=8,
-        max_overflow=-1,
-        pool_use_lifo=True,
-        hide_parameters=True,
-    )
+    return create_engine("sqlite://", creator=connect, pool_size=8, max_overflow=-1, **_POOLING)
 
 
 def postgres_engine(url: str) -> Engine:
     try:
         address = make_url(url).set(drivername="postgresql+psycopg")
+        address = address.set(query={"connect_timeout": "10", **address.query})
         return create_engine(
-            address.set(query={"connect_timeout": "10", **address.query}),
+            address,
             pool_pre_ping=True,
             pool_size=5,
             max_overflow=10,
             pool_timeout=BUSY_SECONDS,
-            pool_use_lifo=True,
-            hide_parameters=True,
+            **_POOLING,
         )
     except (ArgumentError, ValueError):
         raise InputError("The URL is not of the form postgresql://user@host:port/name.") from None

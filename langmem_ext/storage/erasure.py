@@ -6,7 +6,7 @@ from collections import Counter
 from sqlalchemy import Connection, delete, select, update
 
 from langmem_ext.storage import entries, schema, settings, spaces, threads
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
 
 _OWNED = {
     "records": schema.records,
@@ -21,25 +21,27 @@ _OWNED = {
 COUNTED = (*_OWNED, "shared_records", "threads", "checkpoints", "store_items")
 
 
-def shared_spaces_written(conn: Connection, user: Tx) -> list[int]:
+def shared_spaces_written(conn: Connection, user: StoredSpace) -> list[int]:
     written = select(schema.records.c.space_id).where(schema.records.c.writer == user.id)
     return sorted(conn.scalars(written.distinct()))
 
 
-def erase_space(tx: Tx) -> Counter[str]:
+def erase_space(space: StoredSpace) -> Counter[str]:
     """Delete a space, which the caller has locked."""
     counts: Counter[str] = Counter()
-    if not tx.shared:
-        counts += _erase_elsewhere(tx)
+    if not space.shared:
+        counts += _erase_elsewhere(space)
     for what, table in _OWNED.items():
-        counts[what] += tx.conn.execute(delete(table).where(table.c.space_id == tx.id)).rowcount
-    tx.conn.execute(delete(schema.withheld).where(schema.withheld.c.space_id == tx.id))
-    tx.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == tx.id))
-    settings.put(tx.conn, "erasures", secrets.token_hex(8))
+        counts[what] += space.conn.execute(
+            delete(table).where(table.c.space_id == space.id)
+        ).rowcount
+    space.conn.execute(delete(schema.withheld).where(schema.withheld.c.space_id == space.id))
+    space.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == space.id))
+    settings.put(space.conn, "erasures", secrets.token_hex(8))
     return counts
 
 
-def _erase_elsewhere(user: Tx) -> Counter[str]:
+def _erase_elsewhere(user: StoredSpace) -> Counter[str]:
     conn = user.conn
     counts: Counter[str] = Counter()
     for space_id in shared_spaces_written(conn, user):

@@ -5,9 +5,9 @@ The queries name their columns, so that they stay valid as later formats add mor
 
 from sqlalchemy import Connection, select, update
 
-from langmem_ext.sentences import Withheld, planted
 from langmem_ext.storage.schema import audit, records, sightings, spaces, traces, withheld
 from langmem_ext.storage.statements import insert_new
+from langmem_ext.text.sentences import Withheld, planted
 
 _r = records.c
 
@@ -73,12 +73,8 @@ def _withhold_planted_sentences(conn: Connection) -> None:
         .where(_r.kind != "episode", _r.verdict != "forget")
     )
     for row in conn.execute(waiting).all():
-        outside = select(_r.text).where(
-            _r.space_id == row.space_id,
-            _r.thread_id == row.thread_id,
-            _r.kind == "episode",
-            _r.source == "tool",
-        )
+        here = (_r.space_id == row.space_id, _r.thread_id == row.thread_id)
+        outside = select(_r.text).where(*here, _r.kind == "episode", _r.source == "tool")
         sentences = planted(row.text, row.quote, conn.scalars(outside).all())
         key = {"space_id": row.space_id, "record_id": row.id}
         found = Withheld(row.secret).fingerprints_of(sentences, "tool")

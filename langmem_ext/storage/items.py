@@ -9,6 +9,7 @@ from urllib.parse import quote, unquote
 
 from sqlalchemy import ColumnElement, Connection, delete, or_, select, update
 
+from langmem_ext.encoders.encoder import Encoded
 from langmem_ext.storage import ownership, settings, spaces
 from langmem_ext.storage.ownership import Namespace
 from langmem_ext.storage.schema import items
@@ -59,9 +60,14 @@ def put(conn: Connection, namespace: Namespace, key: str, now: datetime, **colum
     upsert(conn, items, [row])
 
 
-def set_vectors(conn: Connection, row: Row, vectors: bytes) -> None:
-    unchanged = (*_this(labels(row.namespace), row.key), _c.value == row.value)
-    conn.execute(update(items).where(*unchanged, _c.fields == row.fields).values(vectors=vectors))
+def pending(conn: Connection, limit: int) -> Sequence[Row]:
+    return conn.execute(select(items).where(_c.vectors.is_(None)).limit(limit)).all()
+
+
+def fill(row: Row, conn: Connection, encoded: Sequence[Encoded]) -> None:
+    unchanged = (*_this(labels(row.namespace), row.key), _c.updated_at == row.updated_at)
+    this = update(items).where(*unchanged, _c.vectors.is_(None))
+    conn.execute(this.values(vectors=b"".join(each.vector for each in encoded)))
 
 
 def refresh(conn: Connection, row: Row, now: datetime) -> None:

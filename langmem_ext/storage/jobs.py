@@ -14,7 +14,7 @@ from typing import Any, Literal
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
 from langmem_ext.storage.schema import jobs
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
 
 JobKind = Literal["extract", "summarize"]
 LEASE_SECONDS = 10.0
@@ -48,36 +48,43 @@ _SELECT = select(*(_c[f.name] for f in fields(Job)))
 
 
 def add(
-    tx: Tx, kind: JobKind, thread_id: str, seqs: range, *, wait: bool, writer: int | None = None
+    space: StoredSpace,
+    kind: JobKind,
+    thread_id: str,
+    seqs: range,
+    *,
+    wait: bool,
+    writer: int | None = None,
 ) -> None:
     """Queue a job. With `wait` it stays open for a while, for the rest of its turn."""
-    mine = _c.space_id == tx.id
-    tx.conn.execute(update(jobs).where(mine, _c.open).values(open=False, run_at=0))
+    mine = _c.space_id == space.id
+    space.conn.execute(update(jobs).where(mine, _c.open).values(open=False, run_at=0))
     last = select(func.coalesce(func.max(_c.id), 0)).where(mine)
-    row = {"space_id": tx.id, "id": (tx.conn.scalar(last) or 0) + 1, "kind": kind, "attempts": 0}
+    number = (space.conn.scalar(last) or 0) + 1
+    row = {"space_id": space.id, "id": number, "kind": kind, "attempts": 0}
     row |= {"thread_id": thread_id, "first_seq": seqs[0], "last_seq": seqs[-1], "writer": writer}
-    tx.conn.execute(insert(jobs), row | {"leased_until": 0} | _timing(wait))
+    space.conn.execute(insert(jobs), row | {"leased_until": 0} | _timing(wait))
 
 
-def extend(tx: Tx, thread_id: str, last_seq: int, *, wait: bool) -> bool:
+def extend(space: StoredSpace, thread_id: str, last_seq: int, *, wait: bool) -> bool:
     """Add episodes to the thread's open job, if it has one."""
-    open_job = update(jobs).where(_c.space_id == tx.id, _c.thread_id == thread_id, _c.open)
-    return bool(tx.conn.execute(open_job.values(last_seq=last_seq, **_timing(wait))).rowcount)
+    open_job = update(jobs).where(_c.space_id == space.id, _c.thread_id == thread_id, _c.open)
+    return bool(space.conn.execute(open_job.values(last_seq=last_seq, **_timing(wait))).rowcount)
 
 
-def last_queued(tx: Tx, kind: JobKind, thread_id: str) -> int:
+def last_queued(space: StoredSpace, kind: JobKind, thread_id: str) -> int:
     query = select(func.max(_c.last_seq)).where(
-        _c.space_id == tx.id, _c.kind == kind, _c.thread_id == thread_id
+        _c.space_id == space.id, _c.kind == kind, _c.thread_id == thread_id
     )
-    return int(tx.conn.scalar(query) or 0)
+    return int(space.conn.scalar(query) or 0)
 
 
 def queued(conn: Connection, kinds: Collection[JobKind] = ("extract", "summarize")) -> list[Job]:
     return _run(conn, _SELECT.where(_c.kind.in_(kinds)).order_by(_c.space_id, _c.id))
 
 
-def of_space(tx: Tx) -> list[Job]:
-    return _run(tx.conn, _SELECT.where(_c.space_id == tx.id).order_by(_c.id))
+def of_space(space: StoredSpace) -> list[Job]:
+    return _run(space.conn, _SELECT.where(_c.space_id == space.id).order_by(_c.id))
 
 
 def heads(conn: Connection, kinds: Collection[JobKind]) -> list[Job]:

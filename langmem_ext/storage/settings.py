@@ -1,13 +1,25 @@
 """Facts about the database as a whole: its format, its identity and its encoder."""
 
+from collections.abc import Iterable
+from typing import NamedTuple
+
 from sqlalchemy import Connection, bindparam, select, update
 
+from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.storage import schema
 from langmem_ext.storage.statements import insert_new, upsert
 
 _table = schema.settings
 _GET = select(_table.c.value).where(_table.c.name == bindparam("name"))
+
+
+class Derivation(NamedTuple):
+    """How the search index was derived from the text."""
+
+    encoder: str
+    revision: str
+    analyzer: str
 
 
 def get(conn: Connection, name: str) -> str | None:
@@ -36,28 +48,53 @@ def check_encoder(conn: Connection, name: str) -> bool:
     return stored is not None
 
 
-def claim_encoder(conn: Connection, name: str, dimensions: int) -> None:
+def claim_encoder(conn: Connection, encoder: Encoder, vectors: Iterable[bytes | None]) -> None:
     """Call before storing vectors: the first ones decide the database's encoder."""
-    if not check_encoder(conn, name):
-        insert_new(conn, _table, [{"name": "encoder", "value": name}])
-        check_encoder(conn, name)
-    stored = get(conn, "dimensions")
-    if not stored:
-        put(conn, "dimensions", str(dimensions))
-    elif int(stored) != dimensions:
+    if (vector := next(filter(None, vectors), None)) is None:
+        return
+    if not check_encoder(conn, encoder.name):
+        names = {"encoder": encoder.name, "revision": encoder.revision}
+        insert_new(conn, _table, [{"name": name, "value": value} for name, value in names.items()])
+        check_encoder(conn, encoder.name)
+    if not (stored := get(conn, "dimensions")):
+        put(conn, "dimensions", str(len(vector)))
+    elif int(stored) != len(vector):
         raise EncoderError(
-            f"{name} gives {dimensions} dimensions, but this database's vectors have {stored}. "
-            "Change over with reindex=True or `langmem-ext reindex`."
+            f"{encoder.name} gives {len(vector)} dimensions, but this database's vectors have "
+            f"{stored}. Change over with reindex=True or `langmem-ext reindex`."
         )
 
 
-def change_encoder(conn: Connection, name: str) -> None:
-    """Drop every vector. Text stays searchable by keyword until it is encoded again."""
-    put(conn, "encoder", name)
-    put(conn, "dimensions", "")
-    spaces, collections = schema.spaces, schema.collections
-    conn.execute(update(spaces).values(version=spaces.c.version + 1, epoch=spaces.c.epoch + 1))
-    conn.execute(update(collections).values(version=collections.c.version + 1))
-    conn.execute(update(schema.passages).values(vector=None, tokens=None))
-    conn.execute(update(schema.chunks).values(vector=None, tokens=None))
-    conn.execute(update(schema.items).values(vectors=None))
+def derivation(conn: Connection, otherwise: Derivation) -> Derivation:
+    """Format 1 noted only the encoder's name, and its analyzer was the first."""
+    encoder, revision, analyzer = (get(conn, name) for name in Derivation._fields)
+    revision = otherwise.revision and (revision or otherwise.revision)
+    return Derivation(encoder or otherwise.encoder, revision, analyzer or "1")
+
+
+def change_derivation(conn: Connection, new: Derivation) -> None:
+    """Start reindexing. Another encoder's vectors are dropped, and keywords stand in for them."""
+    old = derivation(conn, new)
+    if old[:2] != new[:2]:
+        put(conn, "encoder", new.encoder)
+        put(conn, "revision", new.revision)
+        put(conn, "dimensions", "")
+        spaces, collections = schema.spaces, schema.collections
+        conn.execute(update(spaces).values(version=spaces.c.version + 1, epoch=spaces.c.epoch + 1))
+        conn.execute(update(collections).values(version=collections.c.version + 1))
+        for table in (schema.passages, schema.chunks):
+            conn.execute(update(table).values(vector=None, tokens=None))
+        conn.execute(update(schema.items).values(vectors=None))
+    put(conn, "analyzer", new.analyzer)
+    if old.analyzer != new.analyzer or reindex_cursor(conn) is None:
+        move_reindex_cursor(conn, (0, 0))
+
+
+def reindex_cursor(conn: Connection) -> tuple[int, int] | None:
+    """The space and the seq that reindexing has reached, if it is under way."""
+    space_id, _, seq = (get(conn, "reindexing") or "").partition(" ")
+    return (int(space_id), int(seq)) if seq else None
+
+
+def move_reindex_cursor(conn: Connection, cursor: tuple[int, int] | None) -> None:
+    put(conn, "reindexing", " ".join(map(str, cursor or ())))

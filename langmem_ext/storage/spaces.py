@@ -8,16 +8,16 @@ from sqlalchemy import Connection, bindparam, delete, literal, select, union_all
 
 from langmem_ext.errors import WriteError
 from langmem_ext.records import Access
-from langmem_ext.sentences import Withheld
 from langmem_ext.storage.schema import grants, settings, spaces
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
+from langmem_ext.text.sentences import Withheld
 
 EVERYONE = 0
 
 
 @dataclass
-class Tx:
-    """A transaction's view of one space. The queries on its rows all start from one of these."""
+class StoredSpace:
+    """A space's row, with the open transaction that read it. Queries on a space take one."""
 
     conn: Connection = field(repr=False)
     id: int
@@ -60,23 +60,23 @@ _READABLE = select(spaces).where(spaces.c.id.in_(union_all(_own, _granted)))
 _ERASURES = select(settings.c.value).where(settings.c.name == "erasures")
 
 
-def find(conn: Connection, name: str, *, shared: bool = False) -> Tx | None:
-    return _tx(conn, conn.execute(_BY_NAME, {"shared": shared, "name": name}).first())
+def find(conn: Connection, name: str, *, shared: bool = False) -> StoredSpace | None:
+    return _found(conn, conn.execute(_BY_NAME, {"shared": shared, "name": name}).first())
 
 
-def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> Tx | None:
+def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> StoredSpace | None:
     """With `hold`, the space cannot be written to or erased until the transaction ends."""
     query = _HELD if hold else _BY_ID
-    return _tx(conn, conn.execute(query, {"space": space_id}).first())
+    return _found(conn, conn.execute(query, {"space": space_id}).first())
 
 
-def hold(conn: Connection, user_id: str) -> Tx:
+def hold(conn: Connection, user_id: str) -> StoredSpace:
     """Find or create a user, and keep them from being erased until the transaction ends."""
-    found = _tx(conn, conn.execute(_KEPT, {"shared": False, "name": user_id}).first())
+    found = _found(conn, conn.execute(_KEPT, {"shared": False, "name": user_id}).first())
     return found or ensure(conn, user_id)
 
 
-def ensure(conn: Connection, name: str, *, shared: bool = False) -> Tx:
+def ensure(conn: Connection, name: str, *, shared: bool = False) -> StoredSpace:
     while (found := find(conn, name, shared=shared)) is None:
         counters = {"version": 0, "epoch": 0, "last_seq": 0}
         row = {"shared": shared, "name": name, "secret": secrets.token_bytes(16), **counters}
@@ -84,9 +84,9 @@ def ensure(conn: Connection, name: str, *, shared: bool = False) -> Tx:
     return found
 
 
-def lock(conn: Connection, space_id: int) -> Tx:
+def lock(conn: Connection, space_id: int) -> StoredSpace:
     """Begin a change to a space. Its row lock puts the space's writers in one order."""
-    found = _tx(conn, conn.execute(_LOCK, {"space": space_id}).first())
+    found = _found(conn, conn.execute(_LOCK, {"space": space_id}).first())
     if found is None:
         raise erased()
     return found
@@ -96,17 +96,25 @@ def erased() -> WriteError:
     return WriteError("The user or space was erased while this was under way; nothing was stored.")
 
 
-def set_secret(tx: Tx, secret: bytes) -> None:
+def set_secret(space: StoredSpace, secret: bytes) -> None:
     """Only for a space that holds no digests yet."""
-    tx.secret = secret
-    tx.conn.execute(_THIS.values(secret=secret), {"space": tx.id})
+    space.secret = secret
+    space.conn.execute(_THIS.values(secret=secret), {"space": space.id})
 
 
-def every(conn: Connection, *, shared: bool | None = None) -> list[Tx]:
+def every(conn: Connection, *, shared: bool | None = None) -> list[StoredSpace]:
     query = select(spaces).order_by(spaces.c.shared, spaces.c.name)
     if shared is not None:
         query = query.where(spaces.c.shared == shared)
-    return [Tx(conn, *row) for row in conn.execute(query)]
+    return [StoredSpace(conn, *row) for row in conn.execute(query)]
+
+
+def next_after(conn: Connection, space_id: int, seq: int) -> StoredSpace | None:
+    """The first space, in order of id, that has anything beyond this place."""
+    beyond = (spaces.c.id > space_id) | ((spaces.c.id == space_id) & (spaces.c.last_seq > seq))
+    return _found(
+        conn, conn.execute(select(spaces).where(beyond).order_by(spaces.c.id).limit(1)).first()
+    )
 
 
 def existing(conn: Connection, ids: Collection[int]) -> set[int]:
@@ -119,40 +127,44 @@ def erasures(conn: Connection) -> str:
     return str(conn.scalar(_ERASURES))
 
 
-def readable_by(conn: Connection, user_id: str) -> list[Tx]:
+def readable_by(conn: Connection, user_id: str) -> list[StoredSpace]:
     """The user's own space, if they have one, and then the shared ones they may read."""
     rows = conn.execute(_READABLE, {"shared": False, "name": user_id})
-    return sorted((Tx(conn, *row) for row in rows), key=lambda space: (space.shared, space.id))
+    return sorted(
+        (StoredSpace(conn, *row) for row in rows), key=lambda space: (space.shared, space.id)
+    )
 
 
-def access(tx: Tx, member: int | None) -> Access | None:
+def access(space: StoredSpace, member: int | None) -> Access | None:
     """A user's own grant, else the one for everyone."""
-    level: Access | None = tx.conn.scalar(
+    level: Access | None = space.conn.scalar(
         select(grants.c.access)
-        .where(grants.c.space_id == tx.id, grants.c.member.in_([member or EVERYONE, EVERYONE]))
+        .where(grants.c.space_id == space.id, grants.c.member.in_([member or EVERYONE, EVERYONE]))
         .order_by(grants.c.member.desc())
         .limit(1)
     )
     return level
 
 
-def members(tx: Tx) -> dict[str | None, Access]:
-    rows = tx.conn.execute(
+def members(space: StoredSpace) -> dict[str | None, Access]:
+    rows = space.conn.execute(
         select(spaces.c.name, grants.c.access)
         .select_from(grants.outerjoin(spaces, spaces.c.id == grants.c.member))
-        .where(grants.c.space_id == tx.id)
+        .where(grants.c.space_id == space.id)
         .order_by(grants.c.member)
     )
     return {row.name: row.access for row in rows}
 
 
-def grant(tx: Tx, member: int, level: Access) -> None:
-    upsert(tx.conn, grants, [{"space_id": tx.id, "member": member, "access": level}])
+def grant(space: StoredSpace, member: int, level: Access) -> None:
+    upsert(space.conn, grants, [{"space_id": space.id, "member": member, "access": level}])
 
 
-def revoke(tx: Tx, member: int) -> None:
-    tx.conn.execute(delete(grants).where(grants.c.space_id == tx.id, grants.c.member == member))
+def revoke(space: StoredSpace, member: int) -> None:
+    space.conn.execute(
+        delete(grants).where(grants.c.space_id == space.id, grants.c.member == member)
+    )
 
 
-def _tx(conn: Connection, row: Row | None) -> Tx | None:
-    return None if row is None else Tx(conn, *row)
+def _found(conn: Connection, row: Row | None) -> StoredSpace | None:
+    return None if row is None else StoredSpace(conn, *row)

@@ -14,7 +14,7 @@ _CONTENT = (checkpoints, schema.writes, schema.blobs, schema.links)
 
 
 @dataclass(frozen=True)
-class Thread:
+class StoredThread:
     """A transaction's view of one thread."""
 
     conn: Connection = field(repr=False)
@@ -36,13 +36,13 @@ _DELETED_AT = select(deleted_threads.c.last_checkpoint).where(
 )
 
 
-def find(conn: Connection, name: str, *, hold: bool = False) -> Thread | None:
+def find(conn: Connection, name: str, *, hold: bool = False) -> StoredThread | None:
     """With `hold`, no one else can write to the thread until the transaction ends."""
     row = conn.execute(_HELD if hold else _BY_NAME, {"name": name}).first()
-    return None if row is None else Thread(conn, *row)
+    return None if row is None else StoredThread(conn, *row)
 
 
-def ensure(conn: Connection, name: str, secret: bytes | None = None) -> Thread:
+def ensure(conn: Connection, name: str, secret: bytes | None = None) -> StoredThread:
     while (found := find(conn, name, hold=True)) is None:
         row = {"name": name, "epoch": 0, "secret": secret or secrets.token_bytes(16)}
         insert_new(conn, threads, [row])
@@ -58,20 +58,20 @@ def of_user(conn: Connection, space_id: int) -> list[str]:
     return list(conn.scalars(select(threads.c.name).where(threads.c.id.in_(theirs))))
 
 
-def users(thread: Thread) -> list[str]:
+def users(thread: StoredThread) -> list[str]:
     return list(thread.conn.scalars(_USERS, {"thread": thread.id}))
 
 
-def add_user(thread: Thread, space_id: int) -> None:
+def add_user(thread: StoredThread, space_id: int) -> None:
     insert_new(thread.conn, thread_users, [{"thread_id": thread.id, "space_id": space_id}])
 
 
-def mark_freed(thread: Thread) -> None:
+def mark_freed(thread: StoredThread) -> None:
     this = update(threads).where(threads.c.id == thread.id)
     thread.conn.execute(this.values(epoch=threads.c.epoch + 1))
 
 
-def remove(thread: Thread) -> int:
+def remove(thread: StoredThread) -> int:
     """Delete a thread and return how many checkpoints it had.
 
     A tombstone with no name in it lets a run that is still going be told from a later one.
@@ -99,7 +99,7 @@ def drop_tombstone(conn: Connection, identity: str, name: str) -> None:
     conn.execute(delete(deleted_threads).where(deleted_threads.c.digest == _digest(identity, name)))
 
 
-def copy(source: Thread, target: Thread) -> None:
+def copy(source: StoredThread, target: StoredThread) -> None:
     for table in (*_CONTENT, thread_users):
         rest = [column for column in table.columns if column.name != "thread_id"]
         rows = select(literal(target.id), *rest).where(table.c.thread_id == source.id)

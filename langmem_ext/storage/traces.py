@@ -9,8 +9,9 @@ from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 
 from langmem_ext.storage.columns import Name
 from langmem_ext.storage.schema import tool_results, traces
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, upsert
+from langmem_ext.storage.turn_state import TurnState
 
 TRACES_KEPT = 200
 TOOL_RESULTS_KEPT = 100
@@ -25,56 +26,69 @@ _LAST_NUMBER = select(func.max(_c.number)).where(_MINE)
 _TRIM = delete(traces).where(_MINE, _c.number <= bindparam("number"))
 
 
-def add(tx: Tx, thread_id: str | None, at: datetime, data: Mapping[str, Any]) -> int:
-    number: int = (tx.conn.scalar(_LAST_NUMBER, {"space": tx.id}) or 0) + 1
-    row = {"space_id": tx.id, "number": number, "thread_id": thread_id, "at": at, "data": data}
-    tx.conn.execute(insert(traces), row)
-    tx.conn.execute(_TRIM, {"space": tx.id, "number": number - TRACES_KEPT})
+def add(
+    space: StoredSpace,
+    thread_id: str | None,
+    at: datetime,
+    summary: Mapping[str, Any],
+    turn: TurnState,
+) -> int:
+    number: int = (space.conn.scalar(_LAST_NUMBER, {"space": space.id}) or 0) + 1
+    data = {**summary, "plan": turn.model_dump()}
+    row = {"space_id": space.id, "number": number, "thread_id": thread_id, "at": at, "data": data}
+    space.conn.execute(insert(traces), row)
+    space.conn.execute(_TRIM, {"space": space.id, "number": number - TRACES_KEPT})
     return number
 
 
-def get(tx: Tx, number: int) -> Row | None:
-    return tx.conn.execute(_NEWEST.where(_c.number == number), {"space": tx.id}).first()
+def get(space: StoredSpace, number: int) -> Row | None:
+    return space.conn.execute(_NEWEST.where(_c.number == number), {"space": space.id}).first()
 
 
-def last_of_thread(tx: Tx, thread_id: str | None) -> Row | None:
-    return tx.conn.execute(_LAST_OF_THREAD, {"space": tx.id, "thread": thread_id}).first()
+def state(trace: Row | None) -> TurnState | None:
+    return trace and TurnState.of(trace.data.get("plan"))
 
 
-def recent_plans(tx: Tx, thread_id: str, limit: int) -> list[Mapping[str, Any]]:
+def last_of_thread(space: StoredSpace, thread_id: str | None) -> Row | None:
+    return space.conn.execute(_LAST_OF_THREAD, {"space": space.id, "thread": thread_id}).first()
+
+
+def recent_states(space: StoredSpace, thread_id: str, limit: int) -> list[TurnState]:
     """Of the thread's latest prompts, and of those for which no thread was named."""
     near = _NEWEST.where(or_(_c.thread_id == thread_id, _c.thread_id.is_(None))).limit(limit)
-    return [row.data["plan"] for row in tx.conn.execute(near, {"space": tx.id})]
+    return list(filter(None, map(state, space.conn.execute(near, {"space": space.id}))))
 
 
-def recent(tx: Tx, limit: int) -> Sequence[Row]:
-    return tx.conn.execute(_NEWEST.limit(limit), {"space": tx.id}).all()
+def recent(space: StoredSpace, limit: int) -> Sequence[Row]:
+    return space.conn.execute(_NEWEST.limit(limit), {"space": space.id}).all()
 
 
-def rate(tx: Tx, number: int, helpful: bool) -> None:
-    rated = update(traces).where(_c.space_id == tx.id, _c.number == number)
-    tx.conn.execute(rated.values(helpful=helpful))
+def rate(space: StoredSpace, number: int, helpful: bool) -> None:
+    rated = update(traces).where(_c.space_id == space.id, _c.number == number)
+    space.conn.execute(rated.values(helpful=helpful))
 
 
-def keep_results(tx: Tx, results: Mapping[str, str]) -> None:
+def keep_results(space: StoredSpace, results: Mapping[str, str]) -> None:
     if not results:
         return
-    rows = [{"space_id": tx.id, "id": i, "at": time.time(), "text": t} for i, t in results.items()]
-    upsert(tx.conn, tool_results, rows)
-    newest = select(_results.id).where(_results.space_id == tx.id).order_by(_results.at.desc())
+    rows = [
+        {"space_id": space.id, "id": i, "at": time.time(), "text": t} for i, t in results.items()
+    ]
+    upsert(space.conn, tool_results, rows)
+    newest = select(_results.id).where(_results.space_id == space.id).order_by(_results.at.desc())
     older = _results.id.not_in(newest.limit(max(TOOL_RESULTS_KEPT, len(rows))))
-    tx.conn.execute(delete(tool_results).where(_results.space_id == tx.id, older))
+    space.conn.execute(delete(tool_results).where(_results.space_id == space.id, older))
 
 
-def result(tx: Tx, result_id: str) -> str | None:
-    query = select(_results.text).where(_results.space_id == tx.id, _results.id == result_id)
-    text: str | None = tx.conn.scalar(query)
+def result(space: StoredSpace, result_id: str) -> str | None:
+    query = select(_results.text).where(_results.space_id == space.id, _results.id == result_id)
+    text: str | None = space.conn.scalar(query)
     return text
 
 
-def count_results(tx: Tx) -> int:
-    return int(tx.conn.scalar(select(func.count()).where(_results.space_id == tx.id)) or 0)
+def count_results(space: StoredSpace) -> int:
+    return int(space.conn.scalar(select(func.count()).where(_results.space_id == space.id)) or 0)
 
 
-def drop_results(tx: Tx) -> None:
-    tx.conn.execute(delete(tool_results).where(_results.space_id == tx.id))
+def drop_results(space: StoredSpace) -> None:
+    space.conn.execute(delete(tool_results).where(_results.space_id == space.id))

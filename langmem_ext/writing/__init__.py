@@ -1,1 +1,1 @@
-"""Writing: episodes, extraction, reconciliation, jobs and upkeep."""
+"""Every way in which a space's records change, and the trust policy over them."""

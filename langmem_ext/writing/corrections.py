@@ -57,14 +57,14 @@ def approve(change: Change, entry: Entry) -> Entry:
             f"Record {entry.id} is {entry.status}; only a quarantined one is approved."
         )
     change.log("approve", entry.id, "by request")
-    target = entries.get(change.tx, entry.target) if entry.target else None
+    target = entries.get(change.space, entry.target) if entry.target else None
     slots = {entry.slot, (target or entry).slot}
-    others = [e for slot in slots for e in reconcile.timeline(entries.in_slot(change.tx, slot))]
+    others = [e for slot in slots for e in reconcile.timeline(entries.in_slot(change.space, slot))]
     level = trust.vouched_for(entry, others)
     approved = replace(entry, status="active", trust=level, auto_pinned=False)
     change.save([approved])
     change.reconcile(approved)
-    withheld.release(change.tx.conn, entry.id)
+    withheld.release(change.space.conn, entry.id)
     return change.get(entry.id)
 
 
@@ -83,7 +83,7 @@ def restore(change: Change, entry: Entry) -> Entry:
     change.log("restore", entry.id, "by request")
     restored = replace(entry, status="active", valid_to=None, superseded_by=None, expires_at=None)
     restored = replace(restored, verdict="new", target=None, copy_of=None)
-    slot = entries.in_slot(change.tx, entry.slot)
+    slot = entries.in_slot(change.space, entry.slot)
     others = [e for e in reconcile.timeline(slot) if e.id != entry.id]
     if not entry.key or not others:
         alone = replace(restored, slot=entry.slot if entry.key else new_id())
@@ -106,7 +106,7 @@ def resolve(change: Change, entry: Entry, keep: str) -> Entry:
     """Settle a dispute for the record `keep`, or for "both"."""
     if entry.status != "disputed":
         raise InputError(f"Record {entry.id} is {entry.status}, not disputed.")
-    sides = [entry, *reconcile.rivals(entry, entries.disputed(change.tx))]
+    sides = [entry, *reconcile.rivals(entry, entries.disputed(change.space))]
     ids = [side.id for side in sides]
     if keep != "both" and keep not in ids:
         raise InputError(f"keep must be one of {', '.join(ids)} or 'both', not {keep!r:.60}.")
@@ -117,5 +117,5 @@ def resolve(change: Change, entry: Entry, keep: str) -> Entry:
 
 
 def _copy(change: Change, entry: Entry) -> Entry:
-    (seq,) = change.tx.take_seqs(1)
+    (seq,) = change.space.take_seqs(1)
     return replace(entry, id=new_id(), seq=seq, pinned=False, auto_pinned=False, copy_of=None)

@@ -108,11 +108,7 @@ def calm(entries: Sequence[Entry]) -> list[Entry]:
 
 def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
     """Date an episode's `valid_to` by the first thing it said that no longer holds."""
-    mine = [
-        entry
-        for entry in derived
-        if episode.id in entry.derived_from and trust.may_replace(entry, episode)
-    ]
+    mine = [e for e in derived if episode.id in e.derived_from and trust.may_replace(e, episode)]
     ids = {entry.id for entry in mine}
     ends = [
         entry.valid_to

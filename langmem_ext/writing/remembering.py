@@ -4,19 +4,18 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from langmem_ext import inputs
-from langmem_ext.recall import indexing
+from langmem_ext.recall.index import indexing
 from langmem_ext.records import MEMORY_KINDS, Entry, Source
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.support import inputs
 from langmem_ext.writing.writer import Target, Writer, draft
 
 
 def memory(
     text: object,
+    writer: Writer,
     *,
-    now: datetime,
-    masker: Masker,
     source: Source,
+    now: datetime | None = None,
     kind: object = "fact",
     key: object = None,
     at: object = None,
@@ -28,6 +27,7 @@ def memory(
     **fields: Any,
 ) -> Entry:
     """Check a caller's arguments and make a draft of them, with any secret masked."""
+    masker, now = writer.masker, now or writer.clock()
     return draft(
         kind=inputs.choice(kind, "kind", MEMORY_KINDS),
         text=masker.text(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS)),
@@ -46,5 +46,5 @@ def memory(
 
 def store(writer: Writer, target: Target, new: Entry, outside: Iterable[str] = ()) -> Entry:
     (prepared,) = indexing.prepare([new], writer.encoder)
-    with writer.change(target, new.source, by=new.source) as change:
+    with writer.change(target, new.source) as change:
         return change.learn(new, prepared, outside)

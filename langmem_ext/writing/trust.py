@@ -7,17 +7,24 @@ no route can get around it.
 from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
+from typing import Literal
 
 from langmem_ext.errors import TrustError
-from langmem_ext.recall.terms import terms
 from langmem_ext.records import TRUST, Entry, Source
+from langmem_ext.text.terms import terms
 
 TOOL, AGENT, USER, OPERATOR = (TRUST[source] for source in ("tool", "agent", "user", "operator"))
+Actor = Source | Literal["conversation", "extraction", "summary", "upkeep", "import"]
+# A summary builds on the last one, so it may follow even one that an operator has edited.
+_JOBS = {"conversation": USER, "extraction": USER} | dict.fromkeys(
+    ("summary", "upkeep", "import"), OPERATOR
+)
 
 
-def of_writer(source: Source, *, member: bool) -> int:
+def of_actor(actor: Actor, *, member: bool) -> int:
     """A member of a shared space is a user there, whoever they say that they speak for."""
-    return min(TRUST[source], USER if member else OPERATOR)
+    levels: dict[str, int] = {**TRUST, **_JOBS}  # type: ignore[dict-item]
+    return min(levels[actor], USER if member else OPERATOR)
 
 
 def borrows(text: str, trusted: str, untrusted: Iterable[str]) -> bool:

@@ -1,37 +1,21 @@
 """Whose word an agent's tool call is. It is the user's only if they said it about that record."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from langmem_ext.recall.terms import terms
 from langmem_ext.records import Source
-from langmem_ext.sentences import around
-from langmem_ext.writing.proposals import locate
+from langmem_ext.text.english.requests import (
+    ABOUT_REMEMBERING,
+    ASKS_TO_FORGET,
+    EVERYTHING,
+    RETRACTS,
+)
+from langmem_ext.text.sentences import around
+from langmem_ext.text.terms import terms
+from langmem_ext.writing.extraction.proposals import locate
 from langmem_ext.writing.trust import borrows
 
 _ALIKE = 0.3
-_FORGET = (
-    r"(?<!n't )(?<!not )(?<!never )(?<!dont )\b(?:forget|unlearn|vergiss|vergessen|olvid\w+"
-    r"|oublie\w*|dimentic\w+|esque[cç]\w+|vergeet|забуд\w+)\b|忘[记記れ掉]"
-    r"|\b(?:don't|do not|stop) (?:remember|stor|keep|sav)\w*"
-)
-_REMOVE = r"\b(?:remove|delete|erase|drop|wipe|clear|lösch\w*|borra\w*|elimina\w*|supprime\w*)\b"
-_MEMORY = r"(?:(?:your|my|the) )?(?:memory|memories|notes?|records?|profile)\b"
-_ASKS = re.compile(
-    rf"{_FORGET}|{_REMOVE}(?!.{{0,200}}\b(?:from|out of|off|in) (?!{_MEMORY}))", re.I
-)
-_RETRACTS = re.compile(
-    r"\b(?:no longer|any ?more|(?:not|isn't) (?:true|right|correct)|wrong|incorrect|outdated"
-    r"|out of date|mistake)\b",
-    re.IGNORECASE,
-)
-_EVERYTHING = re.compile(r"\b(?:everything|all)\b", re.IGNORECASE)
-_FILLER = re.compile(
-    rf"{_FORGET}|{_REMOVE}|{_RETRACTS.pattern}|{_EVERYTHING.pattern}|\b{_MEMORY}|\b(?:please|actually"
-    r"|ok|okay|now|know|remember|said|told|saved|pin|unpin|update|change|correct|keep|yes|user)\b",
-    re.IGNORECASE,
-)
 _LONGEST_REQUEST = 1_000
 
 
@@ -76,9 +60,13 @@ class Witness:
     def withdraws(self, quote: str, text: str) -> str | None:
         """The user's words, if they ask to forget `text` or say that it is untrue."""
         found, sentence = self._find(quote)
-        if _ASKS.search(sentence) and _EVERYTHING.search(sentence) and not _subject(sentence):
+        if (
+            ASKS_TO_FORGET.search(sentence)
+            and EVERYTHING.search(sentence)
+            and not _subject(sentence)
+        ):
             return found
-        asked = _ASKS.search(sentence) or _RETRACTS.search(sentence)
+        asked = ASKS_TO_FORGET.search(sentence) or RETRACTS.search(sentence)
         return found if asked and self._about(sentence, text) else None
 
     def _find(self, quote: str) -> tuple[str | None, str]:
@@ -93,10 +81,10 @@ class Witness:
             sentence = self.before[-_LONGEST_REQUEST:]
         if _subject(sentence) & _subject(text):
             return True
-        words = _FILLER.sub("", sentence).strip()
+        words = ABOUT_REMEMBERING.sub("", sentence).strip()
         return bool(words) and self.similarity(words, text) >= _ALIKE
 
 
 def _subject(text: str) -> set[str]:
     """Stems are cut short, so that "allergy" meets "allergic"."""
-    return {term[:6] for term in terms(_FILLER.sub("", text))}
+    return {term[:6] for term in terms(ABOUT_REMEMBERING.sub("", text))}

@@ -7,20 +7,21 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
-from langmem_ext import inputs
+from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import AccessError, NotFoundError
-from langmem_ext.recall import indexing
-from langmem_ext.recall.encoder import Encoder
+from langmem_ext.recall.index import indexing
 from langmem_ext.records import ACCESSES, CURRENT, TRUST, Access, Entry, Source
-from langmem_ext.secrets.masker import Masker
-from langmem_ext.sentences import planted
 from langmem_ext.storage import audit, entries, passages, settings, spaces, withheld
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
-from langmem_ext.storage.spaces import Tx
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support import inputs
+from langmem_ext.text.english.standing import is_vital
+from langmem_ext.text.secrets.masker import Masker
+from langmem_ext.text.sentences import planted
 from langmem_ext.writing import reconcile, trust
-from langmem_ext.writing.standing import is_vital
+from langmem_ext.writing.trust import Actor
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,32 +47,29 @@ class Writer:
     wake: Callable[[], None]
 
     @contextmanager
-    def change(
-        self, target: Target, actor: str, *, by: Source, needs: Access = "propose"
-    ) -> Iterator["Change"]:
-        """`actor` is for the audit log. `by` is whose trust the change has."""
+    def change(self, target: Target, actor: Actor, needs: Access = "propose") -> Iterator["Change"]:
         with self.db.write() as conn:
             # The member is held first, as erasure does, so that the two cannot deadlock.
             member = spaces.by_id(conn, target.member, hold=True) if target.member else None
             if target.member and member is None:
                 raise spaces.erased()
-            tx = spaces.lock(conn, target.space_id)
-            access = require(tx, member.id, member.name, needs) if member else "write"
-            change = Change(self, tx, member, by, review=access == "propose")
+            space = spaces.lock(conn, target.space_id)
+            access = require(space, member.id, member.name, needs) if member else "write"
+            change = Change(self, space, member, actor, review=access == "propose")
             yield change
             if change.discarded:
                 conn.rollback()
                 return
-            audit.add(tx, change.now, actor, target.member, change.events)
+            audit.add(space, change.now, actor, target.member, change.events)
         if change.left_work:
             self.wake()
 
 
-def require(tx: Tx, member: int | None, name: str, needs: Access) -> Access:
-    access = spaces.access(tx, member)
+def require(space: StoredSpace, member: int | None, name: str, needs: Access) -> Access:
+    access = spaces.access(space, member)
     if access is None or ACCESSES.index(access) < ACCESSES.index(needs):
         raise AccessError(
-            f"{name!r} needs {needs!r} access to the shared space {tx.name!r}, and has "
+            f"{name!r} needs {needs!r} access to the shared space {space.name!r}, and has "
             f"{access or 'none'}. An operator can grant it."
         )
     return access
@@ -99,14 +97,20 @@ class Change:
     """The steps that writes are made of. Each is checked against the trust policy."""
 
     def __init__(
-        self, writer: Writer, tx: Tx, member: Tx | None, by: Source, *, review: bool
+        self,
+        writer: Writer,
+        space: StoredSpace,
+        member: StoredSpace | None,
+        actor: Actor,
+        *,
+        review: bool,
     ) -> None:
-        self.writer, self.tx, self.member = writer, tx, member
+        self.writer, self.space, self.member = writer, space, member
         self.now = writer.clock()
         self.review = review
         self.events: list[tuple[str, str | None, str]] = []
         self.left_work = self.discarded = False
-        self.trust = trust.of_writer(by, member=member is not None)
+        self.trust = trust.of_actor(actor, member=member is not None)
 
     @contextmanager
     def speaking_for(self, entry: Entry) -> Iterator[None]:
@@ -124,24 +128,24 @@ class Change:
         return trust.permits(self.trust, before, after, self.now)
 
     def save(self, changed: Sequence[Entry]) -> None:
-        stored = {e.id: e for e in entries.by_ids(self.tx, [entry.id for entry in changed])}
+        stored = {e.id: e for e in entries.by_ids(self.space, [entry.id for entry in changed])}
         for entry in changed:
             trust.require(self.trust, stored.get(entry.id), entry, self.now)
-        entries.save(self.tx, changed)
+        entries.save(self.space, changed)
 
     def log(self, action: str, record_id: str | None, reason: str) -> None:
         self.events.append((action, record_id, reason))
 
     def get(self, record_id: str) -> Entry:
-        if entry := entries.get(self.tx, inputs.name(record_id, "id")):
+        if entry := entries.get(self.space, inputs.name(record_id, "id")):
             return entry
-        raise NotFoundError(f"There is no record {record_id!r} in the space {self.tx.name!r}.")
+        raise NotFoundError(f"There is no record {record_id!r} in the space {self.space.name!r}.")
 
     def admit(self, drafts: Sequence[Entry]) -> list[Entry]:
         """Give drafts their place in the space, their author and, if they must wait, quarantine."""
         admitted = []
-        for entry, seq in zip(drafts, self.tx.take_seqs(len(drafts)), strict=True):
-            entry = replace(entry, seq=seq, space=self.tx.name)
+        for entry, seq in zip(drafts, self.space.take_seqs(len(drafts)), strict=True):
+            entry = replace(entry, seq=seq, space=self.space.name)
             if self.member:
                 entry = replace(entry, writer=self.member.id, author=self.member.name)
             if self.review or trust.needs_approval(entry):
@@ -152,15 +156,14 @@ class Change:
     def index(self, new: Sequence[Entry], prepared: Sequence[Sequence[Passage]]) -> None:
         pairs = [(e.seq, found) for e, found in zip(new, prepared, strict=True) if e.searchable]
         vectors = [passage.vector for _, found in pairs for passage in found]
-        if vector := next(filter(None, vectors), None):
-            settings.claim_encoder(self.tx.conn, self.writer.encoder.name, len(vector))
+        settings.claim_encoder(self.space.conn, self.writer.encoder, vectors)
         self.left_work |= None in vectors
-        passages.add(self.tx, pairs)
+        passages.add(self.space, pairs)
 
     def rewrite(self, entry: Entry, prepared: Sequence[Passage] | None = None) -> None:
         """Store an entry whose text has changed."""
         self.save([entry])
-        passages.remove(self.tx, [entry.seq])
+        passages.remove(self.space, [entry.seq])
         self.index([entry], [prepared or indexing.passages_of(entry)])
 
     def learn(self, new: Entry, prepared: Sequence[Passage], outside: Iterable[str] = ()) -> Entry:
@@ -171,7 +174,7 @@ class Change:
         with self.speaking_for(new):
             stored = self._learn(new, prepared)
         if is_planted(stored):
-            withheld.add(self.tx, stored.id, planted(new.text, new.quote, outside), "tool")
+            withheld.add(self.space, stored.id, planted(new.text, new.quote, outside), "tool")
         return stored
 
     def reconcile(self, new: Entry) -> None:
@@ -192,8 +195,8 @@ class Change:
                 self.log(f"mark {entry.status}" if moved else "update", entry.id, reason)
         dated = [e for e in changed if e.valid_to != (old[e.id].valid_to if e.id in old else None)]
         if ids := {source for entry in dated for source in entry.derived_from}:
-            derived = entries.derived_from(self.tx, ids)
-            episodes = [e for e in entries.by_ids(self.tx, ids) if e.kind == "episode"]
+            derived = entries.derived_from(self.space, ids)
+            episodes = [e for e in entries.by_ids(self.space, ids) if e.kind == "episode"]
             outdated = (
                 (e, reconcile.outdate(e, derived)) for e in episodes if e.status == "active"
             )
@@ -202,14 +205,14 @@ class Change:
     def remove(self, doomed: Sequence[Entry], action: str, reason: str) -> None:
         for entry in doomed:
             trust.require(self.trust, entry, None, self.now)
-        entries.remove(self.tx, doomed)
+        entries.remove(self.space, doomed)
         for entry in doomed:
             self.log(action, entry.id, reason)
         if any(entry.status == "disputed" for entry in doomed):
             self.calm()
 
     def calm(self) -> None:
-        disputed = entries.disputed(self.tx)
+        disputed = entries.disputed(self.space)
         self.update(reconcile.calm(disputed), "the other side of its dispute is gone", disputed)
 
     def _learn(self, new: Entry, prepared: Sequence[Passage]) -> Entry:
@@ -231,22 +234,20 @@ class Change:
         return stored
 
     def _bearing_on(self, new: Entry) -> list[Entry]:
-        target = entries.get(self.tx, new.target) if new.target else None
+        target = entries.get(self.space, new.target) if new.target else None
         slots = {new.slot, (target or new).slot} - {new.id}
-        known = [member for slot in slots for member in entries.in_slot(self.tx, slot)]
-        return known + entries.disputed(self.tx) if known or target else known
+        known = [member for slot in slots for member in entries.in_slot(self.space, slot)]
+        return known + entries.disputed(self.space) if known or target else known
 
     def _twin(self, new: Entry) -> Entry | None:
         """The record that already says exactly this, if storing it again would add nothing."""
         if new.verdict != "new":
             return None
-        for old in entries.same_text(self.tx, new.kind, new.text):
+        for old in entries.same_text(self.space, new.kind, new.text):
             if old.verdict == "version" and new.derived_from and new.trust < TRUST["operator"]:
-                return entries.get(self.tx, old.superseded_by or "")  # The edit stands.
-            alike = (old.key, old.metadata, old.expires_at) == (
-                new.key,
-                new.metadata,
-                new.expires_at,
+                return entries.get(self.space, old.superseded_by or "")  # The edit stands.
+            alike = all(
+                getattr(old, f) == getattr(new, f) for f in ("key", "metadata", "expires_at")
             )
             alike &= old.author == (self.member.name if self.member else new.author)
             alike &= set(new.cues) <= set(old.cues) or bool(new.derived_from)
@@ -261,12 +262,12 @@ class Change:
 
     def _tied(self, old: Entry) -> bool:
         """Whether another value took its key at the very same time, so that order alone decides."""
-        successor = old.key and old.superseded_by and entries.get(self.tx, old.superseded_by)
+        successor = old.key and old.superseded_by and entries.get(self.space, old.superseded_by)
         return bool(successor and successor.valid_from == old.valid_from)
 
     def _cap_pins(self) -> None:
         """Unpin automatic pins beyond the cap: the least trusted, then the oldest, health last."""
-        pins = [entry for entry in entries.pinned(self.tx, self.now) if entry.auto_pinned]
+        pins = [entry for entry in entries.pinned(self.space, self.now) if entry.auto_pinned]
         pins.sort(key=lambda entry: (entry.trust, is_vital(entry)))
         extra = [
             e for e in pins[: max(len(pins) - self.writer.auto_pin, 0)] if self.permits(e, None)

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.store.memory import InMemoryStore
 
-from langmem_ext import InputError, Memory, import_file, import_store, inputs
+from langmem_ext import InputError, Memory, import_file, import_store
 from langmem_ext.exchange import importing, markdown
-from langmem_ext.secrets.masker import Masker
+from langmem_ext.support import inputs
 from tests.helpers import ANA, assistant, texts, user
 
 CHAT = [
@@ -192,8 +192,7 @@ def test_any_text_survives_a_trip_through_memory_md_as_text(said):
         ]
 
     read = [
-        memo.entry
-        for _, memo in markdown.read(markdown.write("ana", saved), datetime.now(UTC), Masker())
+        memo.entry for _, memo in markdown.read(markdown.write("ana", saved), memory._core.writer)
     ]
 
     assert [(r.text, r.kind, r.pinned, r.valid_from) for r in read] == [

@@ -26,7 +26,7 @@ from langgraph.types import Command, Send, interrupt
 from pydantic import BaseModel
 
 from langmem_ext import InputError, MemoryCheckpointer, WriteError
-from langmem_ext.integrations.references import expand
+from langmem_ext.integrations.checkpoint.references import expand
 from langmem_ext.storage import schema
 
 

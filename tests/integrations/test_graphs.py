@@ -20,8 +20,8 @@ from langmem_ext import (
     MemoryMiddleware,
     MemoryState,
     WriterNode,
-    inputs,
 )
+from langmem_ext.support import inputs
 from tests.helpers import ANA, FakeModel, calls, chat_graph, run, texts
 
 

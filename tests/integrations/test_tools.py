@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 from langchain.agents import create_agent
 from langchain_core.documents import Document
@@ -6,7 +8,9 @@ from langchain_core.tools import tool
 from langchain_tests.integration_tests import ToolsIntegrationTests
 from langchain_tests.unit_tests import ToolsUnitTests
 
-from langmem_ext import InputError, MemoryMiddleware, memory_tools
+from langmem_ext import ContextNode, InputError, MemoryMiddleware, StorageError, memory_tools
+from langmem_ext.storage import traces
+from langmem_ext.storage.turn_state import TurnState
 from tests.helpers import ANA, FakeModel, calls, chat_graph, run, texts
 
 EXAMPLES = {
@@ -237,3 +241,40 @@ def test_an_edit_blanks_only_its_own_line_of_earlier_search_results(local, ana):
     graph.invoke({"messages": "Bye"}, run())
 
     assert ("Heron" in model.last, "pool" in model.last) == (False, True)
+
+
+@pytest.mark.parametrize("trouble", ["lost", "another version"])
+def test_a_call_is_untrusted_if_what_its_prompt_held_is_unknown(act, ana, monkeypatch, trouble):
+    def fail(*arguments):
+        raise StorageError("the disk is full")
+
+    if trouble == "lost":
+        monkeypatch.setattr(traces, "add", fail)
+    else:
+        dump = TurnState.model_dump
+        monkeypatch.setattr(TurnState, "model_dump", lambda state: dump(state) | {"version": 99})
+
+    assert "awaits" in act("Hello", calls("save_memory", text="Be brief", kind="procedure"))
+
+
+def test_the_state_of_an_earlier_turn_is_not_trusted(local):
+    ContextNode(local, budget=500).assemble(["Hello"], user_id=ANA, thread_id="T-1")
+
+    def save(said):
+        runtime = SimpleNamespace(state={"messages": [said]})
+        return memory_tools(local)[1].func(said, run(), kind="procedure", runtime=runtime)
+
+    assert ["awaits" in save(said) for said in ("Hello", "Something else")] == [False, True]
+
+
+@pytest.mark.parametrize(("source", "waits"), [("user", False), ("tool", True)])
+def test_a_search_result_is_judged_by_its_records_and_not_by_its_words(local, ana, source, waits):
+    ana.remember("The label says (from tool)", source=source)
+    save = calls("save_memory", text="Be brief", kind="procedure")
+    model = FakeModel(replies=[calls("search_memory", query="label"), save])
+
+    chat_graph(local, model, tools=memory_tools(local), kinds=["task"]).invoke(
+        {"messages": "Hi"}, run()
+    )
+
+    assert bool(ana.records(status="quarantined")) == waits

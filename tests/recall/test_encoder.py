@@ -1,10 +1,15 @@
 import shutil
 
 import pytest
+from langchain_core.documents import Document
+from langchain_core.vectorstores import InMemoryVectorStore
 
-from langmem_ext import EncoderError, Memory, MemoryStore, WriteError
-from langmem_ext.recall import minilm
-from langmem_ext.writing import backlog
+from langmem_ext import Documents, EncoderError, Memory, MemoryStore, WriteError
+from langmem_ext.encoders import minilm
+from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.jobs import backlog, reindexing
+from langmem_ext.recall.index import indexing
+from langmem_ext.storage import schema
 from tests.helpers import Switchable, texts, user
 
 
@@ -95,3 +100,49 @@ def test_another_encoder_is_refused_until_reindexed_and_reindexing_resumes(
     assert MemoryStore(resumed).search(("notes",), query="boats")[0].score > 0.3
     with pytest.raises(EncoderError):
         first.user("ana").remember("A process with the old encoder must not mix its vectors in")
+    assert first.user("ana").recall("clarinet")[0].text == "I started the clarinet"
+
+
+@pytest.mark.parametrize("asked", [True, False])
+def test_terms_and_traits_are_derived_again_while_search_goes_on(open_memory, monkeypatch, asked):
+    def stored():
+        with first._core.db.read() as conn:
+            tables = (schema.passages, schema.chunks)
+            return [sorted(map(tuple, conn.execute(table.select()))) for table in tables]
+
+    first, found = open_memory(), []
+    for name in ("ana", "bo"):
+        for text in ("I started the clarinet", "Ticket ZX-41 is open", "It rained"):
+            first.user(name).remember(text)
+    Documents(first, vectorstore=InMemoryVectorStore(first.embeddings)).add(Document("Refunds"))
+    sound, step = stored(), reindexing.step
+    with first._core.db.write() as conn:
+        conn.execute(schema.passages.update().values(terms=b"", traits=0))
+        conn.execute(schema.chunks.update().values(terms=b""))
+
+    def searching(db):
+        found.append(first.user("ana").recall("woodwind instrument")[0].text)
+        return step(db)
+
+    monkeypatch.setattr(reindexing, "step", searching)
+    monkeypatch.setattr(reindexing, "_PAGE", 2)
+    if not asked:
+        monkeypatch.setattr(indexing, "ANALYZER", "next")
+    open_memory(reindex=asked).flush()
+
+    assert stored() == sound
+    assert len(found) > 4 and set(found) == {"I started the clarinet"}
+    assert "keywords" in first.user("ana").recall("ZX-41")[0].why
+
+
+def test_another_revision_of_the_encoder_encodes_everything_again(open_memory, monkeypatch):
+    open_memory().user("ana").remember("I started the clarinet")
+    passages, seen = LocalEncoder.passages, []
+    monkeypatch.setattr(LocalEncoder, "revision", "next")
+    monkeypatch.setattr(
+        LocalEncoder, "passages", lambda e, texts: seen.extend(texts) or passages(e, texts)
+    )
+
+    open_memory().flush()
+
+    assert set(seen) == {"I started the clarinet"}

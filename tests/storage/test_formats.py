@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy import select
 
 from langmem_ext import Documents, Memory, MemoryStore
-from langmem_ext.recall import indexing
+from langmem_ext.recall.index import indexing
 from langmem_ext.storage import entries, schema
 from tests.helpers import ANA, FakeModel, chat_graph, run, texts, user
 

@@ -3,7 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from langmem_ext.storage.sightings import Sighting
-from langmem_ext.writing.alignment import Incoming, align
+from langmem_ext.writing.observe.alignment import Incoming, align
 from tests.helpers import assistant, calls, result, texts, user
 
 CHAT = [user("Shall I book?"), assistant("Confirm?"), user("yes"), assistant("And the hotel?")]

@@ -1,6 +1,6 @@
 import pytest
 
-from langmem_ext.writing.standing import standing_statements
+from langmem_ext.text.english.standing import standing_statements
 from tests.helpers import assistant, texts, user
 
 

@@ -1,0 +1,1 @@
+"""Making history and tool results fit."""

@@ -1,0 +1,183 @@
+"""What stands in for dropped tool calls: the actions that were taken, and the values they gave."""
+
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from langmem_ext.context.conversation import Step
+from langmem_ext.context.counting import Meter
+from langmem_ext.text.english.words import NOT_LABELS
+from langmem_ext.text.messages import OWN_TOOLS, text_of
+
+_IDENTIFIER = re.compile(
+    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|(?<![\w-])(?:(?=[\w-]{0,60}\d)\w[\w-]{3,60}|[A-Z]{6,8})(?![\w-])"
+)
+_TIME = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\dT")
+_VALUE_CHARS = 60
+_VALUES_PER_TEXT = 400
+_RECENT_CALLS = 6
+
+
+@dataclass(frozen=True)
+class Value:
+    field: str
+    text: str
+    rank: float
+    """The lowest are kept."""
+
+
+def values(text: str) -> list[Value]:
+    """The values in a tool's result or a message, each with its field or the words before it."""
+    try:
+        data = json.loads(text)
+    except (ValueError, RecursionError):
+        data = None
+    leaves = _leaves(data, "") if isinstance(data, dict | list) else _in_prose(text)
+    found: dict[str, Value] = {}
+    seen_in_field: Counter[str] = Counter()
+    for field, value in leaves:
+        if value not in found:
+            # The twentieth row of a table is less likely to be needed than the first.
+            found[value] = Value(field, value, _tier(value) + 0.06 * seen_in_field[field])
+            seen_in_field[field] += 1
+        if len(found) == _VALUES_PER_TEXT:
+            break
+    return list(found.values())
+
+
+def listing(found: Iterable[Value]) -> str:
+    by_field = defaultdict(list)
+    for value in found:
+        by_field[value.field].append(value.text)
+    return "; ".join(f"{f}={', '.join(v)}" if f else ", ".join(v) for f, v in by_field.items())
+
+
+def best(found: Sequence[Value], room: int, meter: Meter) -> str:
+    """As many of the best values as fit."""
+    wanted = [(0, value) for value in sorted(found, key=lambda v: v.rank)]
+    return listing(_fitted(wanted, [""], room + 2, meter).get(0, ()))
+
+
+def _fitted(
+    wanted: Iterable[tuple[int, Value | None]], heads: Sequence[str], room: int, meter: Meter
+) -> dict[int, list[Value]]:
+    """Take each (entry, value) that still fits. An entry's head and a field are paid for once."""
+    kept: dict[int, list[Value]] = {}
+    listed: set[str] = set()
+    for entry, value in wanted:
+        if room < 3 or (value and value.text in listed):
+            continue
+        cost = 0 if entry in kept else meter.text(heads[entry]) + 2
+        if value:
+            labelled = any(other.field == value.field for other in kept.get(entry, ()))
+            cost += meter.text(f", {value.text}") + (0 if labelled else meter.text(value.field))
+        if cost <= room:
+            room -= cost
+            kept.setdefault(entry, []).extend([value] if value else [])
+            listed.update([value.text] if value else [])
+    return kept
+
+
+class Ledger:
+    """The actions and values of tool calls that no longer fit in the prompt.
+
+    It depends on the dropped steps alone, so it changes only when more are dropped.
+    """
+
+    def __init__(self, dropped: Sequence[Step]) -> None:
+        """Takes the steps newest first."""
+        self._heads: list[str] = []
+        self._wanted: list[tuple[float, int, Value | None]] = []
+        calls = 0
+        for step in dropped:
+            message, *results = step.messages
+            for head, found in _calls(message, results):
+                # Finished actions come before all else, or the agent would take them again.
+                self._add(head, found, rank=-1 if calls < _RECENT_CALLS else 1.0)
+                calls += 1
+            speaker = "the user said" if message.type == "human" else "you said"
+            self._add(speaker, [v for v in values(text_of(message)) if v.rank < 2], rank=None)
+        self._wanted.sort(key=lambda item: item[:2])
+
+    def lines(self, room: int, meter: Meter) -> list[str]:
+        """The entries that fit in `room`, oldest first."""
+        # Their parts, counted one by one, add up to more than the whole does.
+        roomy = self._lines(2 * room, meter)
+        return roomy if meter.text("\n".join(roomy)) <= room else self._lines(room, meter)
+
+    def _lines(self, room: int, meter: Meter) -> list[str]:
+        kept = _fitted((wanted[1:] for wanted in self._wanted), self._heads, room, meter)
+        return [
+            f"{self._heads[entry]}: {listing(kept[entry])}" if kept[entry] else self._heads[entry]
+            for entry in sorted(kept, reverse=True)
+        ]
+
+    def _add(self, head: str, found: Sequence[Value], rank: float | None) -> None:
+        entry = len(self._heads)
+        self._heads.append(head)
+        age = 0.015 * entry
+        if rank is not None:
+            self._wanted.append((rank + age, entry, None))
+        spoken = 0.3 if rank is None else 0  # What was talked about is what will be acted on.
+        self._wanted += [(value.rank + age - spoken, entry, value) for value in found]
+
+
+def _calls(
+    message: BaseMessage, results: Sequence[BaseMessage]
+) -> Iterator[tuple[str, list[Value]]]:
+    if not isinstance(message, AIMessage):
+        return
+    answers = {getattr(result, "tool_call_id", ""): result for result in results}
+    for call in reversed(message.tool_calls):
+        if call["name"] in OWN_TOOLS or (result := answers.get(call["id"] or "")) is None:
+            continue
+        text = text_of(result)
+        failed = getattr(result, "status", "") == "error" or text[:5].lower() == "error"
+        found = values(text)
+        if 0 < len(text.strip()) <= _VALUE_CHARS or failed:
+            found = [Value("", " ".join(text[: 2 * _VALUE_CHARS].split()), 0.5), *found]
+        given = values(json.dumps(call["args"], default=str))
+        arguments = [Value(v.field, v.text, v.rank - 0.5) for v in given]
+        yield f"{call['name']} {'failed' if failed else 'done'}", arguments + found
+
+
+def _tier(value: str) -> float:
+    if _TIME.match(value):
+        return 4
+    if re.fullmatch(r"-?[\d.]{1,4}|True|False", value):
+        return 3 if len(value) < 4 else 1.5
+    if re.fullmatch(r"\d{4}-\d\d-\d\d", value):
+        return 0.6
+    if _IDENTIFIER.fullmatch(value):
+        return 1.5 if value.isdigit() or "@" in value else 0
+    return 2 if " " in value else 1
+
+
+def _leaves(data: Any, field: str, depth: int = 0) -> Iterator[tuple[str, str]]:
+    if isinstance(data, dict) and depth < 20:
+        for key, item in data.items():
+            yield from _leaves(item, str(key)[:_VALUE_CHARS], depth + 1)
+            if _IDENTIFIER.fullmatch(key) and isinstance(item, dict | list):
+                yield field, key
+    elif isinstance(data, list) and depth < 20:
+        for item in data:
+            yield from _leaves(item, field, depth + 1)
+    elif isinstance(data, str) and len(data) > _VALUE_CHARS:
+        yield from ((field, value) for _, value in _in_prose(data))
+    elif isinstance(data, str | int | float) and str(data).strip():
+        yield field, " ".join(str(data).split())
+
+
+def _in_prose(text: str) -> Iterator[tuple[str, str]]:
+    for match in _IDENTIFIER.finditer(text[:50_000]):
+        if not re.fullmatch(r"\d+(?:st|nd|rd|th|am|pm|-\D+)", match[0]):
+            before = re.findall(
+                r"[^\W\d_]{2,}", text[max(match.start() - 30, 0) : match.start()].split("\n")[-1]
+            )
+            label = [word for word in before if word.lower() not in NOT_LABELS]
+            yield " ".join(label[-2:]).lower(), match[0]

@@ -1,0 +1,81 @@
+"""Making steps smaller without breaking them up."""
+
+import hashlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+
+from langchain_core.messages import BaseMessage
+
+from langmem_ext.context.compaction.excerpts import cut
+from langmem_ext.context.conversation import Step, with_arguments, with_text
+from langmem_ext.context.counting import Meter
+from langmem_ext.text.messages import shorten, text_of
+
+_ARGUMENT_CHARS = (1_000, 200, 40)
+
+
+@dataclass
+class Shrinker:
+    """Cuts messages, and keeps the whole of each tool result that it cuts."""
+
+    meter: Meter
+    readable: bool
+    """Whether the agent has the tool that reads the rest."""
+    originals: dict[str, str] = field(default_factory=dict)
+
+    def least(self, message: BaseMessage) -> int:
+        """The size of a result with nothing left but its marker."""
+        stub = with_text(message, self._marker(message))
+        return min(self.meter.message(message), self.meter.message(stub))
+
+    def message(self, message: BaseMessage, size: int, query: str) -> BaseMessage:
+        for characters in _ARGUMENT_CHARS:
+            if self.meter.message(message) > size:
+                message = with_arguments(message, partial(_brief, characters))
+        if self.meter.message(message) <= max(size, self.least(message)):
+            return message
+        marker, text = self._marker(message), text_of(message)
+        if self.readable and message.type == "tool":
+            self.originals[result_id(text)] = text
+        # An image is kept whole or not at all.
+        keep_media = self.meter.message(with_text(message, marker, keep_media=True)) <= size
+        room = size - self.meter.message(with_text(message, "", keep_media=keep_media))
+        return with_text(message, cut(text, query, room, self.meter, marker), keep_media=keep_media)
+
+    def step(self, step: Step, sizes: Sequence[int], question: str) -> Step:
+        """Cut each message to its size. A result is cut for the question and for its own call."""
+        calls = getattr(step.messages[0], "tool_calls", ())
+        asked = {call["id"]: " ".join(map(str, call["args"].values()))[:500] for call in calls}
+        return Step(
+            step.position,
+            [
+                self.message(m, size, f"{asked.get(getattr(m, 'tool_call_id', ''), '')} {question}")
+                for m, size in zip(step.messages, sizes, strict=True)
+            ],
+        )
+
+    def _marker(self, message: BaseMessage) -> str:
+        if self.readable and message.type == "tool":
+            return (
+                f'[Cut to fit. For the rest: read_tool_result(id="{result_id(text_of(message))}")]'
+            )
+        return "[Cut to fit.]"
+
+
+def result_id(text: str) -> str:
+    return hashlib.blake2b(text.encode(errors="replace"), digest_size=5).hexdigest()
+
+
+def share_out(wants: Mapping[str, int], weights: Mapping[str, float], room: int) -> dict[str, int]:
+    """Divide room by weight. Whoever wants less than their share leaves the rest to the others."""
+    given = {}
+    total = sum(weights.values())
+    for name in sorted(wants, key=lambda name: wants[name] / weights[name]):
+        given[name] = min(wants[name], room, int(room * weights[name] / total + 1e-6))
+        room, total = room - given[name], max(total - weights[name], 1e-9)
+    return given
+
+
+def _brief(characters: int, value: object) -> object:
+    return value if len(str(value)) <= characters else shorten(str(value), characters)

@@ -1,0 +1,95 @@
+"""Filling a section's room with whole notes or documents."""
+
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+
+from langchain_core.documents import Document
+
+from langmem_ext.context.compaction.excerpts import cut
+from langmem_ext.context.counting import Meter
+from langmem_ext.context.prompt import item
+from langmem_ext.context.sections import rendering
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.recall.rank.ranker import TEMPERATURE
+from langmem_ext.records import Item
+
+Render = Callable[[Sequence[Note], datetime], str]
+_LEAST_CUT_DOCUMENT = 80
+
+
+def notes_size(notes: Sequence[Note], render: Render, now: datetime, meter: Meter) -> int:
+    """No less than all of them would take."""
+    zone = now.tzinfo or UTC
+    every = [side for note in notes for side in (note, *note.companions)]
+    days = {rendering.day(note, zone) for note in every}
+    lines = sum(meter.text(text) + 1 for text in (*days, *(rendering.line(n, zone) for n in every)))
+    return lines + _frame(every[0], render, now, meter) if every else 0
+
+
+def by_worth(notes: Sequence[Note], now: datetime, meter: Meter) -> list[Note]:
+    """The best few first, then the rest by their odds of mattering for each token they cost."""
+
+    def worth(note: Note) -> float:
+        cost = meter.text(rendering.line(note, now.tzinfo or UTC)) + 10
+        return float(note.score**TEMPERATURE / cost)
+
+    return [*notes[:5], *sorted(notes[5:], key=worth, reverse=True)]
+
+
+def pack_notes(
+    section: str, notes: Sequence[Note], render: Render, room: int, now: datetime, meter: Meter
+) -> tuple[list[Note], list[Item]]:
+    zone = now.tzinfo or UTC
+    left = room - (_frame(notes[0], render, now, meter) if notes else 0)
+    kept: dict[tuple[int, str], Note] = {}
+    days: set[str] = set()
+    items = []
+    for note in notes:
+        group = [side for side in (note, *note.companions) if side.ref[:2] not in kept]
+        new_days = {rendering.day(side, zone) for side in group} - days
+        costs = [meter.text(rendering.line(side, zone) + "\n") for side in group]
+        total = sum(costs) + sum(meter.text(heading + "\n") for heading in new_days)
+        if total <= left:
+            left -= total
+            days |= new_days
+            kept |= {side.ref[:2]: side for side in group}
+            items += [
+                item(section, side.entry.id, "kept", side.why, cost)
+                for side, cost in zip(group, costs, strict=True)
+            ]
+        elif note.ref[:2] not in kept:
+            why = f"no room ({note.why})"
+            items.append(item(section, note.entry.id, "dropped", why, costs[0]))
+    return list(kept.values()), items
+
+
+def pack_documents(
+    found: Sequence[Document], query: str, room: int, meter: Meter
+) -> tuple[str, list[Item]]:
+    kept: list[Document] = []
+    items = []
+    used = 0
+    for rank, document in enumerate(found, 1):
+        ref, why = rendering.citation(document), f"rank {rank}"
+        cost = meter.text(rendering.documents([*kept, document])) - used
+        fits = whole = used + cost <= room
+        spare = room - used - (cost - meter.text(document.page_content))
+        if not whole and spare >= _LEAST_CUT_DOCUMENT:
+            text = cut(document.page_content, query, spare * 9 // 10, meter, "[Cut to fit.]")
+            document = Document(text, metadata=document.metadata)
+            cost = meter.text(rendering.documents([*kept, document])) - used
+            fits = used + cost <= room
+        if fits:
+            kept.append(document)
+            used += cost
+        why = why if whole else f"no room for all of it ({why})"
+        items.append(
+            item("documents", ref, "kept" if whole else "cut" if fits else "dropped", why, cost)
+        )
+    return rendering.documents(kept), items
+
+
+def _frame(note: Note, render: Render, now: datetime, meter: Meter) -> int:
+    """What a block costs beyond its lines."""
+    lines = render([note], now).split("\n")
+    return meter.text("\n".join([*lines[:2], lines[-1]])) + 2

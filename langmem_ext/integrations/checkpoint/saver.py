@@ -1,0 +1,295 @@
+"""LangGraph's checkpoint saver, in the memory's database."""
+
+import asyncio
+import secrets
+from collections import deque
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from itertools import islice
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    WRITES_IDX_MAP,
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    get_checkpoint_id,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+
+from langmem_ext.errors import AccessError, InputError, WriteError
+from langmem_ext.integrations.checkpoint import references
+from langmem_ext.integrations.checkpoint.pruning import Lineage
+from langmem_ext.integrations.checkpoint.references import Known, Packer, Ref, compress, expand
+from langmem_ext.integrations.runs import named_user
+from langmem_ext.memory import Memory, core_of
+from langmem_ext.storage import checkpoints, spaces, threads
+from langmem_ext.storage.threads import StoredThread
+from langmem_ext.support import inputs
+from langmem_ext.support.twins import overriding
+
+
+class MemoryCheckpointer(BaseCheckpointSaver[str]):
+    """Stores each message once, so a thread's size grows with its text and no faster.
+
+    The first user that a run names owns the thread, and a run that names another is refused.
+    `group_threads=True` lifts that. `serde` may encrypt; it protects checkpoints only.
+    """
+
+    def __init__(
+        self,
+        memory: Memory,
+        *,
+        serde: SerializerProtocol | None = None,
+        group_threads: bool = False,
+    ) -> None:
+        super().__init__(serde=serde)
+        core = core_of(memory)
+        self._db = core.db
+        self._group_threads = group_threads
+        self._known = references.KnownThreads()
+        self._refused: deque[str] = deque(maxlen=10_000)
+        core.caches.add(self._known)
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        with self._db.read() as conn:
+            self._known.notice(spaces.erasures(conn))
+            if (thread := threads.find(conn, _thread_name(config))) is None:
+                return None
+            self._guard(thread, named_user(config))
+            row = checkpoints.get(thread, _namespace(config), get_checkpoint_id(config))
+            return None if row is None else self._load(thread, row)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        configurable = config.get("configurable", {}) if config else {}
+        name = _thread_name(config) if config and "thread_id" in configurable else None
+        with self._db.read() as conn:
+            if config and name and (thread := threads.find(conn, name)):
+                self._guard(thread, named_user(config))
+            namespace, only = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
+            below = get_checkpoint_id(before) if before else None
+            keys = checkpoints.keys(conn, name, namespace, only, below, None if filter else limit)
+        # No transaction stays open while the caller holds the iterator.
+        found = (self._load_matching(*key, wanted=filter or {}) for key in keys)
+        yield from islice((item for item in found if item), limit)
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        namespace, parent = _namespace(config), get_checkpoint_id(config)
+        metadata = get_checkpoint_metadata(config, metadata)
+        rest = {key: value for key, value in checkpoint.items() if key != "channel_values"}
+        described = [self.serde.dumps_typed(rest), self.serde.dumps_typed(metadata)]
+        with self._writing(config, checkpoint["id"]) as (thread, packer):
+            refs = self._unchanged(thread, namespace, parent, checkpoint, new_versions)
+            for channel, value in checkpoint["channel_values"].items():
+                if channel not in refs:
+                    refs[channel] = packer.pack(value)
+            data = compress([*described, refs])
+            run_id = str(metadata["run_id"]) if metadata.get("run_id") else None
+            checkpoints.put(thread, (namespace, checkpoint["id"]), parent, run_id, data)
+        return _config(config["configurable"]["thread_id"], namespace, checkpoint["id"])
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        key = (_namespace(config), config["configurable"]["checkpoint_id"])
+        with self._writing(config, None) as (thread, packer):
+            earlier = checkpoints.get_writes(thread, key).get(task_id)
+            stored = {entry[0]: entry for entry in expand(earlier)[1]} if earlier else {}
+            for position, (channel, value) in enumerate(writes):
+                index = WRITES_IDX_MAP.get(channel, position)
+                if index < 0 or index not in stored:  # Errors and interrupts replace earlier ones.
+                    stored[index] = [index, channel, packer.pack(value)]
+            data = compress([task_path, [stored[index] for index in sorted(stored)]])
+            checkpoints.put_writes(thread, key, task_id, data)
+
+    def delete_thread(self, thread_id: str) -> None:
+        """Delete the thread's checkpoints. What memory learned from it stays."""
+        with self._db.write() as conn:
+            if thread := threads.find(conn, inputs.thread_name(thread_id), hold=True):
+                threads.remove(thread)
+        self._known.clear()
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        wanted = {str(run_id) for run_id in run_ids}
+        with self._db.write() as conn:
+            for name in checkpoints.threads_of_runs(conn, wanted):
+                if thread := threads.find(conn, name, hold=True):
+                    Lineage(thread, self.serde).remove_runs(wanted)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        name = inputs.thread_name(target_thread_id)
+        with self._db.write() as conn:
+            if source := threads.find(conn, inputs.thread_name(source_thread_id), hold=True):
+                if threads.find(conn, name):
+                    raise InputError(f"The thread {name!r} exists. Delete it, or copy to a new id.")
+                threads.drop_tombstone(conn, self._db.identity, name)
+                threads.copy(source, threads.ensure(conn, name, source.secret))
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        inputs.choice(strategy, "strategy", ("keep_latest", "delete"))
+        for thread_id in [thread_ids] if isinstance(thread_ids, str) else thread_ids:
+            if strategy == "delete":
+                self.delete_thread(thread_id)
+                continue
+            with self._db.write() as conn:
+                if thread := threads.find(conn, inputs.thread_name(thread_id), hold=True):
+                    Lineage(thread, self.serde).keep_latest()
+
+    def get_next_version(self, current: str | int | None, channel: None) -> str:
+        # The suffix keeps forks apart. The width is that of LangGraph's own savers, whose
+        # versions these must sort among once a thread has been imported.
+        number = int(str(current or 0).partition(".")[0]) + 1
+        return f"{number:032}.{secrets.token_hex(4)}"
+
+    aget_tuple = overriding(get_tuple)
+    aput = overriding(put)
+    aput_writes = overriding(put_writes)
+    adelete_thread = overriding(delete_thread)
+    adelete_for_runs = overriding(delete_for_runs)
+    acopy_thread = overriding(copy_thread)
+    aprune = overriding(prune)
+
+    async def alist(
+        self, config: RunnableConfig | None, **options: Any
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = self.list(config, **options)
+        while item := await asyncio.to_thread(next, found, None):
+            yield item
+
+    def _guard(self, thread: StoredThread, user: str | None) -> bool:
+        """Refuse a user whose thread this is not. Return whether they are new to it."""
+        if user is None or user in (users := threads.users(thread)):
+            return False
+        if users and not self._group_threads:
+            raise AccessError(
+                f"The thread {thread.name!r} belongs to another user. Give each user their own "
+                "thread ids, or pass group_threads=True."
+            )
+        return True
+
+    @contextmanager
+    def _writing(
+        self, config: RunnableConfig, new_id: str | None
+    ) -> Iterator[tuple[StoredThread, Packer]]:
+        name, user = _thread_name(config), named_user(config)
+        with self._db.write() as conn:
+            thread = threads.ensure(conn, name)
+            known = self._known.get(thread)
+            if stale := self._outlived_thread(thread, known, config):
+                conn.rollback()
+            else:
+                if user and user not in known.users and self._guard(thread, user):
+                    threads.add_user(thread, spaces.hold(conn, user).id)
+                packer = Packer(thread, self.serde, known)
+                yield thread, packer
+                packer.store()
+        if stale:
+            self._refuse(name, (_namespace(config), new_id))
+        packer.committed()
+        known.users.add(user)
+
+    def _outlived_thread(self, thread: StoredThread, known: Known, config: RunnableConfig) -> bool:
+        """Whether this run builds on a checkpoint from before the thread was deleted."""
+        if known.deleted_at is None:
+            known.deleted_at = threads.deleted_at(thread.conn, self._db.identity, thread.name) or ""
+        if not (last := known.deleted_at):
+            return False
+        ancestors = config["configurable"].get("checkpoint_map") or {}
+        built_on = filter(None, [get_checkpoint_id(config), *ancestors.values()])
+        return any(found <= last or found in self._refused for found in built_on)
+
+    def _refuse(self, name: str, key: tuple[str, str | None]) -> None:
+        if key[1]:
+            self._refused.append(key[1])
+            # LangGraph saves in the background, so this checkpoint's writes may have come first.
+            with self._db.write() as conn:
+                if thread := threads.find(conn, name, hold=True):
+                    checkpoints.remove(thread, [(key[0], key[1])])
+                    Lineage(thread, self.serde).remove_runs(())
+        raise WriteError(f"The thread {name!r} was deleted while this run was under way.")
+
+    def _unchanged(
+        self,
+        thread: StoredThread,
+        namespace: str,
+        parent: str | None,
+        checkpoint: Checkpoint,
+        new: ChannelVersions,
+    ) -> dict[str, Ref]:
+        """The parent's references for the channels that are still at the parent's version."""
+        if not parent or (row := checkpoints.get(thread, namespace, parent)) is None:
+            return {}
+        stored, _, refs = expand(row.data)
+        before, now = (
+            self.serde.loads_typed(tuple(stored))["channel_versions"],
+            checkpoint["channel_versions"],
+        )
+        return {
+            c: r for c, r in refs.items() if c in now and c not in new and before.get(c) == now[c]
+        }
+
+    def _load_matching(
+        self, name: str, namespace: str, checkpoint_id: str, *, wanted: Mapping[str, Any]
+    ) -> CheckpointTuple | None:
+        with self._db.read() as conn:
+            thread = threads.find(conn, name)
+            if thread is None or (row := checkpoints.get(thread, namespace, checkpoint_id)) is None:
+                return None
+            metadata = self.serde.loads_typed(tuple(expand(row.data)[1])) if wanted else {}
+            matches = all(metadata.get(key) == value for key, value in wanted.items())
+            return self._load(thread, row) if matches else None
+
+    def _load(self, thread: StoredThread, row: Any) -> CheckpointTuple:
+        unpack = references.Unpacker(thread, self.serde, self._known.get(thread)).unpack
+        stored, metadata, refs = expand(row.data)
+        checkpoint = self.serde.loads_typed(tuple(stored))
+        checkpoint["channel_values"] = {channel: unpack(ref) for channel, ref in refs.items()}
+        tasks = [
+            (expand(data), task)
+            for task, data in checkpoints.get_writes(thread, (row.ns, row.id)).items()
+        ]
+        return CheckpointTuple(
+            config=_config(thread.name, row.ns, row.id),
+            checkpoint=checkpoint,
+            metadata=self.serde.loads_typed(tuple(metadata)),
+            parent_config=_config(thread.name, row.ns, row.parent) if row.parent else None,
+            pending_writes=[
+                (task, channel, unpack(ref))
+                for (_, writes), task in sorted(tasks, key=lambda task: (task[0][0], task[1]))
+                for _, channel, ref in writes
+            ],
+        )
+
+
+def _thread_name(config: RunnableConfig) -> str:
+    return inputs.thread_name(config.get("configurable", {}).get("thread_id"))
+
+
+def _namespace(config: RunnableConfig) -> str:
+    return str(config["configurable"].get("checkpoint_ns") or "")
+
+
+def _config(thread_id: str, namespace: str, checkpoint_id: str) -> RunnableConfig:
+    place = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    return {"configurable": place}

@@ -1,0 +1,1 @@
+"""Background work: extraction, summaries, encoding and upkeep."""

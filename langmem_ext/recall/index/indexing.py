@@ -1,0 +1,81 @@
+"""What is indexed of a record, of a document's chunk and of a store item."""
+
+import logging
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from langmem_ext.encoders.encoder import Encoder
+from langmem_ext.errors import EncoderError
+from langmem_ext.records import Record
+from langmem_ext.storage.passages import CUE, Passage
+from langmem_ext.support.inputs import clean
+from langmem_ext.text.english.wording import TRAITS
+from langmem_ext.text.splitting import split
+from langmem_ext.text.terms import hashes, terms
+
+logger = logging.getLogger("langmem_ext")
+
+ANALYZER = "1"
+"""Raise this when passages, terms or traits change. Each database then derives them again."""
+_PASSAGES_PER_ITEM = 64
+INLINE_PASSAGES = 16
+"""The writer's caller waits for this many passages of a record; the worker encodes the rest."""
+
+
+def passages_of(record: Record) -> list[Passage]:
+    """A record's passages and cues, not yet encoded."""
+    spans = split(record.text) + [(CUE, position) for position in range(len(record.cues))]
+    found = []
+    for start, stop in spans:
+        text = passage_text(record, start, stop)
+        traits = sum(1 << bit for bit, rule in enumerate(TRAITS.values()) if rule.search(text))
+        found.append(Passage(start, stop, traits, hashes(terms(text)).tobytes()))
+    return found
+
+
+def passage_text(record: Record, start: int, stop: int) -> str:
+    return record.cues[stop] if start == CUE else record.text[start:stop]
+
+
+def prepare(records: Sequence[Record], encoder: Encoder) -> list[list[Passage]]:
+    """Each record's passages. If the encoder fails they have no vectors, and are encoded later."""
+    prepared = [passages_of(record) for record in records]
+    places = [
+        (r, n) for r, found in enumerate(prepared) for n in range(len(found[:INLINE_PASSAGES]))
+    ]
+    texts = [passage_text(records[r], prepared[r][n].start, prepared[r][n].stop) for r, n in places]
+    try:
+        encoded = encoder.passages(texts) if texts else []
+    except EncoderError as error:
+        logger.warning("Storing text for keyword search, to be encoded later. %s", error)
+        return prepared
+    for (r, n), item in zip(places, encoded, strict=True):
+        prepared[r][n] = replace(prepared[r][n], vector=item.vector, tokens=item.tokens)
+    return prepared
+
+
+def chunk_text(text: str, metadata: Mapping[str, Any]) -> str:
+    return clean(f"{metadata.get('heading', '')}\n{text}").lstrip()
+
+
+def chunk_terms(text: str, metadata: Mapping[str, Any]) -> bytes:
+    return hashes(terms(chunk_text(text, metadata))).tobytes()
+
+
+def item_texts(value: dict[str, Any], fields: Sequence[str]) -> list[str]:
+    from langgraph.store.base import get_text_at_path
+
+    found = (
+        ["\n".join(_strings(value))] if f == "$" else get_text_at_path(value, f) for f in fields
+    )
+    texts = (clean(text[:100_000]) for listed in found for text in listed)
+    return [text[a:b] for text in texts for a, b in split(text)][:_PASSAGES_PER_ITEM]
+
+
+def _strings(value: object) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)

@@ -1,0 +1,168 @@
+"""What happens to a ranking because of how its records relate to each other."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langmem_ext.encoders.encoder import Floats
+from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
+from langmem_ext.records import KINDS, SOURCES
+from langmem_ext.text.english.wording import TRAITS
+
+LINKED = 50
+"""Each hop in the graph adds at most this many candidates, the newest."""
+_SEEDS = 5
+_HOP_COST = 0.4
+_HOP_WIDTH = 3
+_COMPARED = 200
+_UPDATED = 3
+_SAME_MATTER = 0.78
+_SAME_MATTER_CHANGED = 0.6
+"""A statement that speaks of a change need be less alike, and goes first."""
+_UPDATE_COST = 1.0
+_CHANGE_LEAD = 0.1
+_DUPLICATE = 0.94
+_DUPLICATE_COST = 12.0
+_OUTDATED_COST = 1.0
+_STAND_IN_MARGIN = 2.5
+
+
+@dataclass
+class Candidate:
+    """A record, by its best passage."""
+
+    seq: int
+    row: int
+    place: int
+    """Its row in the pool."""
+    logit: float
+    lifts: dict[str, float] = field(default_factory=dict)
+    merged: list[int] = field(default_factory=list)
+    """The seqs of the records that this one stands for."""
+
+    def lift(self, logit: float, reason: str) -> None:
+        if logit > self.logit:
+            self.lifts[reason] = self.lifts.get(reason, 0) + logit - self.logit
+            self.logit = logit
+
+
+Candidates = dict[int, Candidate]
+Rescale = Callable[[Floats], Floats]
+
+
+def best_first(candidates: Candidates) -> list[Candidate]:
+    return sorted(candidates.values(), key=lambda c: (-c.logit, -c.seq))
+
+
+def linked(index: SpaceIndex, candidates: list[int]) -> set[int]:
+    """Records that belong in the ranking because of those in it, however little they match."""
+    leaders = candidates[: 4 * _SEEDS]
+    leaders += [seq for episode in leaders for seq in index.derived.get(episode, ())]
+    near = set(sorted({other for seq in leaders for other in index.graph.beside(seq)})[-LINKED:])
+    far = set(sorted({other for seq in near for other in index.graph.beside(seq)})[-LINKED:])
+    updates = {seq for episode in candidates for seq in _replacements(index, episode)}
+    return {*leaders, *near, *far, *updates}
+
+
+def arrange(
+    index: SpaceIndex, candidates: Candidates, rescale: Rescale, *, present: bool
+) -> list[Candidate]:
+    """Order the candidates. `present` is false for a search as of an earlier time."""
+    if present:
+        _put_current_first(index, candidates)
+    _merge_with_sources(index, candidates)
+    _follow_graph(index, candidates)
+    if index.vectors.shape[1]:
+        _weigh_similar(index, best_first(candidates)[:_COMPARED], rescale)
+    return best_first(candidates)
+
+
+def _replacements(index: SpaceIndex, episode: int) -> set[int]:
+    """The records that now stand in place of what an episode said, and their episodes."""
+    found = set()
+    if index.records["valid_to"][episode] != NEVER:
+        for seq in index.derived.get(episode, ()):
+            passed = set()
+            while seq in index.successor and seq not in passed:
+                passed.add(seq)
+                seq = index.successor[seq]
+            if passed:
+                found |= {seq, *index.sources.get(seq, ())}
+    return found - {episode}
+
+
+def _put_current_first(index: SpaceIndex, candidates: Candidates) -> None:
+    for old in candidates.values():
+        if index.records["valid_to"][old.seq] != NEVER:
+            for seq in _replacements(index, old.seq) & candidates.keys():
+                candidates[seq].lift(old.logit, "update")
+            old.logit -= _OUTDATED_COST
+
+
+def _merge_with_sources(index: SpaceIndex, candidates: Candidates) -> None:
+    """A record stands for its episode, unless the match is in a part that it left out."""
+    for episode in [c for c in candidates.values() if c.seq in index.derived]:
+        derived = [candidates[seq] for seq in index.derived[episode.seq] if seq in candidates]
+        if not derived:
+            continue
+        best = max(derived, key=lambda c: c.logit)
+        lengths = index.passages["length"]
+        covers = lengths[best.row] >= 0.8 * lengths[episode.row]
+        if covers or best.logit >= episode.logit - _STAND_IN_MARGIN:
+            best.lift(episode.logit, "source")
+            best.merged.append(candidates.pop(episode.seq).seq)
+        else:
+            episode.merged += [candidates.pop(c.seq).seq for c in derived]
+
+
+def _follow_graph(index: SpaceIndex, candidates: Candidates) -> None:
+    frontier = best_first(candidates)[:_SEEDS] if len(index.graph) else []
+    for _ in range(2):
+        reached = []
+        for start in frontier:
+            ends = {end for seq in (start.seq, *start.merged) for end in index.graph.beside(seq)}
+            beside = {seq: candidates[seq] for seq in ends & candidates.keys()}
+            for place, other in enumerate(best_first(beside)[:_HOP_WIDTH], 1):
+                other.lift(start.logit - _HOP_COST * place, "graph")
+                reached.append(other)
+        frontier = reached
+
+
+def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale) -> None:
+    passages = index.passages[[c.row for c in ranked]]
+    owners = index.records[passages["seq"]]
+    vectors = index.vectors[[c.row for c in ranked]]
+    similar = rescale(vectors @ vectors.T)
+    signatures = passages["signature"]
+    _push_back_repeats(ranked, similar, signatures, owners)
+
+    # What a speaker later said on the same matter comes with the best hits.
+    kinds, authors, times = owners["kind"], owners["author"], owners["valid_from"]
+    statement = (owners["source"] <= SOURCES.index("user")) & (kinds != KINDS.index("summary"))
+    changes = passages["traits"] >> list(TRAITS).index("changes") & 1
+    needed = np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
+    for place in np.flatnonzero(statement[:_UPDATED]):
+        later = statement & (authors == authors[place]) & (times > times[place])
+        later &= (similar[place] > needed) & (signatures != signatures[place])
+        for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
+            as_trusted = owners["source"][other] <= owners["source"][place]
+            lead = _CHANGE_LEAD if changes[other] and as_trusted else -_UPDATE_COST
+            ranked[other].lift(ranked[place].logit + lead, "update")
+
+
+def _push_back_repeats(
+    ranked: list[Candidate], similar: Floats, signatures: NDArray[Any], owners: NDArray[Any]
+) -> None:
+    alike = (similar > _DUPLICATE) | (signatures[:, None] == signatures)
+    is_episode = owners["kind"] == KINDS.index("episode")
+    for place in np.flatnonzero(alike.argmax(axis=1) < np.arange(len(ranked))):
+        copies = alike[place] & (owners["author"] == owners["author"][place])
+        copies &= is_episode == is_episode[place]
+        better = np.flatnonzero(copies[:place])
+        # A near-copy may differ in just the number that changed, so the newest keeps its place.
+        newest = place == np.flatnonzero(copies)[owners["valid_from"][copies].argmax()]
+        if signatures[place] in signatures[better] or (len(better) > 1 and not newest):
+            ranked[place].logit -= _DUPLICATE_COST

@@ -1,0 +1,283 @@
+"""The evidence for each candidate passage: cheap signals for all, costly ones for the best."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langmem_ext.encoders.encoder import EncodedQuery, Floats, unit
+from langmem_ext.recall.index.postings import Rows, idf, saturate
+from langmem_ext.recall.index.space_index import DAY, SpaceIndex
+from langmem_ext.recall.query import Query
+from langmem_ext.recall.rank import interaction
+from langmem_ext.records import KINDS, SOURCES
+from langmem_ext.text.english.wording import TRAITS
+from langmem_ext.text.terms import hashes, terms
+
+Features = dict[str, NDArray[Any]]
+"""A column for each feature, named "signal.detail", and a row for each candidate."""
+TokenReader = Callable[[list[int]], Mapping[int, bytes | None]]
+
+_USER, _AGENT = SOURCES.index("user"), SOURCES.index("agent")
+_COPIES = 2
+_PASSAGES_PER_RECORD = 3
+
+
+@dataclass(frozen=True)
+class Pool:
+    rows: Rows
+    features: Features
+    exact: Floats
+    """The share of the query's identifiers that each candidate has."""
+    among_people: NDArray[np.bool_]
+    """Whether each is from a chat between named people, rather than one with an agent."""
+    searched: int
+    personal: bool = False
+    """Whether the query asks about the user's own life, or an earlier conversation."""
+
+
+class Signals:
+    """One query against one space. Passages that are not `visible` lend nothing to the others."""
+
+    def __init__(self, index: SpaceIndex, query: Query, visible: NDArray[np.bool_]) -> None:
+        self._index, self._query, self._visible = index, query, visible
+        self._passages = index.passages
+        self._named, names = self._speakers_named()
+        self._terms = [term for term in query.terms if term not in names] or query.terms
+        self._match_keywords()
+        self._match_meaning()
+        if query.encoded is None:
+            self._visible = visible & (self._coverage > 0)
+
+    def pool(self, rows: Rows, also: Sequence[int], read_tokens: TokenReader) -> Pool:
+        """The features of these passages, and of those of the records `also`."""
+        if also:
+            extra = self._index.rows_of(also)
+            rows = np.concatenate([rows, np.setdiff1d(extra[self._visible[extra]], rows)])
+        if not len(rows):
+            return Pool(rows, {}, self._exact[rows], self._visible[rows], 0)
+        features = self._cheap_features(rows)
+        if self._query.encoded is not None and self._query.encoded.words:
+            features |= self._token_features(rows, self._query.encoded, read_tokens)
+        authors = self._index.records["author"][self._passages["seq"][rows]]
+        return Pool(
+            rows,
+            features,
+            self._exact[rows],
+            among_people=(authors > 0) & (len(self._index.authors) > 2),
+            searched=int(self._visible.sum()),
+            personal=bool(self._query.intents & {"personal", "about_reply"}),
+        )
+
+    def _speakers_named(self) -> tuple[list[int], set[str]]:
+        """A speaker's name says whose words to search. In the text it is mostly a greeting."""
+        asked, named, names = set(self._query.terms), [], set()
+        for author, number in self._index.authors.items():
+            if author and (parts := terms(author)) and parts[0] in asked:
+                named.append(number)
+                names.update(parts)
+        return named, names
+
+    def _match_keywords(self) -> None:
+        index, count = self._index, len(self._passages)
+        self._found = index.postings.lookup(hashes(self._terms))
+        self._idf = idf(np.array([len(rows) for rows, _ in self._found], np.float32), count)
+        self._shares = self._idf / max(float(self._idf.sum()), 1e-6)
+        self._bm25, self._coverage, self._exact = np.zeros((3, count), np.float32)
+        self._session_bm25 = np.zeros(index.sessions, np.float32)
+        lengths, sessions = self._passages["length"], self._passages["session"]
+        sizes = np.bincount(sessions, lengths, index.sessions).astype(np.float32)
+        sizes /= max(float(sizes.mean()), 1.0)
+        for term, share, (rows, counts) in zip(self._terms, self._shares, self._found, strict=True):
+            rows, counts = rows[self._visible[rows]], counts[self._visible[rows]]
+            if not len(rows):
+                continue
+            self._bm25[rows] += share * saturate(counts, lengths[rows] / index.postings.mean_length)
+            self._coverage[rows] += share
+            if term in self._query.identifiers:
+                self._exact[rows] += 1 / len(self._query.identifiers)
+            in_session = np.bincount(sessions[rows], counts, index.sessions).astype(np.float32)
+            rarity = idf(np.array([np.count_nonzero(in_session)], np.float32), index.sessions)
+            self._session_bm25 += rarity * saturate(in_session, sizes)
+        self._session_bm25 /= max(float(self._session_bm25.max()), 1e-6)
+
+    def _match_meaning(self) -> None:
+        """Where there is no vector to trust, shared keywords stand in for similarity."""
+        encoded, vectors = self._query.encoded, self._index.vectors
+        self._dense = 0.7 * np.sqrt(self._coverage)
+        if encoded is not None and vectors.shape[1] == len(encoded.vector):
+            cosines = self._query.encoder.rescale(vectors @ encoded.vector)
+            trust = self._passages["encoded"] * np.float32(encoded.legible)
+            self._dense += trust * (cosines - self._dense)
+        self._dense *= self._visible
+
+    def shortlist(self, size: int) -> Rows:
+        """The best passages by the cheap signals, best first."""
+        passages, records = self._passages, self._index.records
+        own = self._dense + 0.45 * self._bm25 / max(float(self._bm25.max()), 0.2)
+        score = own + 0.4 * own[passages["previous"]] + 0.2 * own[passages["next"]]
+        score += 0.3 * self._session_bm25[passages["session"]] + self._exact
+        seqs = passages["seq"]
+        if self._named:
+            score += 0.35 * np.isin(records["author"], self._named)[seqs]
+        if "about_reply" not in self._query.intents:
+            score += 0.3 * (records["source"] <= _USER)[seqs]
+        if self._query.periods:
+            score += 0.5 * self._nearness(records["valid_from"])[seqs]
+        score[~self._visible] = -np.inf
+        wide = 4 * size
+        while True:
+            rows = np.argpartition(-score, min(wide, len(score)) - 1)[:wide]
+            rows = rows[self._visible[rows]]
+            rows = rows[np.lexsort((-rows, -score[rows]))]
+            # Neither copies of one text nor one long message may fill the list.
+            spare = _beyond(passages["signature"][rows], _COPIES)
+            spare |= _beyond(seqs[rows], _PASSAGES_PER_RECORD)
+            if len(rows) < wide or np.count_nonzero(~spare) >= size:
+                return rows[np.argsort(spare, kind="stable")][:size]
+            wide *= 8
+
+    def _nearness(self, times: NDArray[np.int64]) -> Floats:
+        """1 inside a period the query names. Events are told afterwards more than beforehand."""
+        nearness = np.zeros(len(times), np.float32)
+        for first, last in self._query.periods:
+            days = np.maximum(np.maximum(3 * (first - times), times - last), 0) / DAY
+            nearness = np.maximum(nearness, 1 / (1 + np.square(days / 6, dtype=np.float32)))
+        return nearness
+
+    def _terms_in(self, rows: Rows) -> NDArray[np.bool_]:
+        """For each of the query's terms, which of `rows` have it."""
+        has = np.zeros((len(self._found), *rows.shape), bool)
+        for term, (having, _) in enumerate(self._found):
+            if len(having):
+                has[term] = having[np.minimum(having.searchsorted(rows), len(having) - 1)] == rows
+        return has & self._visible[rows]
+
+    def _cheap_features(self, rows: Rows) -> Features:
+        index, intents = self._index, self._query.intents
+        here = self._passages[rows]
+        owners = index.records[here["seq"]]
+        before, after = here["previous"], here["next"]
+        dense, bm25 = self._dense, self._bm25
+        top_dense, top_bm25 = dense[rows].max(), max(float(bm25.max()), 1e-6)
+        has = {name: here["traits"] >> bit & 1 for bit, name in enumerate(TRAITS)}
+        asked_before = self._passages["traits"][before] >> list(TRAITS).index("asks") & 1
+        session_dense = np.zeros(index.sessions, np.float32)
+        np.maximum.at(session_dense, here["session"], dense[rows])
+        is_named = np.isin(owners["author"], self._named)
+        by_agent = owners["source"] >= _AGENT
+        nearness = self._nearness(owners["valid_from"])
+        vectors = index.vectors[rows]
+        leaders = vectors[:3] @ vectors.T
+        np.fill_diagonal(leaders, 0)
+        two_before, two_after = self._passages["previous"][before], self._passages["next"][after]
+        three_before = self._passages["previous"][two_before]
+        nearby = self._terms_in(
+            np.stack([rows, before, after, two_after, two_before, three_before])
+        )
+        fresh = self._shares @ (
+            nearby[:, 0] & ~(nearby[:, [1, 4, 5]].any(axis=1) & (before != rows))
+        )
+        stretch = self._shares @ nearby.any(axis=1)
+        return {
+            "meaning.dense": dense[rows],
+            "meaning.gap": dense[rows] - top_dense,
+            "meaning.like_leaders": self._query.encoder.rescale(leaders.max(axis=0)),
+            "keywords.bm25": bm25[rows],
+            "keywords.relative": bm25[rows] / top_bm25,
+            "keywords.coverage": self._coverage[rows],
+            "thread.dense_before": dense[before] - top_dense,
+            "thread.dense_after": dense[after] - top_dense,
+            "thread.bm25_before": bm25[before] / top_bm25,
+            "thread.bm25_after": bm25[after] / top_bm25,
+            "thread.bm25_two_before": bm25[two_before] / top_bm25,
+            "thread.dense_two_before": dense[two_before] - top_dense,
+            "thread.dense_two_after": dense[two_after] - top_dense,
+            "thread.like_before": self._query.encoder.rescale(
+                np.einsum("ij,ij->i", vectors, index.vectors[before])
+            )
+            * (before != rows),
+            "meaning.typical": self._query.encoder.rescale(vectors @ vectors.mean(axis=0)),
+            "speaker.answers_named": np.isin(
+                index.records["author"][self._passages["seq"][before]], self._named
+            )
+            & ~is_named,
+            "thread.stretch": stretch - stretch.max(),
+            "keywords.first_mention": fresh,
+            "thread.answers": (asked_before & (before != rows)) * dense[before],
+            "thread.session_bm25": self._session_bm25[here["session"]],
+            "thread.session_dense": session_dense[here["session"]] - top_dense,
+            "speaker.named": is_named,
+            "speaker.other": ~is_named & (owners["author"] > 0) & bool(self._named),
+            "speaker.agent": by_agent,
+            "speaker.agent_asked": by_agent & ("about_reply" in intents),
+            "speaker.user_asked": ~by_agent & ("about_self" in intents),
+            "time.near": nearness,
+            "time.far": (1 - nearness) * bool(self._query.periods),
+            "time.when": has["time_word"] * ("asks_when" in intents),
+            **{f"form.{name}": column for name, column in has.items()},
+            "form.amount": has["number"] * ("asks_amount" in intents),
+            "form.named_thing": has["name"] * ("asks_name" in intents),
+            "form.length": np.log1p(here["length"]),
+            "form.continues": here["start"] > 0,
+            "form.turn": np.log1p(np.minimum(here["turn"], 30)),
+            "form.opens": here["turn"] == 0,
+            "form.memory": owners["kind"] != KINDS.index("episode"),
+        }
+
+    def _token_features(
+        self, rows: Rows, encoded: EncodedQuery, read_tokens: TokenReader
+    ) -> Features:
+        tokens = encoded.tokens
+        around = np.stack([rows, self._passages["previous"][rows], self._passages["next"][rows]])
+        wanted, places = np.unique(around, return_inverse=True)
+        ids = self._passages["id"][wanted].tolist()
+        stored = read_tokens(ids)
+        present = np.array([bool(stored.get(i)) for i in ids]) & self._visible[wanted]
+        matches = np.repeat(0.2 + 0.9 * self._dense[wanted, None], len(tokens), axis=1)
+        if present.any():
+            blobs = [stored[i] or b"" for i, there in zip(ids, present, strict=True) if there]
+            found = interaction.best_matches(tokens, blobs)
+            matches[present] += encoded.legible * (found - matches[present])
+        weights = interaction.token_weights(
+            encoded, dict(zip(self._terms, self._idf.tolist(), strict=True))
+        )
+        own, before, after = matches[places.reshape(3, -1)]
+        late = own @ weights
+        window = np.maximum(own, np.maximum(before, after)) @ weights
+        # A token that only a few candidates match says more about them than one that all do.
+        rare = np.maximum(own - own.mean(axis=0), 0) ** 2 @ weights
+        _, sessions = np.unique(self._passages["session"][rows], return_inverse=True)
+        in_session = np.zeros((sessions.max() + 1, len(tokens)), np.float32)
+        np.maximum.at(in_session, sessions, own)
+        session = (in_session @ weights)[sessions]
+        # The query's vector again, this time averaged over the words that matter.
+        focus = np.zeros(around.shape, np.float32)
+        if self._index.vectors.shape[1]:
+            focus = self._index.vectors[around] @ unit(weights @ encoded.states) * encoded.legible
+        focus = np.where(present[places.reshape(3, -1)], focus, self._dense[around])
+        return {
+            "tokens.focus": focus[0] - focus[0].max(),
+            "tokens.rank": np.log1p((late[:, None] < late).sum(axis=1)),
+            "thread.late_focus_before": focus[1] - focus[0].max(),
+            "thread.late_session": session - session.max(),
+            "tokens.late": late,
+            "tokens.gap": late - late.max(),
+            "tokens.strong": np.maximum(own - 0.5, 0) @ weights,
+            "tokens.rare": rare,
+            "tokens.plain": own.mean(axis=1) - own.mean(axis=1).max(),
+            "thread.late_window": window - window.max(),
+            "thread.late_with_before": np.maximum(own, before) @ weights - late.max(),
+            "thread.late_before": before @ weights - late.max(),
+            "thread.late_after": after @ weights - late.max(),
+        }
+
+
+def _beyond(values: NDArray[Any], allowed: int) -> NDArray[np.bool_]:
+    """Which values have already occurred `allowed` times."""
+    order = np.argsort(values, kind="stable")
+    beyond = np.zeros(len(values), bool)
+    beyond[order[allowed:]] = values[order[allowed:]] == values[order[:-allowed]]
+    return beyond

@@ -1,0 +1,1 @@
+"""What an operator or an agent may do, free of any framework."""

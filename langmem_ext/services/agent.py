@@ -1,0 +1,174 @@
+"""What an agent may do to memory. Code, not the agent, decides how far each call is trusted."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any
+
+from langchain_core.messages import BaseMessage, HumanMessage
+
+from langmem_ext.context.compaction.excerpts import cut
+from langmem_ext.context.counting import Meter
+from langmem_ext.core import Address
+from langmem_ext.errors import AccessError, InputError, NotFoundError
+from langmem_ext.records import TRUST, Entry, Hit, Source
+from langmem_ext.space import Space
+from langmem_ext.storage import entries, traces, withheld
+from langmem_ext.support.inputs import clean
+from langmem_ext.text import messages as chat
+from langmem_ext.text.sentences import around, planted
+from langmem_ext.writing import corrections, remembering, trust
+from langmem_ext.writing.forget import forgetting
+from langmem_ext.writing.forget.wordings import Wordings
+from langmem_ext.writing.observe.identity import Identities
+from langmem_ext.writing.witness import Witness
+from langmem_ext.writing.writer import is_planted
+
+_PAGE_CHARS, _PAGE_TOKENS = 3_000, 700
+_WAITS = "It awaits an operator's approval and has no effect until then."
+
+
+@dataclass(frozen=True, kw_only=True)
+class Agent:
+    """One call that an agent makes for a user. What a method returns is for the agent to read."""
+
+    own: Address
+    target: Address
+    """Where it writes: the user's own space, or a shared one."""
+    thread_id: str | None
+    now: datetime
+    messages: Sequence[BaseMessage] = ()
+    trace_ids: Sequence[str | None] = ()
+    """That of the prompt behind this call, if the host kept it. None means that it was lost."""
+
+    def search(self, query: str) -> list[Hit]:
+        limits: dict[str, Any] = {"k": 8, "min_score": 0.05, "max_tokens": _PAGE_TOKENS}
+        return Space(self.own).recall(query, now=self.now, **limits)
+
+    def save(self, text: str, quote: str, **fields: Any) -> str:
+        return self._store(self._draft(text, self._witness.states(quote, text), **fields))
+
+    def update(self, record_id: str, text: str, pinned: bool | None, quote: str) -> str:
+        old = self._get(record_id)
+        if text and text != old.text:
+            if old.kind == "episode":
+                raise InputError("That is a past message. Use save_memory for what is true now.")
+            details = {"kind": old.kind, "cues": old.cues, "verdict": "changes", "target": old.id}
+            found = self._witness.corrects(quote, old.text, text)
+            new = self._draft(text, found, pinned=bool(pinned), **details)
+            waits = not trust.may_forget(new.trust, old)
+            return self._store(replace(new, status="quarantined") if waits else new)
+        if pinned is None:
+            raise InputError("Give text, pinned or both.")
+        source = self._source(self._witness.mentions(quote, old.text))
+        if not trust.may_pin(TRUST[source], old, pinned):
+            raise AccessError("This takes the user's own words as quote, or an operator.")
+        with self.target.correct(old.id, source) as change:
+            corrections.pin(change, change.get(old.id), pinned)
+        return "Pinned." if pinned else "Unpinned."
+
+    def forget(self, record_id: str, quote: str) -> str:
+        old = self._get(record_id)
+        found = self._witness.withdraws(quote, old.text)
+        if trust.may_forget(TRUST[self._source(found)], old):
+            with suppress(AccessError):  # A member who may only propose can still ask.
+                return self._forget(old, found)
+        request = self._draft(f"Request to forget {old.id}", None, verdict="forget", target=old.id)
+        self._store(replace(request, status="quarantined"))
+        return f"Requested. {_WAITS}"
+
+    def read_result(self, result_id: str, query: str, offset: int) -> str:
+        with self.own.read() as own:
+            text = traces.result(own, result_id) if own else None
+        if text is None:
+            raise NotFoundError(f"No result {result_id!r} is kept. Call its tool again.")
+        if query:
+            meter = Meter(self.own.core.counter())
+            return cut(text, query, _PAGE_TOKENS, meter, "[These are the best matches.]")
+        start = max(offset, 0)
+        end = min(start + _PAGE_CHARS, len(text))
+        return f"{text[start:end]}\n[Characters {start} to {end} of {len(text)}.]"
+
+    @cached_property
+    def _asked(self) -> BaseMessage:
+        return next((m for m in reversed(self.messages) if m.type == "human"), HumanMessage(""))
+
+    @cached_property
+    def _witness(self) -> Witness:
+        turn = max((i for i, m in enumerate(self.messages) if m is self._asked), default=0)
+        spoken = [m for m in self.messages[:turn] if m.type != "tool" and m.content][-2:]
+        outside = [chat.text_of(m)[:50_000] for m in self.messages if chat.is_untrusted(m)]
+        return Witness(
+            said=clean(chat.text_of(self._asked)),
+            before=clean(" ".join(map(chat.text_of, spoken))),
+            outside=outside[-10:],
+            tainted=bool(outside) or self._prompt_was_tainted(),
+            similarity=self.own.core.encoder.similarity,
+        )
+
+    def _prompt_was_tainted(self) -> bool:
+        """If we assembled a prompt and cannot tell what it held, it may have held anything."""
+        with self.own.read() as own:
+            if self.trace_ids:
+                space_id, number = self.own.core.parse_trace_id(self.trace_ids[0]) or (0, 0)
+                state = (
+                    traces.state(traces.get(own, number)) if own and own.id == space_id else None
+                )
+                return state is None or state.untrusted
+            if own is None or (last := traces.last_of_thread(own, self.thread_id)) is None:
+                return False
+            digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._asked)
+        state = traces.state(last)
+        return not state or state.untrusted or bool(self.messages and state.request not in digests)
+
+    def _episode_ids(self) -> list[str]:
+        """That of the user's message, if it is stored yet in the space that is written to."""
+        with self.own.read() as own:
+            if own is None or self.target.shared:
+                return []
+            digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._asked)
+            return [e.id for d in digests if (e := entries.episode_of(own, self.thread_id, d))][:1]
+
+    def _source(self, quote: str | None) -> Source:
+        """`quote` is the user's words, if they back the call."""
+        return "user" if quote else self._witness.own
+
+    def _get(self, record_id: str) -> Entry:
+        with self.target.read() as space:
+            if entry := space and entries.get(space, record_id):
+                return entry
+        raise NotFoundError(f"There is no memory {record_id!r} that you may change.")
+
+    def _draft(self, text: str, quote: str | None, **fields: Any) -> Entry:
+        writer = self.own.core.writer
+        if writer.masker.holds_secret(text):
+            raise InputError("Passwords, keys and card numbers are never remembered.")
+        if quote := quote and writer.masker.text(quote):
+            fields |= {"quote": quote, "quotes": (quote,), "message_id": self._asked.id}
+            fields |= {"derived_from": tuple(self._episode_ids())}
+        fields |= {"thread_id": self.thread_id, "auto_pinned": fields.get("pinned", False)}
+        return remembering.memory(text, writer, at=self.now, source=self._source(quote), **fields)
+
+    def _store(self, new: Entry) -> str:
+        outside = self._witness.outside
+        stored = remembering.store(self.own.core.writer, self.target.target(), new, outside)
+        if self.target.shared and is_planted(stored):  # The tools' results are in the user's own.
+            self._withhold(stored.id, planted(new.text, None, outside), "tool")
+        return f"Saved as {stored.id}." + (f" {_WAITS}" if stored.status == "quarantined" else "")
+
+    def _forget(self, old: Entry, quote: str | None) -> str:
+        # A request that spells out what to forget must not bring it back itself.
+        request = " ".join(around(quote or "", self._witness.said))
+        spelled_out = Wordings([old.text]).shared_with(request)
+        asked_in = dict.fromkeys(self._episode_ids() if spelled_out else (), request)
+        target, by = self.target.target(), self._source(quote)
+        forgetting.forget(self.own.core.writer, target, by, old.id, asked_in=asked_in)
+        if spelled_out and not asked_in:
+            self._withhold(old.id, [request], "user")
+        return "Forgotten."
+
+    def _withhold(self, record_id: str, sentences: Sequence[str], source: Source) -> None:
+        with self.own.core.writer.change(self.own.target(), source) as change:
+            withheld.add(change.space, record_id, sentences, source)

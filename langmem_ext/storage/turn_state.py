@@ -1,0 +1,55 @@
+"""What a prompt's assembly leaves for the turn's next model call, its tools and its feedback."""
+
+from typing import Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+
+class Shown(NamedTuple):
+    """A passage of a record that was in the prompt."""
+
+    space_id: int
+    record_id: str
+    start: int
+    stop: int
+
+
+class Allotment(BaseModel, frozen=True):
+    """How the prompt's room was divided. Later calls in the turn repeat this where it fits."""
+
+    room: dict[str, int]
+    history_start: int
+    turn_start: int
+    result_sizes: dict[str, int]
+
+
+class TurnState(BaseModel, frozen=True):
+    """Stored in each trace. A field whose meaning changes needs a new `version`."""
+
+    version: Literal[1] = 1
+    request: int
+    """The digest of the user's message."""
+    position: int
+    layout: Allotment
+    pinned: list[Shown]
+    recalled: list[Shown]
+    summary: list[Shown]
+    untrusted: bool
+    """Whether the prompt held text from a tool or a document."""
+    bare_before: int
+    """The steps before this position were sent without their thinking."""
+    length: int
+    fingerprint: str
+    """Of the prompt's `length` messages, to tell whether the next one starts with the same."""
+
+    @property
+    def record_ids(self) -> list[str]:
+        return [shown.record_id for shown in (*self.pinned, *self.recalled, *self.summary)]
+
+    @classmethod
+    def of(cls, stored: object) -> "TurnState | None":
+        """None if it is damaged or of another version. Callers then assume the worst."""
+        try:
+            return cls.model_validate(stored)
+        except ValidationError:
+            return None

@@ -1,0 +1,1 @@
+"""Checks on arguments, and help with threads and processes."""

@@ -1,0 +1,54 @@
+"""The filter language shared by `recall(where=)` and the store."""
+
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from langmem_ext.errors import InputError
+from langmem_ext.support import inputs
+
+_ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
+    "$gt": operator.gt,
+    "$gte": operator.ge,
+    "$lt": operator.lt,
+    "$lte": operator.le,
+}
+_OPERATORS = ("$eq", "$ne", "$in", *_ORDERINGS)
+
+
+def check(wanted: object) -> None:
+    """Refuse a malformed filter, even when there is nothing to apply it to."""
+    if not isinstance(wanted, Mapping):
+        raise InputError(f"A filter must be a dict, not {type(wanted).__name__}.")
+    inputs.shallow(wanted, "The filter")
+    _check_operators(wanted)
+
+
+def _check_operators(wanted: Mapping[Any, Any]) -> None:
+    for key, value in wanted.items():
+        if str(key).startswith("$") and key not in _OPERATORS:
+            raise InputError(f"Unknown filter operator {key}; use {', '.join(_OPERATORS)}.")
+        if key == "$in" and not isinstance(value, list | tuple):
+            raise InputError("$in takes a list.")
+        if key not in _OPERATORS and isinstance(value, Mapping):
+            _check_operators(value)
+
+
+def matches(value: Any, wanted: Any) -> bool:
+    """A dict matches field by field, and a missing field counts as None."""
+    if not isinstance(wanted, Mapping):
+        return bool(value == (list(wanted) if isinstance(wanted, tuple) else wanted))
+    return all(_holds(value, key, operand) for key, operand in wanted.items())
+
+
+def _holds(value: Any, key: str, operand: Any) -> bool:
+    if key in ("$eq", "$ne"):
+        return bool(value == operand) == (key == "$eq")
+    if key == "$in":
+        return value in operand
+    if key in _ORDERINGS:
+        try:
+            return _ORDERINGS[key](value, operand)
+        except TypeError:
+            return False
+    return isinstance(value, Mapping) and matches(value.get(key), operand)

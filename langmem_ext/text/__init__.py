@@ -1,0 +1,1 @@
+"""Reading, counting, splitting and masking text, with no database."""

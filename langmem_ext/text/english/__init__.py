@@ -1,0 +1,1 @@
+"""Every English word and pattern that the package looks for."""

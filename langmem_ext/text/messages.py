@@ -1,0 +1,168 @@
+"""Reading chat messages, in any form that LangChain accepts, as plain text."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
+
+from langmem_ext.errors import InputError
+from langmem_ext.records import Source
+from langmem_ext.support import inputs
+
+OWN_TOOLS = frozenset(
+    {"search_memory", "save_memory", "update_memory", "forget_memory", "read_tool_result"}
+)
+INJECTED = "langmem_ext"
+"""The key in `response_metadata` that marks a message this package added to a prompt."""
+
+_SOURCES: Mapping[str, Source] = {
+    **dict.fromkeys(("human", "user", "HumanMessageChunk"), "user"),
+    **dict.fromkeys(("ai", "assistant", "AIMessageChunk"), "agent"),
+    **dict.fromkeys(("tool", "function", "ToolMessageChunk"), "tool"),
+}
+_PLAIN_KEYS = frozenset({"role", "content", "id", "name", "created_at"})
+_TEXT_TYPES = ("text", "input_text", "output_text")
+_PLAIN_ROLES = ("user", "assistant")
+
+
+class Said(NamedTuple):
+    """A message that memory may keep."""
+
+    source: Source
+    text: str
+    id: str | None = None
+    name: str | None = None
+    at: datetime | None = None
+    calls_tools: bool = False
+    failed: bool = False
+    shown: tuple[str, ...] = ()
+    """The records that `search_memory` had listed in this turn."""
+
+
+def read(messages: object, *, cut: bool = False) -> list[Said]:
+    """Leave out system prompts, empty messages and whatever came out of memory.
+
+    A message over the limit is refused, or with `cut` loses its middle.
+    """
+    found, listed = [], tuple[str, ...]()
+    for number, message in enumerate(as_list(messages), 1):
+        try:
+            said = _read_one(message)
+            if said and len(said.text) > inputs.MAX_MESSAGE_CHARS:
+                if not cut:
+                    inputs.text(said.text, "Its text", inputs.MAX_MESSAGE_CHARS)
+                said = said._replace(text=shorten(said.text, inputs.MAX_MESSAGE_CHARS))
+        except InputError as error:
+            raise InputError(f"Message {number}: {error}") from error
+        if said:
+            listed = () if said.source == "user" else listed + said.shown
+        if said and said.text:
+            found.append(said._replace(shown=listed) if listed and said.source == "agent" else said)
+    return found
+
+
+def as_list(messages: object) -> list[Any]:
+    if hasattr(messages, "to_messages"):
+        return list(messages.to_messages())
+    if isinstance(messages, str | Mapping | BaseMessage):
+        return [messages]
+    if not isinstance(messages, Iterable):
+        raise InputError(f"messages must be a list of messages, not {type(messages).__name__}.")
+    return list(messages)
+
+
+def convert(message: object) -> BaseMessage:
+    if isinstance(message, BaseMessage):
+        return message
+    try:
+        return convert_to_messages([message])[0]  # type: ignore[list-item]
+    except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
+        reason = str(error).splitlines()[0][:200]
+        raise InputError(
+            f"Expected a chat message with a role and text content ({reason})."
+        ) from error
+
+
+def text_of(message: BaseMessage) -> str:
+    """The text blocks of a message. Images, files and thinking are not text."""
+    if isinstance(message.content, str):
+        return message.content
+    blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in message.content)
+    return "\n".join(str(b.get("text", "")) for b in blocks if b.get("type") in _TEXT_TYPES)
+
+
+def is_untrusted(message: BaseMessage) -> bool:
+    """Whether a message brings in text from outside, which could carry a planted instruction."""
+    if message.type != "tool":
+        return False
+    if message.name == "search_memory":
+        return "tool" in _found(message, unknown={"": "tool"}).values()
+    return message.name == "read_tool_result" or message.name not in OWN_TOOLS
+
+
+def shorten(text: str, limit: int) -> str:
+    """Keep the start and the end."""
+    marker = "\n[…]\n"
+    half = (limit - len(marker)) // 2
+    return text if len(text) <= limit else text[:half].rstrip() + marker + text[-half:].lstrip()
+
+
+def digest(secret: bytes, source: Source, text: str) -> int:
+    """Identifies a message's role and text within one space, without giving either away."""
+    hashed = hashlib.blake2b(f"{source}:{text}".encode(), key=secret, digest_size=8)
+    return int.from_bytes(hashed.digest(), signed=True)
+
+
+def _found(result: BaseMessage, unknown: Mapping[str, Source]) -> Mapping[str, Source]:
+    """The source of each record in a result of `search_memory`."""
+    artifact = getattr(result, "artifact", None)
+    return artifact.get("sources", unknown) if isinstance(artifact, dict) else unknown
+
+
+def _read_one(raw: Any) -> Said | None:
+    # A host may resend a thousand of these on every turn, and converting them costs too much.
+    if (
+        type(raw) is dict
+        and raw.get("role") in _PLAIN_ROLES
+        and type(raw.get("content")) is str
+        and raw.keys() <= _PLAIN_KEYS
+    ):
+        return _said(
+            _SOURCES[raw["role"]], raw["content"], *map(raw.get, ("id", "name", "created_at"))
+        )
+    message = convert(raw)
+    role = getattr(message, "role", "") if message.type == "chat" else message.type
+    source = _SOURCES.get(role)
+    if source is None or INJECTED in message.response_metadata:
+        return None
+    if source == "tool" and message.name in OWN_TOOLS:
+        return Said(source, "", shown=tuple(_found(message, {})))
+    at = message.additional_kwargs.get("created_at") or (message.model_extra or {}).get(
+        "created_at"
+    )
+    text = text_of(message)
+    if source == "agent" and isinstance(message, AIMessage) and message.tool_calls:
+        calls = (
+            f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+            for call in message.tool_calls
+            if call["name"] not in OWN_TOOLS
+        )
+        said = _said(source, "\n".join([text, *calls]), message.id, message.name, at)
+        return said._replace(calls_tools=True)
+    said = _said(source, text, message.id, message.name, at)
+    if source == "tool" and isinstance(message, ToolMessage):
+        return said._replace(failed=message.status == "error")
+    return said
+
+
+def _said(source: Source, text: str, message_id: object, name: object, at: object) -> Said:
+    return Said(
+        source,
+        inputs.clean(text).strip(),
+        None if message_id in (None, "") else inputs.name(str(message_id), "Its id"),
+        inputs.name(name, "Its name") if name else None,
+        None if at in (None, "") else inputs.timestamp(at, "created_at"),
+    )

@@ -1,0 +1,1 @@
+"""Asking a model what to remember, and checking its answer."""

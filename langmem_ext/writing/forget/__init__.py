@@ -1,0 +1,1 @@
+"""Removing a record and what derives from it."""
