@@ -2,10 +2,9 @@
 
 import sys
 
-from langmem_ext.writing.masking import MASK, mask
-
 from benchmarks import datasets
 from langmem_ext.text.english.standing import standing_statements
+from langmem_ext.text.secrets.masker import MASK, mask
 
 
 def user_turns() -> dict[str, list[str]]:

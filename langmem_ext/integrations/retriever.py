@@ -45,7 +45,8 @@ class MemoryRetriever(BaseRetriever):
         run = Run.of(core_of(self.memory), kwargs.pop("run_config", None), self.user_id)
         kwargs.pop("verbose", None)
         options: dict[str, Any] = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score}
-        hits = self.memory.user(run.user_id).recall(query, **(options | {"now": run.now} | kwargs))
+        options["now"] = run.now
+        hits = self.memory.user(run.user_id).recall(query, **(options | kwargs))
         return [_document(hit) for hit in hits]
 
     async def _aget_relevant_documents(
