@@ -52,7 +52,7 @@ class Life(RuleBasedStateMachine):
             self.space.grant(self.user, "write")
             self.space.grant("pam", "propose")
         for source in ("operator", "user", "agent", "tool"):
-            self.space.remember(f"The {source} likes green tea", source=source, pinned=True)
+            self.space.remember(f"The {source}'s aunt likes green tea", source=source, pinned=True)
 
     def acting_as(self, who):
         """Only a shared space has members. Whoever holds a user's own space is its operator."""
