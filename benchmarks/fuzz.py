@@ -28,7 +28,7 @@ from langmem_ext.exchange import jsonfiles, markdown
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall import graph
 from langmem_ext.text import forgery, sentences, splitting, terms, textfiles
-from langmem_ext.text.english import dates, standing
+from langmem_ext.text.english import dates, own_words
 from langmem_ext.text.estimate import estimate
 from langmem_ext.text.secrets import format1
 from langmem_ext.text.secrets.masker import Masker
@@ -87,7 +87,10 @@ def parsers() -> Iterator[tuple[str, Work, list[str]]]:
         "dates": lambda text: dates.annotate(f"yesterday {text}", NOW.date()),
         "terms": lambda text: (terms.terms(text), terms.identifiers(text), graph.entity(text)),
         "passages": splitting.split,
-        "standing": standing.standing_statements,
+        "statements": lambda text: (
+            list(own_words.statements(text)),
+            own_words.antecedent(text, text),
+        ),
         "quotes": lambda text: proposals.locate(f"{text[: len(text) // 2]}x", text),
         "planted": lambda text: sentences.planted(text, text[:99], [text]),
         "echoes": echoes,

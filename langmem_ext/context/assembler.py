@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -20,6 +20,7 @@ from langmem_ext.context.layout import Layout
 from langmem_ext.context.prompt import Context, Material, Request
 from langmem_ext.context.redaction import Redactor
 from langmem_ext.context.sections import memories
+from langmem_ext.context.sections.choosing import Recall
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import EncoderError, StorageError
@@ -93,6 +94,7 @@ class Assembler:
             or any(note.entry.trust == TRUST["tool"] for note in (*draft.pinned, *draft.recalled))
             or any(map(is_untrusted, messages))
             or any(item.section == "ledger" for item in draft.items),
+            incomplete=material.incomplete,
             **thinking,
         )
         items = [astuple(item) for item in draft.items]
@@ -130,7 +132,7 @@ class Assembler:
                     memories.by_reference(readable, refs, request.now)
                     for refs in (fixed.pinned, fixed.recalled, fixed.summary)
                 )
-            material.summary = next(iter(summary), None)
+            material.summary, material.incomplete = next(iter(summary), None), fixed.incomplete
         else:
             self._recall(material, address, request, conversation, kept_from, text)
         if documents:
@@ -164,10 +166,14 @@ class Assembler:
             seq for seq, (at, short) in positions.items() if at >= kept_from and short
         ]
         opens = next(conversation.backwards(conversation.position), None) is None
-        search = memories.Recall(address, request, text, self.kinds, without, opens_thread=opens)
+        search = Recall(address, request, text, self.kinds, without, opens_thread=opens)
         found = Errand("recalled", search, self.budget.deadline).result(material.problems)
+        if material.problems:
+            by_keyword = replace(search, by_keyword=True)
+            found = Errand("recalled", by_keyword, self.budget.deadline).result(material.problems)
+            material.incomplete = True
         said = {note.entry.text for note in material.pinned}
-        material.recalled = [note for note in found if note.entry.text not in said]
+        material.recalled = [note for note in found if note.text not in said]
         material.shown = {
             note.entry.id: positions[note.entry.seq][0]
             for note in found

@@ -135,7 +135,8 @@ class Layout:
             "summary": 0,
             "history": self._history.size,
             "documents": meter.text(rendering.documents(material.documents)),
-            "recalled": filling.notes_size(material.recalled, rendering.recalled, now, meter),
+            "recalled": filling.notes_size(material.recalled, rendering.recalled, now, meter)
+            + material.incomplete * meter.text(rendering.GAP_NOTICE),
         }
         room = allocate(wants, self._shares, self._base, free)
         start = self._history.start(room["history"], previous_start)
@@ -186,14 +187,22 @@ class Layout:
         fresh = [n for n in material.recalled if material.shown.get(n.entry.id) not in present]
         worthiest = filling.by_worth(fresh, now, meter)
         recalled, recalled_items = filling.pack_notes(
-            "recalled", worthiest, rendering.recalled, room["recalled"], now, meter
+            "recalled",
+            worthiest,
+            rendering.recalled,
+            room["recalled"] - material.incomplete * meter.text(rendering.GAP_NOTICE),
+            now,
+            meter,
         )
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
 
         opening = _joined(rendering.pinned(pinned, now), earlier)
         if not opening and history and history[0].messages[0].type != "human":
             opening = _joined(_USER_FIRST)
-        closing = _joined(rendering.recalled(recalled, now), documents)
+        gap = rendering.GAP_NOTICE * (
+            material.incomplete and room["recalled"] >= meter.text(rendering.GAP_NOTICE)
+        )
+        closing = _joined(rendering.recalled(recalled, now), gap, documents)
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
             middle=[*closing, *self.conversation.asked],

@@ -47,6 +47,8 @@ class Material:
     summary: Note | None = None
     shown: Mapping[str, int] = field(default_factory=dict)
     """For a recalled record that is also a message of this conversation, that step's position."""
+    incomplete: bool = False
+    """Whether the search was late or failed, which the model is told."""
     problems: list[Item] = field(default_factory=list)
 
 

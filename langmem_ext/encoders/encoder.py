@@ -56,6 +56,11 @@ class Encoder(ABC):
     name: str
     revision = ""
 
+    @property
+    def is_default(self) -> bool:
+        """Whether its vectors are those that the detector was fitted on."""
+        return self.name == LocalEncoder.name
+
     @abstractmethod
     def passages(self, texts: Sequence[str]) -> list[Encoded]: ...
 

@@ -11,6 +11,7 @@ from langmem_ext.records import Entry, Kind, Proposal
 from langmem_ext.storage import entries, jobs, sightings, spaces
 from langmem_ext.storage.jobs import Job
 from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.writing import pins
 from langmem_ext.writing.extraction import proposals
 from langmem_ext.writing.extraction.extractor import Extractor, Turn, as_message
 from langmem_ext.writing.writer import Target, Writer
@@ -35,6 +36,7 @@ class Learner:
             earlier = _earlier(space, job)
         drafts = self._extract(job, turn, earlier) if turn else []
         prepared = indexing.prepare(drafts, writer.encoder)
+        missed = self._missed(turn, drafts)
 
         with writer.change(
             Target(space_id=job.space_id, member=job.writer), "extraction"
@@ -51,8 +53,24 @@ class Learner:
                     change.learn(entry, found, outside)
                 elif still_said and entry.verdict in ("changes", "conflicts"):
                     change.learn(replace(entry, verdict="new", target=None), found, outside)
+            pins.apply(
+                change,
+                [n for n in missed if n.draft.text in texts.get(n.draft.derived_from[0], "")],
+            )
             if not writer.keep_transcript:
                 entries.remove(change.space, now)
+
+    def _missed(self, turn: Sequence[Entry], drafts: Sequence[Entry]) -> list[pins.Noticed]:
+        """The constraints that the extractor left out. It may be weak, or have another job."""
+        said = [
+            episode for episode in turn if episode.source == "user" and episode.status == "active"
+        ]
+        prepared = indexing.prepare(said, self.writer.encoder)
+        found = (
+            n for pair in zip(said, prepared, strict=True) for n in pins.notice(self.writer, *pair)
+        )
+        quotes = [draft.quote for draft in drafts if draft.quote]
+        return [n for n in found if not any(q in n.draft.text or n.draft.text in q for q in quotes)]
 
     def _extract(self, job: Job, turn: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
         known = self._known(job, turn)

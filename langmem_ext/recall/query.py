@@ -9,6 +9,7 @@ from typing import Any
 from langmem_ext.encoders.encoder import EncodedQuery, Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index.space_index import DAY
+from langmem_ext.recall.statements import detector
 from langmem_ext.records import Kind
 from langmem_ext.storage.columns import micros
 from langmem_ext.text.english import dates
@@ -30,6 +31,8 @@ class Scope:
     where: Mapping[str, Any] | None = None
     without: Mapping[int, Collection[int]] = field(default_factory=dict)
     """For a space's id, the seqs of records that the caller already has."""
+    firsthand: bool = False
+    """Leave out earlier questions about memory, and the replies that only repeated it."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,16 +45,19 @@ class Query:
     encoded: EncodedQuery | None
     """None when the encoder is unavailable."""
     encoder: Encoder
+    purposes: list[float]
+    """The chance of each of the detector's purposes."""
 
 
-def parse(text: str, now: datetime, encoder: Encoder) -> Query:
+def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) -> Query:
     if len(text) > _CHARS:  # What is asked about a long paste comes before it or after it.
         text = f"{text[: _CHARS // 2]} {text[-_CHARS // 2 :]}"
     try:
-        encoded = encoder.query(text)
+        encoded = encoder.query(text) if encode else None
     except EncoderError as error:
         logger.warning("Searching by keyword alone. %s", error)
         encoded = None
+    vector = encoded.vector if encoded and encoder.is_default else None
     midnight = time(tzinfo=now.tzinfo or UTC)
     days = dates.ranges(text, now.date())
     bounds = ([micros(datetime.combine(day, midnight)) for day in pair] for pair in days)
@@ -63,4 +69,5 @@ def parse(text: str, now: datetime, encoder: Encoder) -> Query:
         periods=[(first, last + DAY) for first, last in bounds],
         encoded=encoded,
         encoder=encoder,
+        purposes=detector.shipped().purposes.of(text, vector).tolist(),
     )

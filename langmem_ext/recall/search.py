@@ -37,6 +37,8 @@ class Found:
     score: float
     why: dict[str, float]
     merged: Sequence[int] = ()
+    informs: bool = False
+    """Whether it is a message in which the user tells something, and does not only ask."""
     hidden: Sequence[Span] = ()
     """The parts of the passage that are withheld."""
 
@@ -88,7 +90,10 @@ class Searcher:
         with self.indexes.use(space) as index:
             if not len(index.passages):
                 return []
-            if not (allowed := visible(space, index, scope)).any():
+            allowed, informs = visible(space, index, scope), index.informs()
+            if scope.firsthand:
+                allowed &= ~relations.secondhand(index, informs, query)
+            if not allowed.any():
                 return []
             signals = Signals(
                 index, replace(query, encoded=None) if index.foreign else query, allowed
@@ -125,6 +130,7 @@ class Searcher:
                 score=on_topic * math.exp((c.logit - best[0].logit) / ranker.TEMPERATURE),
                 why=_shares({signal: column[i] for signal, column in columns.items()} | c.lifts),
                 merged=c.merged,
+                informs=bool(informs[c.seq]),
             )
             for i, (c, span) in enumerate(zip(best, spans, strict=True))
             if c.seq in stored  # Another thread may have taken the index past this snapshot.
@@ -139,6 +145,10 @@ class Searcher:
 
 def visible(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
     """Which passages the scope allows."""
+    return np.asarray(allowed_records(space, index, scope)[index.passages["seq"]])
+
+
+def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
     records = index.records
     status = records["status"]
     if scope.as_of is None:
@@ -158,7 +168,7 @@ def visible(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.b
             matching[seq] = filters.matches(metadata, scope.where)
         allowed &= matching
     allowed[list(scope.without.get(space.id, ()))] = False
-    return np.asarray(allowed[index.passages["seq"]])
+    return np.asarray(allowed)
 
 
 def _rank(

@@ -116,6 +116,16 @@ def episode_of(space: StoredSpace, thread_id: str | None, digest: int) -> Entry 
     return next(iter(by_seqs(space, sorted(seqs_of(space, thread_id, [digest]))[-1:])), None)
 
 
+def episode_beside(space: StoredSpace, episode: Entry, *, after: bool) -> Entry | None:
+    """The current message that comes just before or just after it in its thread."""
+    s = sightings.c
+    nearest = sa.func.min(s.seq) if after else sa.func.max(s.seq)
+    side = s.seq > episode.seq if after else s.seq < episode.seq
+    query = sa.select(nearest).where(s.space_id == space.id, s.thread_id == episode.thread_id, side)
+    seq = space.conn.scalar(query)
+    return next((e for e in by_seqs(space, [seq] if seq else []) if e.status == "active"), None)
+
+
 def last_thread(
     space: StoredSpace, other_than: str | None, before: datetime, limit: int
 ) -> list[Entry]:

@@ -12,6 +12,7 @@ class Shown(NamedTuple):
     record_id: str
     start: int
     stop: int
+    loose: bool = False
 
 
 class Allotment(BaseModel, frozen=True):
@@ -36,6 +37,7 @@ class TurnState(BaseModel, frozen=True):
     summary: list[Shown]
     untrusted: bool
     """Whether the prompt held text from a tool or a document."""
+    incomplete: bool = False
     bare_before: int
     """The steps before this position were sent without their thinking."""
     length: int

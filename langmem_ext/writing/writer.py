@@ -17,7 +17,7 @@ from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
-from langmem_ext.text.english.standing import is_vital
+from langmem_ext.text.english.own_words import is_vital
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.text.sentences import planted
 from langmem_ext.writing import reconcile, trust

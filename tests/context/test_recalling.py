@@ -158,7 +158,7 @@ def test_the_turn_goes_on_without_a_retriever_that_hangs_or_fails(local, prompt,
     release.set()
 
 
-def test_slow_recall_costs_the_turn_its_hits_but_not_its_pins(tmp_path):
+def test_slow_recall_falls_back_to_keywords_and_tells_the_model(tmp_path):
     embeddings = Switchable()
     with Memory(tmp_path / "x.db", embeddings=embeddings) as memory:
         memory.user(ANA).remember("Allergic to bees", pinned=True)
@@ -173,8 +173,11 @@ def test_slow_recall_costs_the_turn_its_hits_but_not_its_pins(tmp_path):
     assert [(item.section, item.outcome) for item in context.items] == [
         ("pinned", "kept"),
         ("recalled", "dropped"),
+        ("recalled", "kept"),
         ("message", "kept"),
     ]
+    assert "Mabel" in flat(context.messages)
+    assert "Memory was unavailable" in flat(context.messages)
 
 
 def test_a_trace_holds_references_and_only_the_latest_are_kept(memory, monkeypatch):

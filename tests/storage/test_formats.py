@@ -44,10 +44,11 @@ def test_what_is_stored_today_is_what_an_old_database_holds_once_migrated(old, t
         with closing(sqlite3.connect(tmp_path / name)) as conn:
             return sorted(conn.execute("SELECT name, sql FROM sqlite_master"))
 
+    old.flush()
     with old.user(ANA)._address.read() as tx:
         record = entries.page(tx, 0)[0]
         stored = tx.conn.execute(select(schema.passages).order_by("space_id", "id")).first()
-    (fresh,) = indexing.prepare([record], old._core.encoder)[0]
+    fresh = indexing.prepare([record], old._core.encoder)[0][0]
     flipped = (int.from_bytes(fresh.tokens) ^ int.from_bytes(stored.tokens)).bit_count()
 
     assert tables("old.db") == tables("new.db")

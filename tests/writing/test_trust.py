@@ -65,10 +65,10 @@ def test_an_agents_pins_do_not_push_out_the_users(open_memory):
     memory = open_memory(auto_pin=1)
     model = FakeModel(replies=["ok", calls("save_memory", text="Be upbeat", pinned=True)])
     graph = chat_graph(memory, model, tools=memory_tools(memory))
-    for text in ("I prefer trains.", "Hello"):
+    for text in ("Always answer in Spanish.", "Hello"):
         graph.invoke({"messages": text}, run())
 
-    assert [r.text for r in memory.user(ANA).records() if r.pinned] == ["I prefer trains."]
+    assert [r.text for r in memory.user(ANA).records() if r.pinned] == ["Always answer in Spanish."]
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from langmem_ext.context.sections import rendering
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.recall.rank.ranker import TEMPERATURE
 from langmem_ext.records import Item
+from langmem_ext.storage.turn_state import Shown
 
 Render = Callable[[Sequence[Note], datetime], str]
 _LEAST_CUT_DOCUMENT = 80
@@ -41,26 +42,36 @@ def pack_notes(
 ) -> tuple[list[Note], list[Item]]:
     zone = now.tzinfo or UTC
     left = room - (_frame(notes[0], render, now, meter) if notes else 0)
-    kept: dict[tuple[int, str], Note] = {}
+    kept: dict[Shown, Note] = {}
     days: set[str] = set()
-    items = []
+    items: dict[Shown, Item] = {}
+
+    def cost(note: Note) -> int:
+        return meter.text(rendering.line(note, zone) + "\n")
+
     for note in notes:
-        group = [side for side in (note, *note.companions) if side.ref[:2] not in kept]
+        sides = {side.ref: side for side in (note, *note.companions)}.values()
+        group = [side for side in sides if not any(_covers(ref, side.ref) for ref in kept)]
+        inside = {ref for ref in kept for side in group if _covers(side.ref, ref)}
         new_days = {rendering.day(side, zone) for side in group} - days
-        costs = [meter.text(rendering.line(side, zone) + "\n") for side in group]
-        total = sum(costs) + sum(meter.text(heading + "\n") for heading in new_days)
+        total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
+        total += sum(meter.text(heading + "\n") for heading in new_days)
         if total <= left:
             left -= total
             days |= new_days
-            kept |= {side.ref[:2]: side for side in group}
-            items += [
-                item(section, side.entry.id, "kept", side.why, cost)
-                for side, cost in zip(group, costs, strict=True)
-            ]
-        elif note.ref[:2] not in kept:
-            why = f"no room ({note.why})"
-            items.append(item(section, note.entry.id, "dropped", why, costs[0]))
-    return list(kept.values()), items
+            for ref in inside:
+                del kept[ref], items[ref]
+            kept |= {side.ref: side for side in group}
+            items |= {s.ref: item(section, s.entry.id, "kept", s.why, cost(s)) for s in group}
+        elif note in group:
+            items[note.ref] = item(
+                section, note.entry.id, "dropped", f"no room ({note.why})", cost(note)
+            )
+    return list(kept.values()), list(items.values())
+
+
+def _covers(outer: Shown, inner: Shown) -> bool:
+    return outer[:2] == inner[:2] and outer.start <= inner.start and inner.stop <= outer.stop
 
 
 def pack_documents(

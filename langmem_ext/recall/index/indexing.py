@@ -3,35 +3,52 @@
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError
+from langmem_ext.recall.statements import detector
 from langmem_ext.records import Record
 from langmem_ext.storage.passages import CUE, Passage
 from langmem_ext.support.inputs import clean
+from langmem_ext.text.english import own_words
 from langmem_ext.text.english.wording import TRAITS
 from langmem_ext.text.splitting import split
 from langmem_ext.text.terms import hashes, terms
 
 logger = logging.getLogger("langmem_ext")
 
-ANALYZER = "1"
+ANALYZER = "2"
 """Raise this when passages, terms or traits change. Each database then derives them again."""
+STATEMENT, LEANS, GUESS_SHIFT = 1 << 12, 1 << 13, 16
+"""Beside a passage's traits: whether it is a statement or a choice, and the detector's guess."""
+_STATEMENTS_PER_MESSAGE = 12
+_SURELY_NOTHING = 0.97
 _PASSAGES_PER_ITEM = 64
 INLINE_PASSAGES = 16
 """The writer's caller waits for this many passages of a record; the worker encodes the rest."""
 
 
 def passages_of(record: Record) -> list[Passage]:
-    """A record's passages and cues, not yet encoded."""
+    """A record's passages, cues and statements, not yet encoded."""
     spans = split(record.text) + [(CUE, position) for position in range(len(record.cues))]
-    found = []
+    found, by_user = [], (record.kind, record.source) == ("episode", "user")
     for start, stop in spans:
         text = passage_text(record, start, stop)
         traits = sum(1 << bit for bit, rule in enumerate(TRAITS.values()) if rule.search(text))
+        traits |= detector.shipped().purposes.guess(text) << GUESS_SHIFT if by_user else 0
         found.append(Passage(start, stop, traits, hashes(terms(text)).tobytes()))
-    return found
+    return [*found, *islice(_statements(record.text) if by_user else (), _STATEMENTS_PER_MESSAGE)]
+
+
+def _statements(message: str) -> Iterator[Passage]:
+    head, leans = detector.shipped().kinds, LEANS * own_words.picks(message)
+    for start, stop in own_words.statements(message):
+        text = message[start:stop]
+        if leans or head.of(text, None)[detector.NOTHING] < _SURELY_NOTHING:
+            traits = STATEMENT | leans | head.guess(text) << GUESS_SHIFT
+            yield Passage(start, stop, traits, hashes(terms(text)).tobytes())
 
 
 def passage_text(record: Record, start: int, stop: int) -> str:
@@ -46,12 +63,17 @@ def prepare(records: Sequence[Record], encoder: Encoder) -> list[list[Passage]]:
     ]
     texts = [passage_text(records[r], prepared[r][n].start, prepared[r][n].stop) for r, n in places]
     try:
-        encoded = encoder.passages(texts) if texts else []
+        unique = list(dict.fromkeys(texts))  # A message of one sentence is its own statement.
+        by_text = dict(zip(unique, encoder.passages(unique) if unique else [], strict=True))
     except EncoderError as error:
         logger.warning("Storing text for keyword search, to be encoded later. %s", error)
         return prepared
-    for (r, n), item in zip(places, encoded, strict=True):
-        prepared[r][n] = replace(prepared[r][n], vector=item.vector, tokens=item.tokens)
+    for (r, n), item in zip(places, map(by_text.__getitem__, texts), strict=True):
+        prepared[r][n] = replace(
+            prepared[r][n],
+            vector=item.vector,
+            tokens=b"" if prepared[r][n].traits & STATEMENT else item.tokens,
+        )
     return prepared
 
 

@@ -10,9 +10,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import Floats, to_matrix
+from langmem_ext.encoders.encoder import Floats, LocalEncoder
 from langmem_ext.recall.graph import Graph
+from langmem_ext.recall.index.indexing import GUESS_SHIFT, STATEMENT
 from langmem_ext.recall.index.postings import Postings
+from langmem_ext.recall.index.statement_index import StatementIndex, with_room, with_vectors
+from langmem_ext.recall.statements import detector
 from langmem_ext.records import KINDS, SOURCES, STATUSES
 from langmem_ext.storage import passages, settings, spaces
 from langmem_ext.storage.passages import NUMBER_BITS
@@ -36,11 +39,11 @@ _RECORD = np.dtype(
 )
 _PASSAGE = np.dtype(
     [
-        ("id", "i8"),
+        *[(name, "i8") for name in ("id", "traits")],
         ("signature", "u4"),
-        *[(name, "i4") for name in ("seq", "start", "stop", "length", "traits")],
+        *[(name, "i4") for name in ("seq", "start", "stop", "length")],
         *[(name, "i4") for name in ("previous", "next", "session", "turn")],
-        ("encoded", "?"),
+        *[(name, "?") for name in ("encoded", "asks_back")],
     ],
     align=True,
 )
@@ -49,8 +52,11 @@ _PASSAGE = np.dtype(
 class SpaceIndex:
     """`records` is indexed by seq. `passages` and `vectors` share rows, in order of writing."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, default_encoder: bool = False) -> None:
         self.version = self.epoch = -1
+        self.default_encoder = default_encoder
+        self.statements = StatementIndex()
+        self._last_id = 0
         self.foreign = False
         """Whether the database has changed to another encoder, so that only keywords will do."""
         self.records: NDArray[Any] = np.zeros(0, _RECORD)
@@ -78,13 +84,36 @@ class SpaceIndex:
 
     @property
     def nbytes(self) -> int:
-        arrays = self.records.nbytes + self._passages.nbytes + self._vectors.nbytes
+        arrays = (
+            self.records.nbytes
+            + self._passages.nbytes
+            + self._vectors.nbytes
+            + self.statements.nbytes
+        )
         objects = 130 * len(self.seq_of) + 300 * len(self.threads) + 500 * len(self.sources)
         objects += 1_000 * min(self.postings.rows, _TOKEN_CACHE)
         return 4_000 + arrays + self.postings.nbytes + objects + 1_000 * len(self.graph)
 
     def rows_of(self, seqs: Sequence[int]) -> NDArray[np.intp]:
         return np.isin(self.passages["seq"], seqs).nonzero()[0]
+
+    def vector_of(self, seq: int, span: tuple[int, int]) -> Floats | None:
+        """That of the statement or the passage that starts there."""
+        for rows, vectors in (
+            (self.statements.rows, self.statements.vectors),
+            (self.passages, self.vectors),
+        ):
+            first, last = rows["id"].searchsorted([seq << NUMBER_BITS, seq + 1 << NUMBER_BITS])
+            for row in range(first, last if vectors.shape[1] else 0):
+                if (rows["start"][row], rows["stop"][row]) == span:
+                    return np.asarray(vectors[row])
+        return None
+
+    def informs(self) -> NDArray[np.bool_]:
+        """By seq, which messages have a statement that is more likely something than nothing."""
+        found, said = np.zeros(len(self.records), bool), self.statements
+        found[said.rows["seq"][said.kinds[:, detector.NOTHING] < 0.5]] = True
+        return found
 
     def tokens(self, space: StoredSpace, ids: list[int]) -> Mapping[int, bytes | None]:
         """Token vectors are too large to keep them all, so only the lately used ones stay."""
@@ -95,10 +124,10 @@ class SpaceIndex:
         return self._tokens
 
     def catch_up(self, space: StoredSpace) -> None:
-        self.records = _with_room(self.records, space.last_seq + 1)
+        self.records = with_room(self.records, space.last_seq + 1)
         changed = passages.changed_records(space, self.version)
         if changed:
-            last = int(self.passages["id"][-1]) if self.postings.rows else 0
+            last = self._last_id
             self._note_records(changed)
             self._fill_vectors(
                 space, [row.seq for row in changed if row.seq <= last >> NUMBER_BITS]
@@ -107,7 +136,11 @@ class SpaceIndex:
                 passages.count_after(space, last) if len(changed) > 99 else 0
             )
             for rows in passages.after(space, last):
-                self._append(rows, needed)
+                if whole := [row for row in rows if not row.traits & STATEMENT]:
+                    self._append(whole, needed)
+                if said := [row for row in rows if row.traits & STATEMENT]:
+                    self.statements.append(said, default_encoder=self.default_encoder)
+                self._last_id = rows[-1].id
         self.version, self.epoch = space.version, space.epoch
 
     def _note_records(self, rows: Sequence[Any]) -> None:
@@ -148,10 +181,14 @@ class SpaceIndex:
             ids = self.passages["id"][rows].tolist()
             found = passages.vectors(space, ids)
             self._set_vectors(rows, [found.get(passage_id) for passage_id in ids])
+            said = np.flatnonzero(np.isin(self.statements.rows["seq"], seqs))
+            found = passages.vectors(space, ids := self.statements.rows["id"][said].tolist())
+            vectors = [found.get(passage_id) for passage_id in ids]
+            self.statements.set_vectors(said, vectors, default_encoder=self.default_encoder)
 
     def _append(self, rows: Sequence[Any], needed: int) -> None:
         first, count = self.postings.rows, len(rows)
-        self._passages = _with_room(self._passages, max(first + count, needed))
+        self._passages = with_room(self._passages, max(first + count, needed))
         new = self._passages[first : first + count]
         new["id"], new["start"], new["stop"], new["traits"], terms, vectors = zip(
             *rows, strict=True
@@ -163,14 +200,12 @@ class SpaceIndex:
         self._link(first)
 
     def _set_vectors(self, rows: NDArray[np.intp], vectors: Sequence[bytes | None]) -> None:
-        present = [vector for vector in vectors if vector]
-        if present and not self._vectors.shape[1]:
-            self._vectors = np.zeros((0, len(present[0])), np.float32)
-        self._vectors = _with_room(self._vectors, len(self._passages), spare=0)
-        if present:
-            rows = rows[[bool(vector) for vector in vectors]]
-            self._vectors[rows] = to_matrix(present)
-            self._passages["encoded"][rows] = True
+        self._vectors = with_vectors(self._vectors, len(self._passages), rows, vectors)
+        self._passages["encoded"][rows] = [bool(vector) for vector in vectors]
+        guesses = self._passages["traits"][rows] >> GUESS_SHIFT
+        readable = self._vectors[rows] if self.default_encoder else None
+        purposes = detector.shipped().purposes.chances(guesses, readable)
+        self._passages["asks_back"][rows] = (guesses > 0) & (purposes[:, detector.RECALLS] > 0.5)
 
     def _link(self, first: int) -> None:
         """Chain each thread's passages, starting a new session after a long pause.
@@ -194,14 +229,6 @@ class SpaceIndex:
         new["next"] = rows = np.arange(first, first + len(new))
         follows = new["previous"] != rows
         self._passages["next"][new["previous"][follows]] = rows[follows]
-
-
-def _with_room(array: NDArray[Any], rows: int, spare: float = 0.125) -> NDArray[Any]:
-    if len(array) >= rows:
-        return array
-    larger = np.zeros((rows + int(rows * spare), *array.shape[1:]), array.dtype)
-    larger[: len(array)] = array
-    return larger
 
 
 class _Holder:
@@ -256,8 +283,9 @@ class IndexCache:
         # Taken out first, so that a failure halfway leaves nothing half updated behind.
         index, holder.index = holder.index, SpaceIndex()
         if index.epoch != space.epoch:
-            index = SpaceIndex()
-            index.foreign = settings.get(space.conn, "encoder") not in (None, self._encoder_name)
+            stored = settings.get(space.conn, "encoder") or self._encoder_name
+            index = SpaceIndex(default_encoder=stored == LocalEncoder.name)
+            index.foreign = stored != self._encoder_name
         index.catch_up(space)
         holder.index = index
         with self._lock:

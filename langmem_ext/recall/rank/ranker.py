@@ -17,7 +17,6 @@ from langmem_ext.recall.rank.signals import Pool
 TEMPERATURE = 3.0
 """A score halves for about every two logits that a candidate trails the best one by."""
 _LEADERS = 10
-_NAMED_SPEAKER = 4.5
 
 
 class LinearModel:
@@ -43,8 +42,6 @@ class LinearModel:
     def on_topic(self, pool: Pool, logits: Floats) -> float:
         """How likely it is that the space has anything to say to the query."""
         odds = np.append(topic_features(pool, logits), 1) @ self._w["topic"]
-        # To ask about someone by name is to ask about what they said.
-        odds += _NAMED_SPEAKER * pool.features["speaker.named"].any()
         return max(float(1 / (1 + np.exp(-np.clip(odds, -30, 30)))), 0.9 * float(pool.exact.max()))
 
 

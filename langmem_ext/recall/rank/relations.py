@@ -1,5 +1,6 @@
 """What happens to a ranking because of how its records relate to each other."""
 
+import zlib
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,8 +10,10 @@ from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
+from langmem_ext.recall.query import Query
 from langmem_ext.records import KINDS, SOURCES
 from langmem_ext.text.english.wording import TRAITS
+from langmem_ext.text.terms import hashes, terms
 
 LINKED = 50
 """Each hop in the graph adds at most this many candidates, the newest."""
@@ -28,6 +31,9 @@ _DUPLICATE = 0.94
 _DUPLICATE_COST = 12.0
 _OUTDATED_COST = 1.0
 _STAND_IN_MARGIN = 2.5
+_ASKED_AGAIN = 0.9
+_QUESTION_TERMS = 16
+_STOCK_REPLY_TERMS = 15
 
 
 @dataclass
@@ -65,6 +71,35 @@ def linked(index: SpaceIndex, candidates: list[int]) -> set[int]:
     far = set(sorted({other for seq in near for other in index.graph.beside(seq)})[-LINKED:])
     updates = {seq for episode in candidates for seq in _replacements(index, episode)}
     return {*leaders, *near, *far, *updates}
+
+
+def secondhand(index: SpaceIndex, informs: NDArray[np.bool_], query: Query) -> NDArray[np.bool_]:
+    """The passages of earlier questions about memory or like this one, and of their answers.
+
+    They are more like a question than its evidence is, and an answer may since have gone stale.
+    """
+    passages = index.passages
+    owners = index.records[passages["seq"]]
+    said = owners["kind"] == KINDS.index("episode")
+    asked = said & (owners["source"] == SOURCES.index("user")) & ~informs[passages["seq"]]
+    if len(index.authors) > 2:  # Between people, an answer is news.
+        asked &= owners["author"] == 0
+    # A long message tells something, even if it ends in the same question.
+    asked &= passages["length"] <= max(_QUESTION_TERMS, 1.5 * len(terms(query.text)))
+    again = passages["signature"] == zlib.crc32(hashes(terms(query.text)).tobytes())
+    if query.encoded and index.vectors.shape[1] == len(query.encoded.vector):
+        rows = np.flatnonzero(asked)
+        again[rows] |= (
+            query.encoder.rescale(index.vectors[rows] @ query.encoded.vector) > _ASKED_AGAIN
+        )
+    quizzed = asked & passages["asks_back"]
+    before = passages["previous"]
+    echoes = quizzed[before] | (
+        (asked & again)[before] & (passages["length"] <= _STOCK_REPLY_TERMS)
+    )
+    return np.asarray(
+        quizzed | (asked & again) | (said & (owners["source"] == SOURCES.index("agent")) & echoes)
+    )
 
 
 def arrange(

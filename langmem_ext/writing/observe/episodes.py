@@ -12,16 +12,12 @@ from langmem_ext.storage import entries, jobs, sightings, spaces, traces
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
-from langmem_ext.text.english.standing import standing_statements
 from langmem_ext.text.messages import Said
 from langmem_ext.text.secrets.labelled import asks_for_one
-from langmem_ext.writing import reconcile
-from langmem_ext.writing.extraction.proposals import to_draft
+from langmem_ext.writing import pins, reconcile
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
 from langmem_ext.writing.writer import Change, Target, Writer, draft
-
-Prepared = tuple[Entry, list[Passage]]
 
 
 @dataclass(frozen=True)
@@ -32,7 +28,7 @@ class _New:
     replaces: Sighting | None
     episode: Entry
     passages: list[Passage]
-    pins: list[Prepared]
+    noticed: list[pins.Noticed]
 
 
 def observe(
@@ -68,10 +64,18 @@ def observe(
             _episode(said[i], text, thread_id, at or now, now, details)
             for i, text in zip(fresh, texts, strict=True)
         ]
-        kept = writer.keep_transcript
-        prepared = indexing.prepare(episodes, writer.encoder) if kept else [[] for _ in episodes]
+        pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
+        needed = writer.keep_transcript or pinning
+        prepared = indexing.prepare(episodes, writer.encoder) if needed else [[] for _ in episodes]
         new = [
-            _New(i, incoming[i].digest, fresh[i], episode, found, _pins(writer, episode))
+            _New(
+                i,
+                incoming[i].digest,
+                fresh[i],
+                episode,
+                found,
+                pins.notice(writer, episode, found) if pinning else [],
+            )
             for i, episode, found in zip(fresh, episodes, prepared, strict=True)
         ]
         with writer.change(target, "conversation") as change:
@@ -156,17 +160,6 @@ def _with_prompts(
     return [noted(item) if states and item.episode.source == "agent" else item for item in new]
 
 
-def _pins(writer: Writer, episode: Entry) -> list[Prepared]:
-    if episode.source != "user" or not writer.auto_pin or "extract" in writer.job_kinds:
-        return []
-    drafts = [
-        to_draft(proposal, episode, "user", episode.recorded_at)
-        for proposal in standing_statements(episode.text)
-        if not writer.masker.holds_secret(proposal.text)
-    ]
-    return list(zip(drafts, indexing.prepare(drafts, writer.encoder), strict=True))
-
-
 def _store(change: Change, thread_id: str, new: Sequence[_New], unfinished: bool) -> list[Entry]:
     space, writer = change.space, change.writer
     episodes = change.admit([item.episode for item in new])
@@ -184,10 +177,10 @@ def _store(change: Change, thread_id: str, new: Sequence[_New], unfinished: bool
         queued = _queue(change, thread_id, episodes, unfinished)
         to_keep = to_keep or queued
     change.save(to_keep)
-    change.index(episodes, [item.passages for item in new])
+    if writer.keep_transcript:
+        change.index(episodes, [item.passages for item in new])
     for item in new:
-        for pin, prepared in item.pins:
-            change.learn(pin, prepared)
+        pins.apply(change, item.noticed)
     return episodes
 
 

@@ -1,7 +1,14 @@
 import pytest
 
-from langmem_ext.text.english.standing import standing_statements
 from tests.helpers import assistant, texts, user
+
+
+def pins_after(memory, *messages):
+    space = memory.user("ana")
+    for text in messages:
+        space.observe([user(text), assistant("Noted.")], thread_id=text[:20])
+    memory.flush()
+    return texts(record for record in space.records() if record.pinned)
 
 
 @pytest.mark.parametrize(
@@ -10,28 +17,30 @@ from tests.helpers import assistant, texts, user
         "I'm severely allergic to shellfish.",
         "I have a peanut allergy.",
         "I am vegetarian.",
-        "I\u2019m no longer vegan.",
+        "My son is allergic to hazelnuts.",
         "I don't eat pork.",
         "I work European hours and take no calls before ten.",
         "Please no meetings on Fridays.",
         "Never call me after 6pm.",
         "Always answer in Spanish.",
         "From now on, use metric units.",
-        "I prefer aisle seats.",
-        "Remember that my badge number is 5521.",
         "We don't use lodash in this repo.",
         "moment.js is banned in this project.",
-        "I already tried resetting the router twice.",
     ],
 )
-def test_a_standing_statement_is_pinned_word_for_word(sentence):
-    assert texts(standing_statements(f"Hi there. {sentence} Thanks!")) == [sentence]
+def test_a_standing_constraint_is_pinned_word_for_word(local, sentence):
+    assert pins_after(local, f"Hi there. {sentence} Thanks!") == [sentence]
 
 
 @pytest.mark.parametrize(
     "message",
     [
-        "My brother is diabetic.",
+        "I'm allergic to Mondays haha",
+        "Remember that I parked on level 3, spot 41.",
+        "I already tried resetting the router twice.",
+        "I prefer aisle seats.",
+        "I don't have my reference number on me.",
+        "Don't let anyone put you off.",
         "She is allergic to nuts and always prefers tea.",
         "Am I allergic to anything?",
         "Do you remember that I prefer tea?",
@@ -48,8 +57,28 @@ def test_a_standing_statement_is_pinned_word_for_word(sentence):
         "I sold some things that I no longer use.",
     ],
 )
-def test_anything_else_is_not(message):
-    assert standing_statements(message) == []
+def test_anything_else_is_not(local, message):
+    assert pins_after(local, message) == []
+
+
+def test_a_constraint_is_unpinned_when_the_user_says_that_it_has_changed(local):
+    pins = pins_after(
+        local, "I'm vegetarian.", "I don't drink alcohol.", "I'm not vegetarian any more."
+    )
+
+    assert pins == ["I don't drink alcohol."]
+
+
+def test_a_change_that_only_resembles_an_allergy_leaves_it_pinned(local):
+    pins = pins_after(local, "I'm allergic to peanuts.", "I'm no longer allergic to eggs.")
+
+    assert "I'm allergic to peanuts." in pins
+
+
+def test_a_constraint_that_the_extractor_misses_is_pinned(open_memory):
+    memory = open_memory(extractor=lambda turn: [])
+
+    assert pins_after(memory, "I'm allergic to bees.") == ["I'm allergic to bees."]
 
 
 def test_a_pin_has_its_date_and_its_episode_and_comes_only_from_the_user(ana):
@@ -70,12 +99,12 @@ def test_a_pin_has_its_date_and_its_episode_and_comes_only_from_the_user(ana):
 def test_the_cap_unpins_the_oldest_but_spares_allergies_and_a_persons_pins(open_memory, clock):
     ana = open_memory(auto_pin=2).user("ana")
     ana.remember("Pinned by hand", pinned=True)
-    for text in ("I'm allergic to bees.", "I prefer tea.", "I prefer trains."):
+    for text in ("I'm allergic to bees.", "Always answer in Spanish.", "Never call me after 6pm."):
         clock.advance(days=1)
         ana.observe([user(text)], thread_id=text)
 
     assert [r.text for r in ana.records() if r.pinned] == [
-        "I prefer trains.",
+        "Never call me after 6pm.",
         "I'm allergic to bees.",
         "Pinned by hand",
     ]

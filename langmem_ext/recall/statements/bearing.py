@@ -1,0 +1,118 @@
+"""Ranking a user's statements by whether they bear on a message."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from langmem_ext.encoders.encoder import Floats, unit
+from langmem_ext.recall.index.indexing import LEANS
+from langmem_ext.recall.index.space_index import DAY, SpaceIndex
+from langmem_ext.recall.query import Query
+from langmem_ext.recall.statements import detector
+from langmem_ext.recall.statements.detector import CHANGE, CONSTRAINT, NOTHING, PASSING
+from langmem_ext.storage.passages import NUMBER_BITS
+from langmem_ext.text.sentences import Span
+
+_PRIOR_SIZE = 200
+"""A user's own mean vector takes over from the typical one as they pass this many statements."""
+_WORTH_WEIGHT, _CONSTRAINT_WEIGHT = 0.12, 0.08
+_CONTEXT_WEIGHT, _LEANING_WEIGHT = 0.15, 0.75
+_LEAST_WORTH, _LEAST_COSINE = 0.1, 0.05
+_WINDOW = 0.5
+_PASSING_DAYS = 10
+_MOST = 90
+_SAME_MATTER, _SAME_MATTER_CHANGED = 0.7, 0.4
+
+
+@dataclass(frozen=True)
+class Bearing:
+    seq: int
+    span: Span
+    behind: float
+    """How far it trails the best statement, on the scale of a cosine."""
+
+
+class Statements:
+    """One space's statements, as of one moment. `allowed` says which records may be shown."""
+
+    def __init__(self, index: SpaceIndex, allowed: NDArray[np.bool_], now: int) -> None:
+        self._index, self._rows, self._vectors = (
+            index,
+            index.statements.rows,
+            index.statements.vectors,
+        )
+        self._owners = index.records[self._rows["seq"]]
+        self._kinds = kinds = index.statements.kinds
+        age = np.abs(now - self._owners["valid_from"]) / DAY
+        lapsed = kinds[:, PASSING] * (1 - np.exp(-age / _PASSING_DAYS))
+        self._worth = np.where(self._rows["traits"] & LEANS, 0.6, 0).clip(
+            1 - kinds[:, NOTHING] - lapsed
+        )
+        self._usable = allowed[self._rows["seq"]] & (self._worth >= _LEAST_WORTH)
+
+    def ranked(self, query: Query) -> list[Bearing]:
+        if query.encoded is None or self._vectors.shape[1] != len(query.encoded.vector):
+            return []
+        asked = query.encoded.vector
+        usable = self._usable & (query.encoder.rescale(self._vectors @ asked) >= _LEAST_COSINE)
+        rows = np.flatnonzero(usable | (self._usable & (self._rows["traits"] & LEANS > 0)))
+        if not len(rows) or query.encoded.legible < 0.5:
+            return []
+        # All that one person says is alike in being theirs. What is left is what each is about.
+        centre = self._centre()
+        direction = unit(asked - centre)
+        own = unit(self._vectors[rows] - centre) @ direction
+        around = self._around(rows)
+        context = (unit(self._index.vectors[around] - centre) @ direction).max(axis=0)
+        pull = np.where(self._rows["traits"][rows] & LEANS, _LEANING_WEIGHT, _CONTEXT_WEIGHT)
+        scores = own + pull * np.maximum(context - own, 0)
+        scores += (
+            _WORTH_WEIGHT * np.log(self._worth[rows])
+            + _CONSTRAINT_WEIGHT * self._kinds[rows, CONSTRAINT]
+        )
+        order = np.argsort(-scores, kind="stable")[: 2 * _MOST]
+        # Of the same words said again, the latest stand for all.
+        latest = {int(self._rows["signature"][row]): row for row in np.sort(rows[order])}
+        return [
+            self._bearing(rows[i], float(scores[order[0]] - scores[i]))
+            for i in order
+            if scores[i] >= scores[order[0]] - _WINDOW
+            and latest[int(self._rows["signature"][rows[i]])] == rows[i]
+        ][:_MOST]
+
+    def updates(self, query: Query, seq: int, span: Span) -> Iterator[Bearing]:
+        """What the user said later on the matter of a passage or a statement."""
+        vector, said = self._index.vector_of(seq, span), self._index.records[seq]
+        if vector is None or not len(self._rows):
+            return
+        similar = query.encoder.rescale(self._vectors @ vector)
+        changes = self._kinds[:, CHANGE] > 0.4
+        later = (
+            self._usable
+            & (self._owners["valid_from"] >= said["valid_from"])
+            & (self._rows["seq"] > seq)
+        )
+        later &= similar >= np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
+        later &= (self._owners["author"] == said["author"]) & (similar < 0.99)
+        for row in np.flatnonzero(later)[-2:]:
+            yield self._bearing(row, 0)
+
+    def _centre(self) -> Floats:
+        weights = (self._worth * self._usable).astype(np.float32)
+        if not self._index.default_encoder:
+            return np.asarray(weights @ self._vectors / (weights.sum() + 5))
+        typical = _PRIOR_SIZE * detector.shipped().typical
+        return np.asarray((weights @ self._vectors + typical) / (weights.sum() + _PRIOR_SIZE))
+
+    def _around(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
+        """The rows of each statement's own message, and of the two passages before that."""
+        passages = self._index.passages
+        own = passages["id"].searchsorted(self._rows["id"][rows] >> NUMBER_BITS << NUMBER_BITS)
+        before = passages["previous"][own]
+        return np.stack([own, before, passages["previous"][before]])
+
+    def _bearing(self, row: int | np.intp, behind: float) -> Bearing:
+        found = self._rows[row]
+        return Bearing(int(found["seq"]), (int(found["start"]), int(found["stop"])), behind)
