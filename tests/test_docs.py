@@ -37,16 +37,18 @@ def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
 
 def test_the_command_line_example_runs(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    (script,) = blocks("cli.md", "sh")
+    script = "\n".join(blocks("cli.md", "sh"))
 
-    subprocess.run(
+    done = subprocess.run(
         ["sh", "-ec", script],
         cwd=tmp_path,
         env=os.environ | {"PATH": path},
         check=True,
         timeout=200,
+        stdout=subprocess.PIPE,
     )
 
+    assert b"1 of 1 prompts passed" in done.stdout
     assert "no calls before ten" in (tmp_path / "MEMORY.md").read_text()
 
 

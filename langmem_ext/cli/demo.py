@@ -15,19 +15,24 @@ from langmem_ext.integrations.checkpoint.saver import MemoryCheckpointer
 from langmem_ext.integrations.nodes import ContextNode, WriterNode
 from langmem_ext.memory import Memory, load_model
 
-SYSTEM = "You are a scheduling assistant. Propose one specific time, briefly."
+SYSTEM = "You are a personal assistant. Make one specific suggestion, briefly."
 RECORDING = (
+    ("I'm allergic to shellfish. Is there any in Worcestershire sauce?", "No, only anchovies."),
     (
-        "Hi! I'm leading the Harbour redesign with Sam, who is in New York.",
-        "Good to meet you. How can I help?",
+        "I get terribly seasick, so I hate travelling by boat. What causes that?",
+        "Your inner ear and your eyes disagree about whether you are moving.",
     ),
-    ("I work European hours and take no calls before ten.", "Understood."),
     (
-        "Also, can you suggest a good houseplant for a dark office?",
-        "A snake plant copes well with low light.",
+        "I love walking round old ruins, but I can't stand crowded beaches. Where was Troy?",
+        "At Hisarlik, in the north-west of Turkey.",
     ),
+    (
+        "My husband and I always travel with our dog, Pilot. How long does a rabies jab last?",
+        "One to three years, depending on the vaccine.",
+    ),
+    ("How do I freeze the top row of a spreadsheet?", "Choose View, then Freeze."),
 )
-REQUEST = "Set up a meeting with Sam about the redesign next Tuesday."
+REQUEST = "Plan us a week's holiday in Greece."
 BUDGET = 600
 
 
@@ -50,7 +55,7 @@ def demo(args: Namespace) -> None:
     if output.as_json(args, {"recorded_conversation": RECORDING, **results}):
         return
 
-    output.say(f"{then:%d %B %Y}: a recorded conversation runs through a real graph.", "bold")
+    output.say(f"{then:%d %B %Y}: recorded conversations run through a real graph.", "bold")
     for said, replied in RECORDING:
         output.say(f"  user: {said}")
         output.say(f"  assistant (scripted, not a model): {replied}", "dim")
@@ -75,8 +80,9 @@ def _replay(memory: Memory) -> None:
     builder.add_node("remember", WriterNode(memory))
     builder.add_edge(START, "agent").add_edge("agent", "remember")
     graph = builder.compile(checkpointer=MemoryCheckpointer(memory))
-    for said, _ in RECORDING:
-        graph.invoke({"messages": said}, {"configurable": {"user_id": "ana", "thread_id": "first"}})
+    for number, (said, _) in enumerate(RECORDING):
+        config = {"configurable": {"user_id": "ana", "thread_id": f"chat-{number}"}}
+        graph.invoke({"messages": said}, config)
 
 
 def _ask(memory: Memory) -> Context:

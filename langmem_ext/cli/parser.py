@@ -67,6 +67,7 @@ _FLAGS = {
     ),
     "dry-run": _switch("--dry-run", "say what would go, and change nothing"),
     "file": _flag("file", help="the format is recognised from the content"),
+    "eval-file": _flag("file", help="JSON Lines of conversations, and of messages to check"),
     "output": _flag("-o", "--output", metavar="FILE", help="default: standard output"),
     "format": _flag(
         "--format",
@@ -127,6 +128,11 @@ COMMANDS = {
         "prompts.context",
         "show the prompt for a message, and where its tokens go",
         "query db json user budget now embeddings system rules docs",
+    ),
+    "eval": (
+        "evaluation.evaluate",
+        "measure what reaches the prompt, on your own conversations",
+        "eval-file json budget embeddings model",
     ),
     "traces": (
         "prompts.traces",

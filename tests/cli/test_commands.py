@@ -70,15 +70,57 @@ def test_help_loads_none_of_the_libraries():
 def test_the_demo_shows_the_prompt_with_and_without_memory_and_labels_its_script(cli):
     shown = cli("demo", "--json")
 
-    assert "no calls before ten" in str(shown["with_memory"]["messages"])
-    assert "before ten" not in str(shown["without_memory"]["messages"])
+    remembered = str(shown["with_memory"]["messages"])
+    assert all(words in remembered for words in ("shellfish", "seasick", "ruins", "Pilot"))
+    assert "spreadsheet" not in remembered
+    assert "seasick" not in str(shown["without_memory"]["messages"])
     assert shown["with_memory"]["model_reply"] is None
-    assert cli("demo").count("scripted, not a model") == 3
+    assert cli("demo").count("scripted, not a model") == 5
 
 
 def test_with_a_model_the_demo_has_it_answer_both_prompts(cli, model):
     assert cli("demo", "--model", "openai:gpt-4o").count("openai:gpt-4o replies: ok") == 2
-    assert ["before ten" in str(request) for request in model.requests] == [False, True]
+    assert ["seasick" in str(request) for request in model.requests] == [False, True]
+
+
+def test_eval_reports_what_is_missing_or_unwanted_and_leaves_no_database(cli, tmp_path):
+    steps = [
+        {"ask": "What is my cat called?", "expect": ["Mabel"]},
+        {"messages": [user("My cat is Mabel.")]},
+        {"ask": "What is my cat called?", "expect": ["mabel"], "avoid": ["called"]},
+        {"ask": "What is my cat called?", "avoid": ["Mabel"]},
+        {"ask": "Is my cat Mabel?", "expect": ["Mabel"], "user": "bo"},
+    ]
+    (path := tmp_path / "cases.jsonl").write_text("\n".join(map(json.dumps, steps)))
+
+    checks = cli("eval", path, "--json")["checks"]
+
+    assert [(c["line"], c["missing"], c["unwanted"]) for c in checks] == [
+        (1, ["Mabel"], []),
+        (3, [], []),
+        (4, [], ["Mabel"]),
+        (5, ["Mabel"], []),
+    ]
+    assert "1 of 4 prompts passed" in cli("eval", path)
+    assert list(tmp_path.iterdir()) == [path]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("{", "Invalid JSON"),
+        ('{"ask": "Hi"}', "expect"),
+        ('{"ask": "Hi", "expects": ["x"]}', "expects"),
+        ('{"ask": "Hi", "expect": [" "]}', "expect"),
+        ('{"ask": "Hi", "expect": ["x"], "at": "soon"}', "soon"),
+    ],
+)
+def test_eval_names_the_line_that_it_cannot_use(cli, tmp_path, line, cause):
+    (tmp_path / "cases.jsonl").write_text(f"\n{line}")
+
+    error = cli("eval", tmp_path / "cases.jsonl", code=1)
+
+    assert "Line 2" in error and cause in error
 
 
 def test_import_recall_context_and_traces(cli, tmp_path):
