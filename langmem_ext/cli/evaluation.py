@@ -21,7 +21,7 @@ _MOST_BYTES = 50_000_000
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
-class Step(BaseModel):
+class CaseLine(BaseModel):
     """A line of the file: a conversation to remember, or a message whose prompt is checked."""
 
     model_config = ConfigDict(extra="forbid")
@@ -69,18 +69,18 @@ def evaluate(args: Namespace) -> None:
         output.say(f"{passed} of {len(checks)} prompts passed, with {mean:,.0f} tokens on average.")
 
 
-def _steps(path: Path) -> Iterator[tuple[int, Step]]:
+def _steps(path: Path) -> Iterator[tuple[int, CaseLine]]:
     for number, line in enumerate(read_text(path, _MOST_BYTES).split("\n"), 1):
         try:
             if line.strip():
-                yield number, Step.model_validate_json(line)
+                yield number, CaseLine.model_validate_json(line)
         except ValidationError as error:
             first = error.errors()[0]
             cause = ": ".join(map(str, [*first["loc"][:1], first["msg"]]))
             raise InputError(f"Line {number} of {path}: {cause}") from error
 
 
-def _play(memory: Memory, steps: dict[int, Step], budget: int) -> Iterator[Check]:
+def _play(memory: Memory, steps: dict[int, CaseLine], budget: int) -> Iterator[Check]:
     node = ContextNode(memory, budget=Budget(budget, deadline=None))
     for line, step in steps.items():
         try:

@@ -36,7 +36,7 @@ class Learner:
             earlier = _earlier(space, job)
         drafts = self._extract(job, turn, earlier) if turn else []
         prepared = indexing.prepare(drafts, writer.encoder)
-        missed = self._missed(turn, drafts)
+        missed = self._missed(turn, drafts) if writer.auto_pin else []
 
         with writer.change(
             Target(space_id=job.space_id, member=job.writer), "extraction"

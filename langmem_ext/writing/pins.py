@@ -40,7 +40,7 @@ def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[
     if not writer.auto_pin:
         return []
     found = []
-    for text, kinds in judged(episode, prepared, writer.encoder):
+    for text, kinds in _judged(episode, prepared, writer.encoder):
         is_change = kinds[CHANGE] >= _CHANGED
         if (is_change or must_hold(text, kinds)) and not writer.masker.holds_secret(text):
             kind: Kind = "fact" if is_about_health(text) else "preference"
@@ -55,7 +55,7 @@ def must_hold(text: str, kinds: Floats) -> bool:
     return bool(kinds[CONSTRAINT] >= sure) and names_its_subject(text)
 
 
-def judged(
+def _judged(
     episode: Entry, prepared: Sequence[Passage], encoder: Encoder
 ) -> Iterator[tuple[str, Floats]]:
     """The statements that are surely the user's own, each with the chance of each kind."""
