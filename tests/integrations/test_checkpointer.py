@@ -28,6 +28,7 @@ from pydantic import BaseModel
 from langmem_ext import InputError, MemoryCheckpointer, WriteError
 from langmem_ext.integrations.checkpoint.references import expand
 from langmem_ext.storage import schema
+from tests.helpers import user
 
 
 def extend(log, batches):
@@ -150,6 +151,30 @@ def test_each_message_is_stored_once(memory, encrypted):
     assert len(state["messages"]) == 20
     assert sum("message 3" in data for data in stored) == (0 if encrypted else 1)
     assert len(rows(memory, schema.blobs)) in (20, 21)  # Encrypted, a snapshot of `log` is large.
+
+
+@pytest.mark.parametrize(
+    "form", [str, lambda t: ("user", t), lambda t: [("user", t)], lambda t: [user(t), user("")]]
+)
+def test_a_long_input_is_stored_once_in_any_form_and_outlasts_pruning(open_memory, form):
+    def graph(saver):
+        builder = StateGraph(MessagesState).add_node("reply", lambda s: {"messages": "ok"})
+        return builder.add_edge(START, "reply").compile(checkpointer=saver)
+
+    def inputs(saver):
+        found = saver.list(thread(), filter={"source": "input"})
+        given = [each.checkpoint["channel_values"]["__start__"] for each in found]
+        return re.sub(r"[0-9a-f-]{36}", "an id", repr(given))
+
+    memory, stock, text = open_memory(), InMemorySaver(), "The contract says. " * 30
+    for saver in (MemoryCheckpointer(memory), stock):
+        graph(saver).invoke({"messages": form(text)}, thread(), durability="sync")
+
+    assert sum(text in str(expand(row.data)) for row in rows(memory, schema.blobs)) == 1
+    assert inputs(MemoryCheckpointer(memory)) == inputs(stock)
+    MemoryCheckpointer(memory).prune(["T"])
+    state = graph(MemoryCheckpointer(open_memory())).get_state(thread())
+    assert state.values["messages"][0].content == text
 
 
 def test_a_loaded_state_can_be_changed_without_changing_what_is_stored(memory):
@@ -275,6 +300,7 @@ LEAVES = st.one_of(
     st.sampled_from(
         [Colour.RED, Point(1), Ticket(number=1), Path("a"), deque([1]), re.compile("a")]
     ),
+    st.sampled_from(["long " * 50, {"content": "long " * 50}, HumanMessage("long " * 50, id="l")]),
     st.sampled_from([{1}, frozenset({1}), ip_address("127.0.0.1"), HumanMessage("inner", id="i")]),
     # All of these hold the same bytes.
     st.sampled_from(

@@ -2,19 +2,21 @@
 
 A value becomes a reference: the value itself if it is small, else the digest of a blob, the
 digest of a chain's last link, or a dict of references. Digests are keyed by the thread's secret,
-so nothing is shared between threads. All of this is part of the file format.
+so nothing is shared between threads. A user's long text is a blob of its own, whose digest follows
+that of the value around it: a run's input and the message made of it then share the text.
+All of this is part of the file format.
 """
 
 import hashlib
 import marshal
 import zlib
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import ormsgpack
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 
@@ -28,6 +30,7 @@ Ref = list[Any]
 INLINE, BLOB, CHAIN, DICT = range(4)
 _INLINE_BYTES = 64
 _DIGEST_BYTES = 12
+_LONG_TEXT, _MOST_TEXTS = 200, 8
 _CACHE_BYTES = 64_000_000
 _ENTRY_BYTES = 400
 _set = object.__setattr__
@@ -131,7 +134,7 @@ class Packer:
         kind, data = self._dump(value)
         if len(data) <= _INLINE_BYTES:
             return [INLINE, kind, data]
-        return [BLOB, self._blob(value, (kind, data))]
+        return [BLOB, self._in_parts(value) or self._blob(value, (kind, data))]
 
     def store(self) -> None:
         checkpoints.put_content(self._thread, self._blobs, self._links)
@@ -165,10 +168,25 @@ class Packer:
     def _message(self, message: BaseMessage, snapshot: bytes | None) -> bytes:
         if snapshot and (digest := self._known.digests.get(snapshot)):
             return digest
-        digest = self._blob(message, self._dump(message))
+        digest = self._in_parts(message) or self._blob(message, self._dump(message))
         if snapshot and _is_plain(message):
             self._digests[snapshot] = digest
         return digest
+
+    def _in_parts(self, value: object) -> bytes | None:
+        """The digests of a value with "" for each long text, and of those texts."""
+        texts: list[str] = []
+
+        def take(text: str) -> str:
+            if 0 < len(text) < _LONG_TEXT:
+                return text
+            texts.append(text)
+            return ""
+
+        rest = _with_texts(value, take)
+        if isinstance(value, str) or not any(texts) or len(texts) > _MOST_TEXTS:
+            return None
+        return b"".join(self._blob(part, self._dump(part)) for part in (rest, *texts))
 
     def _blob(self, value: object, typed: tuple[str, bytes]) -> bytes:
         # Equal values encrypt to different bytes.
@@ -216,17 +234,19 @@ class Unpacker:
 
     def _values(self, digests: Sequence[bytes]) -> list[Any]:
         snapshots = self._known.snapshots
-        stored = checkpoints.get_blobs(self._thread, {d for d in digests if d not in snapshots})
+        wanted = {part for digest in digests if digest not in snapshots for part in _parts(digest)}
+        stored = checkpoints.get_blobs(self._thread, wanted)
         return [
-            _revive(*snapshots[d]) if d in snapshots else self._load(d, stored.get(d))
-            for d in digests
+            _revive(*snapshots[d]) if d in snapshots else self._load(d, stored) for d in digests
         ]
 
-    def _load(self, digest: bytes, data: bytes | None) -> Any:
-        self._require(data is not None)
-        value = self._serde.loads_typed(tuple(expand(data or b"")))
-        known = self._known
-        known.blobs.add(digest)
+    def _load(self, digest: bytes, stored: Mapping[bytes, bytes]) -> Any:
+        parts, known = _parts(digest), self._known
+        self._require(all(part in stored for part in parts))
+        value, *texts = (self._serde.loads_typed(tuple(expand(stored[part]))) for part in parts)
+        if texts:
+            value = _with_texts(value, lambda text: text or texts.pop(0))
+        known.blobs.update(parts)
         if (
             isinstance(value, BaseMessage)
             and (snapshot := _snapshots([value])[0])
@@ -249,11 +269,28 @@ def reachable(refs: Iterable[Ref], links: dict[bytes, Link]) -> set[bytes]:
     live: set[bytes] = set()
     for kind, digest, *_ in _flattened(refs):
         while kind == CHAIN and digest and digest not in live:
-            live.update((digest, links[digest][1]))
+            live.update((digest, *_parts(links[digest][1])))
             digest = links[digest][0]
         if kind == BLOB:
-            live.add(digest)
+            live.update(_parts(digest))
     return live
+
+
+def _parts(digest: bytes) -> list[bytes]:
+    return [digest[at : at + _DIGEST_BYTES] for at in range(0, len(digest), _DIGEST_BYTES)]
+
+
+def _with_texts(value: Any, change: Callable[[str], str], depth: int = 2) -> Any:
+    """A copy with each text passed through `change`, for any form that a user's messages take."""
+    if type(value) is str:
+        return change(value)
+    if type(value) in (list, tuple) and depth and len(value) <= _MOST_TEXTS:
+        return type(value)(_with_texts(item, change, depth - 1) for item in value)
+    if type(value) is dict and type(value.get("content")) is str:
+        return {**value, "content": change(value["content"])}
+    if type(value) is HumanMessage and type(value.content) is str:
+        return value.model_copy(update={"content": change(value.content)})
+    return value
 
 
 def _flattened(refs: Iterable[Ref]) -> Iterator[Ref]:
