@@ -4,16 +4,20 @@ import sqlite3
 import statistics
 import sys
 import tempfile
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial, reduce
 from pathlib import Path
+from typing import Annotated, TypedDict
 
-from langchain_core.messages import AIMessage
+from langchain_core.messages import AIMessage, HumanMessage
+from langgraph.channels import DeltaChannel
 from langgraph.checkpoint.sqlite import SqliteSaver
-from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.graph import START, MessagesState, StateGraph, add_messages
 
 from benchmarks import datasets, report
 from langmem_ext import Memory, MemoryCheckpointer
 
+OURS, PEERS = "langmem-ext", ("SqliteSaver", "with DeltaChannel")
 CONFIG = {"configurable": {"thread_id": "T", "user_id": "ana"}}
 
 
@@ -40,59 +44,46 @@ def size(path: Path) -> int:
         ).fetchone()[0]
 
 
-def chat(saver: object, script: list[tuple[str, str]]) -> object:
-    def reply(state: MessagesState) -> dict:
-        return {"messages": AIMessage(script[len(state["messages"]) // 2][1])}
+def _add_batches(messages: list, batches: list) -> list:
+    return reduce(add_messages, batches, messages)
 
-    graph = (
-        StateGraph(MessagesState)
-        .add_node(reply)
-        .add_edge(START, "reply")
-        .compile(checkpointer=saver)
-    )
-    return lambda turn: graph.invoke({"messages": [("user", script[turn][0])]}, CONFIG)
+
+class DeltaState(TypedDict):
+    messages: Annotated[list, DeltaChannel(_add_batches)]
+
+
+def chat(saver: object, script: list[tuple[str, str]], state: type = MessagesState) -> object:
+    def reply(values) -> dict:
+        return {"messages": [AIMessage(script[len(values["messages"]) // 2][1])]}
+
+    graph = StateGraph(state).add_node(reply).add_edge(START, "reply").compile(checkpointer=saver)
+    return lambda turn: graph.invoke({"messages": [HumanMessage(script[turn][0])]}, CONFIG)
 
 
 def main() -> None:
     script = turns(int(sys.argv[1]) if len(sys.argv) > 1 else 5000)
-    with tempfile.TemporaryDirectory() as folder:
-        paths = {"langmem-ext": Path(folder, "ours.db"), "SqliteSaver": Path(folder, "stock.db")}
-        with (
-            Memory(paths["langmem-ext"]) as memory,
-            closing(sqlite3.connect(paths["SqliteSaver"], check_same_thread=False)) as conn,
-        ):
-            chats = dict(
-                zip(
-                    paths,
-                    (chat(MemoryCheckpointer(memory), script), chat(SqliteSaver(conn), script)),
-                    strict=True,
-                )
-            )
-            times = {name: [] for name in paths}
-            for turn in range(500):
-                for name, play in chats.items():
-                    times[name].append(report.seconds(lambda p=play, t=turn: p(t)))
-            rows = {
-                "500 turns, MB": {name: size(path) / 1e6 for name, path in paths.items()},
-                "turns 481-500, ms": {
-                    name: 1000 * statistics.median(t[-20:]) for name, t in times.items()
-                },
-                "turns 1-20, ms": {
-                    name: 1000 * statistics.median(t[:20]) for name, t in times.items()
-                },
-            }
-            report.table(
-                {
-                    name: row | {"ratio": f"{row['langmem-ext'] / row['SqliteSaver']:.4f}"}
-                    for name, row in rows.items()
-                }
-            )
-            for turn in range(500, len(script)):
-                chats["langmem-ext"](turn)
-                if (turn + 1) % 1000 == 0:
-                    print(
-                        f"{turn + 1} turns: {size(paths['langmem-ext']) / 1e6:.2f} MB", flush=True
-                    )
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        paths = {name: Path(folder, f"{number}.db") for number, name in enumerate((OURS, *PEERS))}
+        chats = {OURS: chat(MemoryCheckpointer(stack.enter_context(Memory(paths[OURS]))), script)}
+        for name, state in zip(PEERS, (MessagesState, DeltaState), strict=True):
+            saver = stack.enter_context(SqliteSaver.from_conn_string(str(paths[name])))
+            chats[name] = chat(saver, script, state)
+        times = {name: [] for name in paths}
+        for turn in range(500):
+            for name, play in chats.items():
+                times[name].append(1000 * report.seconds(partial(play, turn)))
+        rows = {
+            "500 turns, MB": {name: size(path) / 1e6 for name, path in paths.items()},
+            "turns 481-500, ms": {name: statistics.median(t[-20:]) for name, t in times.items()},
+            "turns 1-20, ms": {name: statistics.median(t[:20]) for name, t in times.items()},
+        }
+        for row in rows.values():
+            row["÷ the best peer"] = row[OURS] / min(row[name] for name in PEERS)
+        report.table(rows)
+        for turn in range(500, len(script)):
+            chats[OURS](turn)
+            if (turn + 1) % 1000 == 0:
+                print(f"{turn + 1} turns: {size(paths[OURS]) / 1e6:.2f} MB", flush=True)
 
 
 if __name__ == "__main__":

@@ -21,9 +21,12 @@ ROOM = 1000
 
 
 def trimmed(messages: Sequence[BaseMessage], tokens: int) -> list[BaseMessage]:
-    counter = Meter(None).messages
     return trim_messages(
-        messages, max_tokens=tokens, token_counter=counter, include_system=True, start_on="human"
+        messages,
+        max_tokens=tokens,
+        token_counter=Meter(default_counter()).messages,
+        include_system=True,
+        start_on=("human", "ai"),
     )
 
 
@@ -49,7 +52,7 @@ def broken_pairs(messages: Sequence[BaseMessage]) -> bool:
 def tau() -> None:
     """Before each of the agent's messages, assemble as if for the call that produced it."""
     transcripts, tools = datasets.tau_bench()
-    meter, scores = Meter(None), defaultdict(lambda: defaultdict(list))
+    meter, scores = Meter(default_counter()), defaultdict(lambda: defaultdict(list))
     faults = {
         name: dict.fromkeys(
             ("over budget", "without the current message", "with a broken tool pair"), 0

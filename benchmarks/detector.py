@@ -24,9 +24,12 @@ from langmem_ext.recall.statements import detector
 from langmem_ext.writing.pins import must_hold
 
 DATA = Path(__file__).parent / "data"
-KINDS = {"C": "constraint", "L": "lasting", "X": "change", "P": "passing", "N": "nothing"}
+KINDS = dict(
+    zip("CTLXPN", ("constraint", "taste", "fact", "change", "passing", "nothing"), strict=True)
+)
 FOLDS = 4
 DECAY = 0.03
+RIDGE, RANK = 10, 48
 
 
 def labelled(paths: Iterable[Path]) -> list[list[str]]:
@@ -75,6 +78,15 @@ def fit_head(name: str, texts: Sequence[str], labels: np.ndarray) -> dict[str, n
     }
 
 
+def fit_expansion(pairs: Sequence[tuple[str, str]]) -> dict[str, np.ndarray]:
+    """A ridge regression of low rank, from a request to a statement that bears on it."""
+    asked, said = (encode(texts) for texts in zip(*pairs, strict=True))
+    x, y = asked - asked.mean(axis=0), said - said.mean(axis=0)
+    full = np.linalg.solve(x.T @ x + RIDGE * np.eye(x.shape[1]), x.T @ y)
+    basis = np.linalg.svd(x @ full, full_matrices=False)[2][:RANK]
+    return {"request": asked.mean(axis=0), "down": full @ basis.T, "up": basis}
+
+
 def fit() -> None:
     rows = labelled(DATA.glob("statements/*.txt"))
     said = [text for _, text, _ in rows]
@@ -88,7 +100,8 @@ def fit() -> None:
     ]
     purposes = np.repeat(range(len(messages)), [len(group) for group in messages])
     fitted |= fit_head("purposes", [text for group in messages for text in group], purposes)
-    fitted["typical"] = encode([text for label, text, _ in rows if label in "CLX"]).mean(axis=0)
+    fitted["typical"] = encode([text for label, text, _ in rows if label in "CTLX"]).mean(axis=0)
+    fitted |= fit_expansion([(later, text) for _, text, later in rows if later])
     path = Path(detector.__file__).with_name("detector.npz")
     np.savez_compressed(path, **{name: each.astype(np.float16) for name, each in fitted.items()})
 

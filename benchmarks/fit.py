@@ -1,9 +1,10 @@
-"""Fit the ranker: `python -m benchmarks.fit` rewrites langmem_ext/recall/weights.json.
+"""Fit the ranker: `python -m benchmarks.fit` rewrites langmem_ext/recall/rank/weights.json.
 
 It also fits once for each of five folds, leaving that fold out. `benchmarks.recall` ranks every
 question with the weights that never saw it.
 """
 
+import argparse
 import json
 import random
 from collections.abc import Iterator, Sequence
@@ -160,7 +161,7 @@ def fit_topic(examples: Sequence[Example], model: ranker.LinearModel) -> np.ndar
     on = np.array([e.labels is not None for e in examples])
     sizes = {"small": 0, "everyday": 0, "facts": 1, "locomo": 1, "longmemeval": 2}
     cell = 2 * np.array([sizes[e.group] for e in examples]) + on
-    weight = 1 / np.bincount(cell)[cell] / 6
+    weight = 1 / np.bincount(cell)[cell] / len(set(cell))
     sign = np.where(on, 1, -1)
 
     def loss(w: np.ndarray) -> float:
@@ -195,8 +196,12 @@ def write(path: Path, examples: Sequence[Example]) -> None:
 
 
 def main() -> None:
-    examples = list(gather())
-    write(Path(ranker.__file__).with_name("weights.json"), examples)
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--without-locomo", action="store_true", help="leave weights.json as it is")
+    without = parser.parse_args().without_locomo
+    examples = [e for e in gather() if not (without and e.group in ("locomo", "facts"))]
+    if not without:
+        write(Path(ranker.__file__).with_name("weights.json"), examples)
     for fold in range(FOLDS):
         write(WORK / f"fold-{fold}.json", [e for e in examples if e.fold != fold])
 

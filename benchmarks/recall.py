@@ -67,7 +67,9 @@ def measure(
     turn_of = {record["id"]: record["message_id"] for record in space.export()}
     # A peer has no notion of a speaker, so it gets the name in the text.
     lines = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for m in messages]
-    others = peers.every(lines, memory.embeddings) if with_peers else {}
+    # Filling Mem0 for a single question takes too long.
+    slow = len(history.questions) > 1
+    others = peers.every(lines, memory.embeddings, slow=slow) if with_peers else {}
     for question in history.questions:
         found = {
             k: [
@@ -116,10 +118,9 @@ def plot(scores: Scores, path: str) -> None:
 
     figure = Figure(figsize=(6.4, 3.8), layout="constrained")
     axes = figure.subplots()
-    for name in (OURS, "BM25", "dense"):
+    for name in (OURS, "hybrid", "BM25", "dense"):
         shares = [scores[f"evidence in {budget:,} tokens"][name] for budget in BUDGETS]
-        label = "dense, and InMemoryStore" if name == "dense" else name
-        axes.plot(BUDGETS, [sum(s) / len(s) for s in shares], marker="o", label=label)
+        axes.plot(BUDGETS, [sum(s) / len(s) for s in shares], marker="o", label=name)
     axes.set(
         xscale="log",
         xlabel="tokens",

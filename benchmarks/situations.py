@@ -43,13 +43,15 @@ def prefeval() -> Iterator[History]:
         for form in ("explicit", "choice", "persona")
     }
     filler = _json(folder / "filler.json")
-    for number in range(min(len(topic) for topic in forms["persona"]) // 3):
-        rng = random.Random(number)
+    # The forms of one preference go to users of the same parity, so that halves share none.
+    triples = min(len(topic) for topic in forms["persona"]) // 6 * 2
+    for number in range(3 * triples):
+        rng, (turn, triple) = random.Random(number), divmod(number, triples)
         threads = [chat["conversation"] for chat in rng.sample(filler, FILLER_CHATS)]
         threads = [[(m["role"], m["content"]) for m in chat] for chat in threads]
         questions, now = [], START + timedelta(days=60)
         for offset, (form, topics) in enumerate(forms.items()):
-            for item in (topic[3 * number + offset] for topic in topics):
+            for item in (topic[3 * triple + (offset + turn) % 3] for topic in topics):
                 said, evidence = _preference(form, item)
                 threads.append(said)
                 questions.append(

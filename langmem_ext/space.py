@@ -140,8 +140,12 @@ class Space:
         as_of: Time | None = None,
         now: Time | None = None,
         min_score: float = 0,
+        budget: int = 4000,
     ) -> Explanation:
-        """Why `recall`, given the same arguments, does or does not return a record."""
+        """Why a record is, or is not, in the prompt of `budget` tokens that this message gets.
+
+        If one of `recall`'s limits is changed, or in a shared space, it answers for `recall`.
+        """
         limits = _limits(k, min_score, max_tokens, self._core)
         parsed, scope = self._request(query, kinds, where, as_of, now)
         with self._address.read_all() as readable:
@@ -149,7 +153,21 @@ class Space:
             ranking = self._core.searcher.search(
                 readable, parsed, scope, k, explained=(space, entry)
             )
-        return explanations.explain(space.id, entry, ranking, scope, limits)
+        ranked = explanations.explain(space.id, entry, ranking, scope, limits)
+        limited = (k, max_tokens, where, as_of, min_score) != (10, None, None, None, 0)
+        if limited or readable[0].shared:
+            return ranked
+        from langmem_ext.context.explaining import in_prompt
+
+        return in_prompt(
+            self._address,
+            query,
+            ranked,
+            stand_in=ranking[ranked.rank - 1].entry.id if ranked.rank else None,
+            kinds=kinds,
+            now=scope.now,
+            budget=budget,
+        )
 
     def records(
         self,

@@ -61,7 +61,7 @@ def recall(args: Namespace) -> None:
 
 def explain(args: Namespace) -> None:
     with connect.space(args) as space:
-        found = space.explain(args.query, args.id, **_search(args))
+        found = space.explain(args.query, args.id, budget=args.budget, **_search(args))
     if not output.as_json(args, found):
         shares = [f"{signal} {share:.0%}" for signal, share in found.why.items()]
         verdict = f"{found.reason.replace('_', ' ')}. {found.detail}"

@@ -30,6 +30,14 @@ RECORDING = (
         "My husband and I always travel with our dog, Pilot. How long does a rabies jab last?",
         "One to three years, depending on the vaccine.",
     ),
+    (
+        "I much prefer small family-run guesthouses to big hotels and resorts. What is a riad?",
+        "A Moroccan house built round a courtyard.",
+    ),
+    (
+        "I hate driving abroad, so on holiday we get around by train or bus. Is Interrail cheap?",
+        "Only if you take several long trips.",
+    ),
     ("How do I freeze the top row of a spreadsheet?", "Choose View, then Freeze."),
 )
 REQUEST = "Plan us a week's holiday in Greece."

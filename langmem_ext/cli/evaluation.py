@@ -4,6 +4,7 @@ import tempfile
 from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -14,10 +15,13 @@ from langmem_ext.context.budget import Budget
 from langmem_ext.errors import InputError
 from langmem_ext.integrations.nodes import ContextNode
 from langmem_ext.memory import Memory
+from langmem_ext.records import KINDS
+from langmem_ext.space import Space
 from langmem_ext.text.forgery import escape_tags
 from langmem_ext.text.textfiles import read_text
 
 _MOST_BYTES = 50_000_000
+_EXPLAINED = 5
 Words = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -49,6 +53,8 @@ class Check:
     missing: list[str]
     unwanted: list[str]
     tokens: int
+    why: dict[str, str]
+    """For each of the missing and unwanted words."""
 
 
 def evaluate(args: Namespace) -> None:
@@ -63,8 +69,12 @@ def evaluate(args: Namespace) -> None:
     passed = len(checks) - len(failed)
     if not output.as_json(args, {"asked": len(checks), "passed": passed, "checks": checks}):
         if failed:
-            rows = ((c.line, c.ask, c.missing, c.unwanted) for c in failed)
-            output.table(("line", "text", "missing", "unwanted"), rows)
+            rows = (
+                (c.line, c.ask, "missing" if words in c.missing else "unwanted", words, why)
+                for c in failed
+                for words, why in c.why.items()
+            )
+            output.table(("line", "text", "fault", "words", "why"), rows)
         mean = sum(check.tokens for check in checks) / len(checks)
         output.say(f"{passed} of {len(checks)} prompts passed, with {mean:,.0f} tokens on average.")
 
@@ -93,13 +103,30 @@ def _play(memory: Memory, steps: dict[int, CaseLine], budget: int) -> Iterator[C
         except InputError as error:
             raise InputError(f"Line {line}: {error}") from error
         prompt = _plain("\n".join(m.text for m in context.messages).removesuffix(step.ask))
+        missing = [words for words in step.expect if _plain(escape_tags(words)) not in prompt]
+        unwanted = [words for words in step.avoid if _plain(escape_tags(words)) in prompt]
+        explain = partial(_why, memory.user(step.user), step, budget)
         yield Check(
             line=line,
             ask=step.ask,
-            missing=[words for words in step.expect if _plain(escape_tags(words)) not in prompt],
-            unwanted=[words for words in step.avoid if _plain(escape_tags(words)) in prompt],
+            missing=missing,
+            unwanted=unwanted,
             tokens=context.tokens,
+            why={words: explain(words, wanted=words in missing) for words in missing + unwanted},
         )
+
+
+def _why(space: Space, step: CaseLine, budget: int, words: str, *, wanted: bool) -> str:
+    """What became of the record with these words that came nearest to the prompt."""
+    stored = space.records(kinds=KINDS, status=None)
+    holders = [record for record in stored if _plain(words) in _plain(record.text)][:_EXPLAINED]
+    found = [space.explain(step.ask or "", r.id, now=step.at, budget=budget) for r in holders]
+    if not found:
+        return "No stored message or memory has these words."
+    best = max(found, key=lambda each: (each.recalled, each.score))
+    if wanted and best.recalled:
+        return "Their message is in the prompt, but not this part of it."
+    return f"From the {best.record.source}, on {best.record.valid_from:%Y-%m-%d}. {best.detail}"
 
 
 def _plain(text: str) -> str:

@@ -121,8 +121,8 @@ COMMANDS = {
     "recall": ("browse.recall", "search a space", f"query {_SPACE} {_SEARCH}"),
     "explain": (
         "browse.explain",
-        "say why a query finds or misses a record",
-        f"query id {_SPACE} {_SEARCH}",
+        "say why a message's prompt has or lacks a record",
+        f"query id {_SPACE} {_SEARCH} budget",
     ),
     "context": (
         "prompts.context",

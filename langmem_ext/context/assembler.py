@@ -52,7 +52,7 @@ class Assembler:
     retriever: "Runnable[str, list[Document]] | None"
     kinds: Sequence[Kind] | None
 
-    def assemble(self, request: Request) -> Context:
+    def assemble(self, request: Request, *, traced: bool = True) -> Context:
         address = Address(core=self.core, name=request.user_id)
         space_id = address.target().space_id
         with self.core.db.read() as conn:
@@ -101,7 +101,8 @@ class Assembler:
         summary = {"budget": layout.limit, "tokens": tokens, "items": items}
         trace_id = None
         try:
-            trace_id = self._record(space_id, request, summary, state, layout, count=not before)
+            if traced:
+                trace_id = self._record(space_id, request, summary, state, layout, count=not before)
         except StorageError as error:
             logger.warning("The turn goes on without a trace: %s", error)
         return Context(

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta
 
 from langmem_ext.jobs import summaries
@@ -11,9 +11,10 @@ from langmem_ext.storage import entries, jobs, spaces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.english.words import FILLER
 from langmem_ext.text.terms import fold
+from langmem_ext.writing import pins
 from langmem_ext.writing.writer import Change, Target, Writer
 
-COUNTED = ("expired", "merged", "past_retention", "evicted", "summaries_queued")
+COUNTED = ("expired", "merged", "past_retention", "evicted", "summaries_queued", "unpinned")
 _SHORTEST_SUMMARISED = 6
 
 
@@ -31,6 +32,7 @@ class Chores:
     past_retention: list[Entry]
     evicted: list[Entry]
     to_summarize: dict[str, int]
+    unpinned: list[Entry] = field(default_factory=list)
 
     def counts(self) -> Counter[str]:
         return Counter(
@@ -39,6 +41,7 @@ class Chores:
             past_retention=len(self.past_retention),
             evicted=len(self.evicted),
             summaries_queued=len(self.to_summarize),
+            unpinned=len(self.unpinned),
         )
 
 
@@ -46,11 +49,17 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
     """Look first, so that a space with nothing to do is never locked."""
     with writer.db.read() as conn:
         space = spaces.by_id(conn, space_id)
-        counts = +_survey(space, policy, writer.clock()).counts() if space else Counter()
+        if space is None:
+            return Counter()
+        stale = pins.unfounded(entries.pinned(space, writer.clock()), writer.encoder)
+        counts = +replace(_survey(space, policy, writer.clock()), unpinned=stale).counts()
     if dry_run or not counts:
         return counts
     with writer.change(Target(space_id=space_id), "upkeep") as change:
-        todo = _survey(change.space, policy, change.now)
+        still = [pin for pin in entries.pinned(change.space, change.now) if pin in stale]
+        unpinned = [replace(pin, pinned=False, auto_pinned=False) for pin in still]
+        change.update(unpinned, "unpinned: it is no standing constraint", still)
+        todo = replace(_survey(change.space, policy, change.now), unpinned=still)
         _carry_out(change, todo)
     return todo.counts()
 

@@ -10,6 +10,7 @@ from langmem_ext.encoders.encoder import EncodedQuery, Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index.space_index import DAY
 from langmem_ext.recall.statements import detector
+from langmem_ext.recall.statements.detector import NOTHING
 from langmem_ext.records import Kind
 from langmem_ext.storage.columns import micros
 from langmem_ext.text.english import dates
@@ -47,6 +48,8 @@ class Query:
     encoder: Encoder
     purposes: list[float]
     """The chance of each of the detector's purposes."""
+    asking: float
+    """From 0 to 1, how surely it asks for something, and does not only tell."""
 
 
 def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) -> Query:
@@ -58,6 +61,7 @@ def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) ->
         logger.warning("Searching by keyword alone. %s", error)
         encoded = None
     vector = encoded.vector if encoded and encoder.is_default else None
+    tells_nothing = float(detector.shipped().kinds.of(text, vector)[NOTHING])
     midnight = time(tzinfo=now.tzinfo or UTC)
     days = dates.ranges(text, now.date())
     bounds = ([micros(datetime.combine(day, midnight)) for day in pair] for pair in days)
@@ -70,4 +74,5 @@ def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) ->
         encoded=encoded,
         encoder=encoder,
         purposes=detector.shipped().purposes.of(text, vector).tolist(),
+        asking=1.0 if "?" in text else min(1.0, 2 * tells_nothing),
     )

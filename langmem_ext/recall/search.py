@@ -10,17 +10,20 @@ from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import Encoder, Floats
 from langmem_ext.recall.index.space_index import DAY, IndexCache, SpaceIndex
-from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.query import Query, Scope, parse
 from langmem_ext.recall.rank import fusion, ranker, relations
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker
 from langmem_ext.recall.rank.relations import Candidate, Candidates
 from langmem_ext.recall.rank.signals import Pool, Signals
+from langmem_ext.recall.statements.detector import PERSONAL
 from langmem_ext.records import KINDS, SOURCES, STATUSES, Entry, Hit
 from langmem_ext.storage import entries, passages, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters
+from langmem_ext.text.english.wording import without_names
 from langmem_ext.text.sentences import WITHHELD, Span, replaced
+from langmem_ext.text.terms import terms
 
 _POOL = 50
 _EXACT_BONUS = 4.0
@@ -114,7 +117,11 @@ class Searcher:
             shown = index.passages[[c.row for c in best]]
             alone = shown["previous"] == shown["next"]
             spans = list(zip(shown["start"].tolist(), shown["stop"].tolist(), strict=True))
-        on_topic = model.on_topic(pool, logits)
+            on_topic = model.on_topic(pool, logits)
+            if rest := _beyond_names(query, signals.shared_with(pool.rows), scope):
+                pool_of_rest = Signals(index, rest, allowed).pool(pool.rows, (), read_tokens)
+                ranked = model.parts(pool_of_rest).sum(axis=1)
+                on_topic = min(on_topic, model.on_topic(pool_of_rest, ranked))
         places = [c.place for c in best]
         by_signal = model.by_signal(parts[places]) | {"exact": _EXACT_BONUS * pool.exact[places]}
         # A passage with no neighbours stands in for them, so that evidence is its own.
@@ -169,6 +176,17 @@ def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDAr
         allowed &= matching
     allowed[list(scope.without.get(space.id, ()))] = False
     return np.asarray(allowed)
+
+
+def _beyond_names(query: Query, shared: set[str], scope: Scope) -> Query | None:
+    """The rest of a question that shares only names with the space. A name is not a topic."""
+    if not query.encoded or not shared or query.purposes[PERSONAL] > 0.5:
+        return None
+    rest = without_names(query.text, shared)
+    if not (left := set(terms(rest))) or left & shared:
+        return None
+    parsed = parse(rest, scope.now, query.encoder)
+    return parsed if parsed.encoded else None
 
 
 def _rank(

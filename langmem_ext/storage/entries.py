@@ -80,9 +80,10 @@ def same_text(space: StoredSpace, kind: Kind, text: str) -> list[Entry]:
 
 def derived_from(space: StoredSpace, episode_ids: Collection[str]) -> list[Entry]:
     wanted = set(episode_ids)
-    rows = space.conn.execute(
-        sa.select(_c.seq, _c.derived_from).where(_c.space_id == space.id, _IS_MEMORY)
-    )
+    query = sa.select(_c.seq, _c.derived_from).where(_c.space_id == space.id, _IS_MEMORY)
+    if len(wanted) == 1 and (only := next(iter(wanted))).isalnum() and only.isascii():
+        query = query.where(sa.type_coerce(_c.derived_from, sa.Text).contains(only))
+    rows = space.conn.execute(query)
     return by_seqs(space, [seq for seq, sources in rows if wanted.intersection(sources)])
 
 

@@ -1,9 +1,10 @@
 """Choosing what to pin with no model: only what must always hold, for as long as it does."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from langmem_ext.encoders.encoder import Encoder, Floats, to_matrix
+from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index import indexing
 from langmem_ext.recall.statements import detector
 from langmem_ext.recall.statements.detector import CHANGE, CONSTRAINT
@@ -22,6 +23,7 @@ from langmem_ext.writing.writer import Change, Writer
 
 _SURE, _SURE_IF_VITAL = 0.8, 0.55
 """A constraint that is not pinned can still be recalled, but a wrong pin is in every prompt."""
+_UNFOUNDED = 0.2
 _PER_MESSAGE = 3
 _CHANGED, _SAME_MATTER = 0.5, 0.45
 
@@ -53,6 +55,23 @@ def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[
 def must_hold(text: str, kinds: Floats) -> bool:
     sure = _SURE_IF_VITAL if is_about_health(text) else _SURE
     return bool(kinds[CONSTRAINT] >= sure) and names_its_subject(text)
+
+
+def unfounded(pinned: Iterable[Entry], encoder: Encoder) -> list[Entry]:
+    """The automatic word-for-word pins that the detector is sure are no constraint.
+
+    An earlier release pinned by patterns.
+    """
+    pins = [p for p in pinned if p.auto_pinned and p.text == p.quote and p.source == "user"]
+    try:
+        encoded = encoder.passages([pin.text for pin in pins]) if encoder.is_default else []
+    except EncoderError:
+        return []
+    judged = (
+        (pin, detector.shipped().kinds.of(pin.text, to_matrix([each.vector])[0]))
+        for pin, each in zip(pins, encoded, strict=False)
+    )
+    return [pin for pin, kinds in judged if kinds[CONSTRAINT] + kinds[CHANGE] < _UNFOUNDED]
 
 
 def _judged(

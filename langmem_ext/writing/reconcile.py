@@ -106,12 +106,12 @@ def calm(entries: Sequence[Entry]) -> list[Entry]:
     return [replace(entry, status="active") for entry in disputed if not rivals(entry, disputed)]
 
 
-def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
-    """Date an episode's `valid_to` by the first thing it said that no longer holds."""
+def outdating(episode: Entry, derived: Sequence[Entry]) -> list[Entry]:
+    """The things that an episode said which no longer hold."""
     mine = [e for e in derived if episode.id in e.derived_from and trust.may_replace(e, episode)]
     ids = {entry.id for entry in mine}
-    ends = [
-        entry.valid_to
+    return [
+        entry
         for entry in mine
         if entry.valid_to
         and entry.kind != "summary"
@@ -119,6 +119,11 @@ def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
         # A fuller version of the same statement outdates nothing, but an operator's edit does.
         and (entry.verdict == "version" or entry.superseded_by not in ids)
     ]
+
+
+def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
+    """Date an episode's `valid_to` by the first thing it said that no longer holds."""
+    ends = [entry.valid_to for entry in outdating(episode, derived) if entry.valid_to]
     return replace(episode, valid_to=min(ends, default=None))
 
 

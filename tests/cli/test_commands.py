@@ -75,7 +75,7 @@ def test_the_demo_shows_the_prompt_with_and_without_memory_and_labels_its_script
     assert "spreadsheet" not in remembered
     assert "seasick" not in str(shown["without_memory"]["messages"])
     assert shown["with_memory"]["model_reply"] is None
-    assert cli("demo").count("scripted, not a model") == 5
+    assert cli("demo").count("scripted, not a model") == 7
 
 
 def test_with_a_model_the_demo_has_it_answer_both_prompts(cli, model):
@@ -101,6 +101,8 @@ def test_eval_reports_what_is_missing_or_unwanted_and_leaves_no_database(cli, tm
         (4, [], ["Mabel"]),
         (5, ["Mabel"], []),
     ]
+    assert "No stored message" in checks[0]["why"]["Mabel"]
+    assert "It is in the prompt" in checks[2]["why"]["Mabel"]
     assert "1 of 4 prompts passed" in cli("eval", path)
     assert list(tmp_path.iterdir()) == [path]
 

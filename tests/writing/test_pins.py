@@ -1,6 +1,6 @@
 import pytest
 
-from tests.helpers import assistant, texts, user
+from tests.helpers import assistant, extractor, texts, user
 
 
 def pins_after(memory, *messages):
@@ -115,3 +115,14 @@ def test_pinning_can_be_switched_off(open_memory):
     ana.observe([user("I'm allergic to bees.")], thread_id="T")
 
     assert ana.records() == []
+
+
+def test_upkeep_unpins_what_is_no_constraint_unless_a_person_pinned_it(open_memory):
+    said = ["I'm allergic to bees.", "I parked on level 3.", "I tried restarting the router."]
+    memory = open_memory(extractor=extractor({text: {"pinned": True} for text in said}))
+    assert len(pins_after(memory, *said)) == 3
+    ana = memory.user("ana")
+    ana.pin(next(record.id for record in ana.records() if "router" in record.text))
+
+    assert memory.maintain().counts["unpinned"] == 1
+    assert sorted(pins_after(memory)) == [said[2], said[0]]

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from langmem_ext.context.prompt import Request
+from langmem_ext.context.sections import companions, own_statements
 from langmem_ext.context.sections.memories import note_of, with_rivals
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
@@ -18,7 +19,6 @@ from langmem_ext.records import Kind
 from langmem_ext.storage import entries
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.english import own_words
 from langmem_ext.text.english.wording import leans_on_context
 from langmem_ext.text.sentences import WITHHELD
 from langmem_ext.text.splitting import split
@@ -28,16 +28,14 @@ ADVICE_ON_TOPIC = 0.2
 _BARS = {RECALLS: -4.0, PERSONAL: 0.0, IMPERSONAL: 3.0}
 """For each purpose, the log odds of being on topic that the best hit needs."""
 _LEAST_SHARE, _LEAST_SHARE_OF_A_REQUEST = 0.03, 0.1
+_SURELY_ON_TOPIC = 0.99
 _HITS = 80
 _ADVICE: tuple[Kind, ...] = ("lesson", "procedure", "preference", "task")
 _ADVICE_HITS = 3
-_STATEMENT_SPREAD = 0.6
 _IDLE_WEIGHT, _REPLY_WEIGHT = 0.45, 0.65
-_NEIGHBOUR_WEIGHT = 0.6
-_LEADERS = 6
+_WHOLE_HITS, _LEADERS = 3, 6
 _ENDING_MESSAGES = 3
 _STILL_FRESH = timedelta(days=3)
-_STILL_DATED = timedelta(days=14)
 
 
 @dataclass(frozen=True)
@@ -79,45 +77,26 @@ class Recall:
 
         found = searcher.search(readable, parsed, scope, _HITS)
         notes = [noted(hit, score) for hit, score in _weighed(found, parsed)]
-        notes += [near for note in notes[:2] for near in _neighbours(spaces[note.space_id], note)]
-        if readable and not readable[0].shared:
-            notes = self._with_statements(readable[0], notes, parsed, scope)
+        around = [n for hit in notes[:2] for n in companions.neighbours(spaces[hit.space_id], hit)]
+        notes[_WHOLE_HITS:] = [
+            part
+            for hit in notes[_WHOLE_HITS:]
+            for part in companions.gist_first(spaces[hit.space_id], hit, parsed.text)
+        ]
+        notes += around
+        if readable and not (own := readable[0]).shared:
+            with searcher.indexes.use(own) as index:
+                said = Statements(index, allowed_records(own, index, scope), micros(scope.now))
+                notes += list(own_statements.bearing(own, said, parsed, notes, scope.now))
+                notes.sort(key=lambda note: -note.score)
+                notes = list(own_statements.with_updates(own, said, parsed, notes, _LEADERS))
         kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
         advice = searcher.search(readable, parsed, replace(scope, kinds=kinds), _ADVICE_HITS)
         notes[2:2] = [noted(hit, 1) for hit in advice if hit.score >= ADVICE_ON_TOPIC]
-        notes[:_LEADERS] = [_with_choice(spaces[n.space_id], n) for n in notes[:_LEADERS]]
-        return [_with_antecedent(spaces[n.space_id], n) for n in notes if n.text != WITHHELD]
-
-    def _with_statements(
-        self, own: StoredSpace, notes: list[Note], parsed: Query, scope: Scope
-    ) -> list[Note]:
-        """Add what the user has said that bears on the message, and what has changed since."""
-        weight = parsed.purposes[PERSONAL] + parsed.purposes[RECALLS] / 4
-        with self.address.core.searcher.indexes.use(own) as index:
-            statements = Statements(index, allowed_records(own, index, scope), micros(scope.now))
-            ranked = statements.ranked(parsed) if parsed.purposes[IMPERSONAL] < 0.5 else []
-            ranked = ranked[: round(len(ranked) * min(1, 2 * parsed.purposes[PERSONAL]))]
-            stored = {e.seq: e for e in entries.by_seqs(own, {each.seq for each in ranked})}
-            for each in (each for each in ranked if each.seq in stored):
-                score = weight * math.exp(-each.behind / _STATEMENT_SPREAD)
-                note = note_of(own, stored[each.seq], "bears on the message", each.span, score)
-                if not any(_stands_for(other, note) for other in notes):
-                    old = scope.now - note.entry.valid_from > _STILL_DATED
-                    notes.append(replace(note, loose=old))
-            notes.sort(key=lambda note: -note.score)
-            for place, note in enumerate(notes[:_LEADERS]):
-                later = (
-                    list(statements.updates(parsed, note.entry.seq, note.span))
-                    if note.space_id == own.id
-                    else []
-                )
-                said = {e.seq: e for e in entries.by_seqs(own, {each.seq for each in later})}
-                why = f"said after {note.entry.id}"
-                if since := [
-                    note_of(own, said[u.seq], why, u.span) for u in later if u.seq in said
-                ]:
-                    notes[place] = replace(note, companions=since, loose=False)
-        return notes
+        notes[:_LEADERS] = [companions.with_choice(spaces[n.space_id], n) for n in notes[:_LEADERS]]
+        return [
+            companions.with_antecedent(spaces[n.space_id], n) for n in notes if n.text != WITHHELD
+        ]
 
     def _last_ending(self, readable: Sequence[StoredSpace]) -> list[Note]:
         if not readable or readable[0].shared or (self.kinds and "episode" not in self.kinds):
@@ -136,7 +115,10 @@ def _weighed(found: Sequence[Found], parsed: Query) -> Iterator[tuple[Found, flo
     """The hits that are worth showing, each with its share of the best one's claim to room."""
     bar = sum(parsed.purposes[purpose] * odds for purpose, odds in _BARS.items())
     best = {hit.space_id: hit.score for hit in reversed(found)}
-    asks_back = parsed.purposes[RECALLS]
+    # A question of fact that memory matches this closely is about the user's own things.
+    asks_back = parsed.purposes[RECALLS] + parsed.purposes[IMPERSONAL] * any(
+        hit.score > _SURELY_ON_TOPIC for hit in found[:1]
+    )
     least = _LEAST_SHARE + (1 - asks_back) ** 2 * (_LEAST_SHARE_OF_A_REQUEST - _LEAST_SHARE)
     for hit in found:
         if best[hit.space_id] >= 1 / (1 + math.exp(-bar)):
@@ -145,48 +127,3 @@ def _weighed(found: Sequence[Found], parsed: Query) -> Iterator[tuple[Found, flo
                 weight = _IDLE_WEIGHT if hit.entry.source == "user" else _REPLY_WEIGHT
             if (share := hit.score / found[0].score) >= least:
                 yield hit, share * (asks_back + (1 - asks_back) * weight * found[0].score)
-
-
-def _stands_for(memory: Note, statement: Note) -> bool:
-    """Whether it is a record that quotes all of the statement."""
-    said = statement.entry.text[slice(*statement.span)].rstrip(".!")
-    return statement.entry.id in memory.entry.derived_from and said in (memory.entry.quote or "")
-
-
-def _neighbours(space: StoredSpace, note: Note) -> Iterator[Note]:
-    """The passages on either side of a good hit, in a long message."""
-    spans = split(note.entry.text) if len(note.entry.text) > note.span[1] - note.span[0] else []
-    if note.span in spans:
-        place = spans.index(note.span)
-        for step in (1, -1, 2, 3):
-            if 0 <= place + step < len(spans):
-                score = note.score * _NEIGHBOUR_WEIGHT ** abs(step)
-                yield note_of(space, note.entry, "beside a good hit", spans[place + step], score)
-
-
-def _with_choice(space: StoredSpace, note: Note) -> Note:
-    """An offer of options comes with the user's choice, which shares no word with a question."""
-    if (note.entry.kind, note.entry.source) != ("episode", "agent"):
-        return note
-    answer = entries.episode_beside(space, note.entry, after=True)
-    if not answer or answer.source != "user" or not own_words.picks(answer.text):
-        return note
-    chosen = note_of(space, answer, f"answers {note.entry.id}")
-    return replace(note, companions=[*note.companions, chosen])
-
-
-def _with_antecedent(space: StoredSpace, note: Note) -> Note:
-    """A "yes" or "the second one" comes whole, and with what it answers."""
-    entry = note.entry
-    if entry.source != "user" or entry.kind != "episode" or not own_words.leans(entry.text):
-        return note
-    whole = replace(
-        note_of(space, entry, note.why, None, note.score),
-        loose=note.loose,
-        companions=note.companions,
-    )
-    asked = entries.episode_beside(space, entry, after=False)
-    if asked and asked.source == "agent" and (span := own_words.antecedent(entry.text, asked.text)):
-        answered = replace(note_of(space, asked, f"answered by {entry.id}", span), loose=note.loose)
-        return replace(whole, companions=[*whole.companions, answered])
-    return whole

@@ -1,7 +1,7 @@
 """Filling a section's room with whole notes or documents."""
 
-from collections.abc import Callable, Sequence
-from datetime import UTC, datetime
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from datetime import UTC, datetime, tzinfo
 
 from langchain_core.documents import Document
 
@@ -10,11 +10,12 @@ from langmem_ext.context.counting import Meter
 from langmem_ext.context.prompt import item
 from langmem_ext.context.sections import rendering
 from langmem_ext.context.sections.rendering import Note
-from langmem_ext.recall.rank.ranker import TEMPERATURE
 from langmem_ext.records import Item
 from langmem_ext.storage.turn_state import Shown
 
 Render = Callable[[Sequence[Note], datetime], str]
+Days = dict[str, frozenset[str]]
+"""The threads under each day's heading."""
 _LEAST_CUT_DOCUMENT = 80
 
 
@@ -22,17 +23,17 @@ def notes_size(notes: Sequence[Note], render: Render, now: datetime, meter: Mete
     """No less than all of them would take."""
     zone = now.tzinfo or UTC
     every = [side for note in notes for side in (note, *note.companions)]
-    days = {rendering.day(note, zone) for note in every}
-    lines = sum(meter.text(text) + 1 for text in (*days, *(rendering.line(n, zone) for n in every)))
+    texts = (*_headings(every, {}, zone), *(rendering.line(note, zone) for note in every))
+    lines = sum(meter.text(text) + 1 for text in texts)
     return lines + _frame(every[0], render, now, meter) if every else 0
 
 
 def by_worth(notes: Sequence[Note], now: datetime, meter: Meter) -> list[Note]:
-    """The best few first, then the rest by their odds of mattering for each token they cost."""
+    """The best few first, then the rest by their score for each token they cost."""
 
     def worth(note: Note) -> float:
         cost = meter.text(rendering.line(note, now.tzinfo or UTC)) + 10
-        return float(note.score**TEMPERATURE / cost)
+        return note.score / cost
 
     return [*notes[:5], *sorted(notes[5:], key=worth, reverse=True)]
 
@@ -43,7 +44,7 @@ def pack_notes(
     zone = now.tzinfo or UTC
     left = room - (_frame(notes[0], render, now, meter) if notes else 0)
     kept: dict[Shown, Note] = {}
-    days: set[str] = set()
+    days: Days = {}
     items: dict[Shown, Item] = {}
 
     def cost(note: Note) -> int:
@@ -53,12 +54,11 @@ def pack_notes(
         sides = {side.ref: side for side in (note, *note.companions)}.values()
         group = [side for side in sides if not any(_covers(ref, side.ref) for ref in kept)]
         inside = {ref for ref in kept for side in group if _covers(side.ref, ref)}
-        new_days = {rendering.day(side, zone) for side in group} - days
+        more_days = dict(days)
         total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
-        total += sum(meter.text(heading + "\n") for heading in new_days)
+        total += sum(meter.text(heading + "\n") for heading in _headings(group, more_days, zone))
         if total <= left:
-            left -= total
-            days |= new_days
+            left, days = left - total, more_days
             for ref in inside:
                 del kept[ref], items[ref]
             kept |= {side.ref: side for side in group}
@@ -68,6 +68,18 @@ def pack_notes(
                 section, note.entry.id, "dropped", f"no room ({note.why})", cost(note)
             )
     return list(kept.values()), list(items.values())
+
+
+def _headings(notes: Iterable[Note], days: Days, zone: tzinfo) -> Iterator[str]:
+    """Those that these notes add to a block. `days` is what the block has, and is updated."""
+    for note in notes:
+        day, chat = rendering.day(note, zone), rendering.chat_of(note)
+        if day not in days:
+            yield day
+        chats = days.get(day, frozenset())
+        if chat and chats and chat not in chats:
+            yield rendering.ANOTHER_CHAT
+        days[day] = chats | {chat} if chat else chats
 
 
 def _covers(outer: Shown, inner: Shown) -> bool:

@@ -1,6 +1,6 @@
 """Making notes of records: the pinned ones, and those that an earlier call showed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from datetime import datetime
 from itertools import islice
@@ -15,7 +15,7 @@ from langmem_ext.text.english.own_words import is_vital
 from langmem_ext.text.english.wording import leans_on_context
 from langmem_ext.text.messages import shorten, text_of
 from langmem_ext.text.sentences import Span
-from langmem_ext.writing.reconcile import rivals
+from langmem_ext.writing.reconcile import outdating, rivals
 
 
 def search_text(conversation: Conversation) -> str:
@@ -51,8 +51,20 @@ def note_of(
         span=span,
         why=why,
         hidden=hidden,
+        outdated=list(_outdated(space, entry, span)),
         score=score,
     )
+
+
+def _outdated(space: StoredSpace, entry: Entry, span: Span) -> Iterator[tuple[Span, datetime]]:
+    if entry.kind != "episode" or not entry.valid_to:
+        return
+    for retired in outdating(entry, entries.derived_from(space, [entry.id])):
+        quote = next((q for q in retired.quotes if q in entry.text), entry.text)
+        start = entry.text.index(quote)
+        start, stop = max(start, span[0]), min(start + len(quote), span[1])
+        if start < stop and retired.valid_to:
+            yield (start - span[0], stop - span[0]), retired.valid_to
 
 
 def with_rivals(readable: Sequence[StoredSpace], notes: Iterable[Note]) -> list[Note]:

@@ -19,7 +19,7 @@ from langmem_ext.text.terms import hashes, terms
 
 logger = logging.getLogger("langmem_ext")
 
-ANALYZER = "2"
+ANALYZER = "3"
 """Raise this when passages, terms or traits change. Each database then derives them again."""
 STATEMENT, LEANS, GUESS_SHIFT = 1 << 12, 1 << 13, 16
 """Beside a passage's traits: whether it is a statement or a choice, and the detector's guess."""

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from bisect import bisect_left
 from collections import OrderedDict, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -98,14 +99,14 @@ class SpaceIndex:
         return np.isin(self.passages["seq"], seqs).nonzero()[0]
 
     def vector_of(self, seq: int, span: tuple[int, int]) -> Floats | None:
-        """That of the statement or the passage that starts there."""
+        """That of the first statement in the span, or else of the passage that holds it."""
         for rows, vectors in (
             (self.statements.rows, self.statements.vectors),
             (self.passages, self.vectors),
         ):
-            first, last = rows["id"].searchsorted([seq << NUMBER_BITS, seq + 1 << NUMBER_BITS])
+            first, last = (bisect_left(rows["seq"], each) for each in (seq, seq + 1))
             for row in range(first, last if vectors.shape[1] else 0):
-                if (rows["start"][row], rows["stop"][row]) == span:
+                if rows["start"][row] < span[1] and span[0] < rows["stop"][row]:
                     return np.asarray(vectors[row])
         return None
 

@@ -17,7 +17,7 @@ _ROW = np.dtype(
         *[(name, "i8") for name in ("id", "traits")],
         *[(name, "i4") for name in ("seq", "start", "stop")],
         ("signature", "u4"),
-        ("kinds", "f4", 5),
+        ("kinds", "f4", len(detector.KINDS)),
     ]
 )
 

@@ -32,7 +32,7 @@ _DUPLICATE_COST = 12.0
 _OUTDATED_COST = 1.0
 _STAND_IN_MARGIN = 2.5
 _ASKED_AGAIN = 0.9
-_QUESTION_TERMS = 16
+_QUESTION_TERMS, _COMMAND_TERMS = 16, 8
 _STOCK_REPLY_TERMS = 15
 
 
@@ -92,7 +92,8 @@ def secondhand(index: SpaceIndex, informs: NDArray[np.bool_], query: Query) -> N
         again[rows] |= (
             query.encoder.rescale(index.vectors[rows] @ query.encoded.vector) > _ASKED_AGAIN
         )
-    quizzed = asked & passages["asks_back"]
+    questions = passages["traits"] >> list(TRAITS).index("asks") & 1 > 0
+    quizzed = asked & passages["asks_back"] & (questions | (passages["length"] <= _COMMAND_TERMS))
     before = passages["previous"]
     echoes = quizzed[before] | (
         (asked & again)[before] & (passages["length"] <= _STOCK_REPLY_TERMS)

@@ -71,6 +71,11 @@ class Signals:
             personal=bool(self._query.intents & {"personal", "about_reply"}),
         )
 
+    def shared_with(self, rows: Rows) -> set[str]:
+        """The query's terms that any of these passages has."""
+        found = zip(self._terms, self._terms_in(rows), strict=True)
+        return {term for term, having in found if having.any()}
+
     def _speakers_named(self) -> tuple[list[int], set[str]]:
         """A speaker's name says whose words to search. In the text it is mostly a greeting."""
         asked, named, names = set(self._query.terms), [], set()

@@ -1,7 +1,8 @@
 """Ranking a user's statements by whether they bear on a message."""
 
-from collections.abc import Iterator
+from bisect import bisect_right
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,19 +12,22 @@ from langmem_ext.recall.index.indexing import LEANS
 from langmem_ext.recall.index.space_index import DAY, SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.recall.statements import detector
-from langmem_ext.recall.statements.detector import CHANGE, CONSTRAINT, NOTHING, PASSING
+from langmem_ext.recall.statements.detector import CHANGE, CONSTRAINT, NOTHING, PASSING, TASTE
 from langmem_ext.storage.passages import NUMBER_BITS
 from langmem_ext.text.sentences import Span
 
 _PRIOR_SIZE = 200
 """A user's own mean vector takes over from the typical one as they pass this many statements."""
 _WORTH_WEIGHT, _CONSTRAINT_WEIGHT = 0.12, 0.08
+_TASTE_WEIGHT, _EXPECTED_WEIGHT = 0.08, 0.7
 _CONTEXT_WEIGHT, _LEANING_WEIGHT = 0.15, 0.75
 _LEAST_WORTH, _LEAST_COSINE = 0.1, 0.05
-_WINDOW = 0.5
+_CHOICE_WORTH = 0.6
+_WINDOW, _LEAST_SCORE = 0.5, 0.1
 _PASSING_DAYS = 10
 _MOST = 90
-_SAME_MATTER, _SAME_MATTER_CHANGED = 0.7, 0.4
+_CENTRING_LOSS = 0.08
+_SAME_MATTER, _SAME_MATTER_LOOSELY, _SAME_MATTER_CHANGED = 0.85, 0.7, 0.4
 
 
 @dataclass(frozen=True)
@@ -32,6 +36,8 @@ class Bearing:
     span: Span
     behind: float
     """How far it trails the best statement, on the scale of a cosine."""
+    is_taste: bool
+    """Whether it says how the user wants things, be it a liking or a rule."""
 
 
 class Statements:
@@ -47,9 +53,9 @@ class Statements:
         self._kinds = kinds = index.statements.kinds
         age = np.abs(now - self._owners["valid_from"]) / DAY
         lapsed = kinds[:, PASSING] * (1 - np.exp(-age / _PASSING_DAYS))
-        self._worth = np.where(self._rows["traits"] & LEANS, 0.6, 0).clip(
-            1 - kinds[:, NOTHING] - lapsed
-        )
+        chosen = np.where(self._rows["traits"] & LEANS, _CHOICE_WORTH, 0)
+        self._worth = chosen.clip(1 - kinds[:, NOTHING] - lapsed)
+        self._tastes = chosen.clip(kinds[:, CONSTRAINT] + kinds[:, TASTE])
         self._usable = allowed[self._rows["seq"]] & (self._worth >= _LEAST_WORTH)
 
     def ranked(self, query: Query) -> list[Bearing]:
@@ -61,8 +67,11 @@ class Statements:
         if not len(rows) or query.encoded.legible < 0.5:
             return []
         # All that one person says is alike in being theirs. What is left is what each is about.
-        centre = self._centre()
+        centre = self._centre
         direction = unit(asked - centre)
+        if self._index.default_encoder:
+            expected = detector.shipped().expected(asked)
+            direction = unit(direction + _EXPECTED_WEIGHT * query.asking * expected)
         own = unit(self._vectors[rows] - centre) @ direction
         around = self._around(rows)
         context = (unit(self._index.vectors[around] - centre) @ direction).max(axis=0)
@@ -71,34 +80,37 @@ class Statements:
         scores += (
             _WORTH_WEIGHT * np.log(self._worth[rows])
             + _CONSTRAINT_WEIGHT * self._kinds[rows, CONSTRAINT]
+            + _TASTE_WEIGHT * query.asking * self._tastes[rows]
         )
         order = np.argsort(-scores, kind="stable")[: 2 * _MOST]
+        # A remark may call for anything in a life. A request calls for what is near it.
+        least = max(scores[order[0]] - _WINDOW, _LEAST_SCORE - (1 - query.asking))
         # Of the same words said again, the latest stand for all.
         latest = {int(self._rows["signature"][row]): row for row in np.sort(rows[order])}
         return [
             self._bearing(rows[i], float(scores[order[0]] - scores[i]))
             for i in order
-            if scores[i] >= scores[order[0]] - _WINDOW
-            and latest[int(self._rows["signature"][rows[i]])] == rows[i]
+            if scores[i] >= least and latest[int(self._rows["signature"][rows[i]])] == rows[i]
         ][:_MOST]
 
-    def updates(self, query: Query, seq: int, span: Span) -> Iterator[Bearing]:
-        """What the user said later on the matter of a passage or a statement."""
+    def updates(self, query: Query, seq: int, span: Span, *, loosely: bool) -> list[Bearing]:
+        """What the user said later on the matter of a record's passage, or of a part of one."""
         vector, said = self._index.vector_of(seq, span), self._index.records[seq]
-        if vector is None or not len(self._rows):
-            return
-        similar = query.encoder.rescale(self._vectors @ vector)
-        changes = self._kinds[:, CHANGE] > 0.4
-        later = (
-            self._usable
-            & (self._owners["valid_from"] >= said["valid_from"])
-            & (self._rows["seq"] > seq)
-        )
-        later &= similar >= np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
-        later &= (self._owners["author"] == said["author"]) & (similar < 0.99)
-        for row in np.flatnonzero(later)[-2:]:
-            yield self._bearing(row, 0)
+        first = bisect_right(self._rows["seq"], seq)
+        if vector is None or first == len(self._rows) or len(vector) != self._vectors.shape[1]:
+            return []
+        similar = query.encoder.rescale(self._vectors[first:] @ vector)
+        unchanged = _SAME_MATTER_LOOSELY if loosely else _SAME_MATTER
+        needed = np.where(self._kinds[first:, CHANGE] > 0.4, _SAME_MATTER_CHANGED, unchanged)
+        rows = first + np.flatnonzero((similar >= needed) & (similar < 0.99) & self._usable[first:])
+        # In a history on one subject, everything is alike.
+        apart = unit(self._vectors[rows] - self._centre) @ unit(vector - self._centre)
+        rows = rows[apart >= needed[rows - first] - _CENTRING_LOSS]
+        owners = self._owners[rows]
+        later = (owners["valid_from"] >= said["valid_from"]) & (owners["author"] == said["author"])
+        return [self._bearing(row, 0) for row in rows[later][-2:]]
 
+    @cached_property
     def _centre(self) -> Floats:
         weights = (self._worth * self._usable).astype(np.float32)
         if not self._index.default_encoder:
@@ -115,4 +127,5 @@ class Statements:
 
     def _bearing(self, row: int | np.intp, behind: float) -> Bearing:
         found = self._rows[row]
-        return Bearing(int(found["seq"]), (int(found["start"]), int(found["stop"])), behind)
+        span = (int(found["start"]), int(found["stop"]))
+        return Bearing(int(found["seq"]), span, behind, bool(self._tastes[row] > 0.5))

@@ -15,10 +15,10 @@ from importlib.resources import files
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import Floats
+from langmem_ext.encoders.encoder import Floats, unit
 
-CONSTRAINT, LASTING, CHANGE, PASSING, NOTHING = range(5)
-"""The kinds of sentence. A change says that something lasting has changed or ended."""
+KINDS = CONSTRAINT, TASTE, FACT, CHANGE, PASSING, NOTHING = range(6)
+"""Of sentence. A taste and a fact last, and a change says that such a thing no longer holds."""
 RECALLS, PERSONAL, IMPERSONAL = range(3)
 """A message asks what was said, would be answered better for knowing the user, or neither."""
 
@@ -52,7 +52,7 @@ class Head:
         """A row of probabilities for each guess. A vector of zeros is one that is not there."""
         classes = self.words.shape[1]
         logits = np.zeros((len(guesses), classes), np.float32)
-        logits[:, :-1] = guesses.astype("<u4").view("i1").reshape(-1, 4)[:, : classes - 1] / _STEPS
+        logits[:, :-1] = guesses.astype("<u8").view("i1").reshape(-1, 8)[:, : classes - 1] / _STEPS
         if vectors is not None and vectors.shape[1]:
             given = np.hstack([vectors, logits, np.ones((len(logits), 1), np.float32)])
             logits = np.where(vectors.any(axis=1, keepdims=True), given @ self.correction, logits)
@@ -70,12 +70,21 @@ class Detector:
     purposes: Head
     typical: Floats
     """The mean vector of a lasting statement."""
+    request: Floats
+    down: Floats
+    up: Floats
+
+    def expected(self, asked: Floats) -> Floats:
+        """The direction of what would bear on a request: a diet, say, for a restaurant."""
+        return unit((asked - self.request) @ self.down @ self.up)
 
     @classmethod
     def of(cls, fitted: Mapping[str, Floats]) -> "Detector":
         arrays = {name: fitted[name].astype(np.float32) for name in fitted}
         heads = (Head(arrays[name], arrays[f"{name}_correction"]) for name in ("kinds", "purposes"))
-        return cls(next(heads), next(heads), arrays["typical"])
+        return cls(
+            next(heads), next(heads), *map(arrays.__getitem__, ("typical", "request", "down", "up"))
+        )
 
 
 @cache

@@ -6,10 +6,16 @@ from collections.abc import Iterator
 from langmem_ext.records import Record
 from langmem_ext.text.sentences import Span, sentences
 
-_SHORTEST, _LONGEST = 8, 400
+_SHORTEST, _RUN_ON, _LONGEST = 8, 150, 400
 _READ_CHARS, _TYPED_CHARS, _TYPED_LINES = 6_000, 1_200, 8
 _ANSWER_CHARS, _OPENING = 320, 40
 
+_SENTENCE_END = re.compile(
+    r"(?<=[.!?])(?<!\b(?:Dr|Mr|Ms|St|vs)\.)(?<!\bMrs\.)(?<!\b(?:e\.g|i\.e)\.)\s|(?<=[。！？])|\n"
+)
+_CLAUSE = re.compile(
+    r"(?<=.{30})[,;] (?:and|but|though|although|considering) (?=(?:I|[Mm]y|[Ww]e)\b)"
+)
 _QUOTED = re.compile(
     r'```.*?(?:```|\Z)|"[^"]{25,600}"|“[^”]{25,600}”|^>.*?$', re.DOTALL | re.MULTILINE
 )
@@ -58,17 +64,30 @@ _MEDICAL = re.compile(
 
 
 def statements(text: str) -> Iterator[Span]:
-    """The sentences that tell something, without code, quotations or the question after them."""
+    """The sentences that tell something, without code, quotations or the question after them.
+
+    A run-on sentence is taken clause by clause.
+    """
     own = _QUOTED.sub(lambda quoted: "\n" * len(quoted[0]), text[:_READ_CHARS])
-    for start, stop in sentences(own):
+    for start, stop in sentences(own, _SENTENCE_END):
         # "I'm allergic to nuts, can you find a recipe?" opens with a statement.
         if own[stop - 1] == "?" or stop - start > _LONGEST:
             asking = _ASKING.search(own, start, stop)
             told = own[start : asking.start() if asking else start]
             tells = _ABOUT_SELF.search(told) and not _OPENS_ASKING.match(told)
             stop = start + len(told) * bool(tells and not _SUPPOSES.search(told[:_OPENING]))
-        if _SHORTEST <= stop - start <= _LONGEST and stop < _READ_CHARS:
-            yield start, stop
+        clauses = (
+            sentences(own[start:stop], _CLAUSE) if stop - start > _RUN_ON else [(0, stop - start)]
+        )
+        for a, b in clauses:
+            if _SHORTEST <= b - a <= _LONGEST and start + b < _READ_CHARS:
+                yield start + a, start + b
+
+
+def sentence_around(text: str, span: Span) -> Span:
+    """The whole sentence of a statement, which may be only a clause of it."""
+    found = sentences(text[:_READ_CHARS], _SENTENCE_END)
+    return next(((a, b) for a, b in found if a <= span[0] and span[1] <= b), span)
 
 
 def is_pasted(text: str, position: int) -> bool:

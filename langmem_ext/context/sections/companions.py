@@ -1,0 +1,69 @@
+"""What a recalled line comes with, so that it makes sense alone."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from langmem_ext.context.compaction.excerpts import relevance
+from langmem_ext.context.sections.memories import note_of
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.storage import entries
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.text.english import own_words
+from langmem_ext.text.sentences import sentences
+from langmem_ext.text.splitting import split
+
+_NEIGHBOUR_WEIGHT, _REST_WEIGHT = 0.6, 0.4
+_LONG_PASSAGE, _SHORTEST_GIST = 250, 30
+
+
+def neighbours(space: StoredSpace, note: Note) -> Iterator[Note]:
+    """The passages on either side of a good hit, in a long message."""
+    spans = split(note.entry.text) if len(note.entry.text) > note.span[1] - note.span[0] else []
+    if note.span in spans:
+        place = spans.index(note.span)
+        for step in (1, -1, 2, 3):
+            if 0 <= place + step < len(spans):
+                score = note.score * _NEIGHBOUR_WEIGHT ** abs(step)
+                yield note_of(space, note.entry, "beside a good hit", spans[place + step], score)
+
+
+def gist_first(space: StoredSpace, note: Note, asked: str) -> list[Note]:
+    """A long passage's best sentence, and then all of it with a weaker claim to room."""
+    start, text = note.span[0], note.entry.text[slice(*note.span)]
+    if len(text) < _LONG_PASSAGE or note.entry.kind != "episode":
+        return [note]
+    spans = [(a, b) for a, b in sentences(text) if b - a > _SHORTEST_GIST]
+    if len(spans) < 2:
+        return [note]
+    scores = relevance([text[a:b] for a, b in spans], asked)
+    a, b = spans[scores.index(max(scores))]
+    gist = note_of(space, note.entry, note.why, (start + a, start + b), note.score)
+    return [gist, replace(note, score=note.score * _REST_WEIGHT)]
+
+
+def with_choice(space: StoredSpace, note: Note) -> Note:
+    """An offer of options comes with the user's choice, which shares no word with a question."""
+    if (note.entry.kind, note.entry.source) != ("episode", "agent"):
+        return note
+    answer = entries.episode_beside(space, note.entry, after=True)
+    if not answer or answer.source != "user" or not own_words.picks(answer.text):
+        return note
+    chosen = note_of(space, answer, f"answers {note.entry.id}")
+    return replace(note, companions=[*note.companions, chosen])
+
+
+def with_antecedent(space: StoredSpace, note: Note) -> Note:
+    """A "yes" or "the second one" comes whole, and with what it answers."""
+    entry = note.entry
+    if entry.source != "user" or entry.kind != "episode" or not own_words.leans(entry.text):
+        return note
+    whole = replace(
+        note_of(space, entry, note.why, None, note.score),
+        loose=note.loose,
+        companions=note.companions,
+    )
+    asked = entries.episode_beside(space, entry, after=False)
+    if asked and asked.source == "agent" and (span := own_words.antecedent(entry.text, asked.text)):
+        answered = replace(note_of(space, asked, f"answered by {entry.id}", span), loose=note.loose)
+        return replace(whole, companions=[*whole.companions, answered])
+    return whole

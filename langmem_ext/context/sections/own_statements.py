@@ -1,0 +1,73 @@
+"""Notes of what the user has said that bears on a message, and of what they have said since."""
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from langmem_ext.context.sections.memories import note_of
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.recall.query import Query
+from langmem_ext.recall.statements.bearing import Statements
+from langmem_ext.recall.statements.detector import IMPERSONAL, PERSONAL, RECALLS
+from langmem_ext.storage import entries
+from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.text.english.own_words import sentence_around
+from langmem_ext.text.splitting import PASSAGE_CHARS
+
+_SPREAD, _SPREAD_OF_A_REQUEST = 0.6, 0.25
+_TASTES, _TASTE_SCORE = 5, 0.9
+_SAME_MESSAGE_WEIGHT = 0.6
+_STILL_DATED = timedelta(days=14)
+
+
+def bearing(
+    own: StoredSpace, statements: Statements, asked: Query, hits: Sequence[Note], now: datetime
+) -> Iterator[Note]:
+    """Even a question of general knowledge gets the user's tastes, if it is on their subject."""
+    purposes = asked.purposes
+    personal = purposes[IMPERSONAL] < 0.5
+    ranked = statements.ranked(asked) if personal or hits else []
+    tastes = [each for each in ranked if each.is_taste and purposes[RECALLS] < 0.5][:_TASTES]
+    others = ranked[: round(len(ranked) * min(1, 2 * purposes[PERSONAL]))] if personal else []
+    chosen = dict.fromkeys([*tastes, *others])
+    stored = {entry.seq: entry for entry in entries.by_seqs(own, {each.seq for each in chosen})}
+    spread, used = _SPREAD + asked.asking * (_SPREAD_OF_A_REQUEST - _SPREAD), set()
+    for each in (each for each in chosen if each.seq in stored):
+        entry = stored[each.seq]
+        score = (purposes[PERSONAL] + purposes[RECALLS] / 4) * math.exp(-each.behind / spread)
+        score *= _SAME_MESSAGE_WEIGHT if each.seq in used else 1
+        used.add(each.seq)
+        if any(_quotes(hit, entry.id, entry.text[slice(*each.span)]) for hit in hits):
+            continue
+        whole = sentence_around(entry.text, each.span)
+        span = whole if whole[1] - whole[0] <= PASSAGE_CHARS else each.span
+        score = max(score, _TASTE_SCORE) if each in tastes else score
+        note = note_of(own, entry, "bears on the message", span, score)
+        yield replace(note, loose=now - entry.valid_from > _STILL_DATED)
+
+
+def with_updates(
+    own: StoredSpace, statements: Statements, asked: Query, notes: Sequence[Note], leaders: int
+) -> Iterator[Note]:
+    """Each note with what was said later on its matter. For `leaders`, less likeness will do."""
+    later = [
+        statements.updates(asked, note.entry.seq, note.span, loosely=place < leaders)
+        if note.space_id == own.id
+        else []
+        for place, note in enumerate(notes)
+    ]
+    said = {e.seq: e for e in entries.by_seqs(own, {each.seq for found in later for each in found})}
+    for note, found in zip(notes, later, strict=True):
+        why = f"said after {note.entry.id}"
+        since = [
+            note_of(own, entry, why, sentence_around(entry.text, each.span))
+            for each in found
+            if (entry := said.get(each.seq))
+        ]
+        yield replace(note, companions=since, loose=False) if since else note
+
+
+def _quotes(memory: Note, episode_id: str, statement: str) -> bool:
+    entry = memory.entry
+    return episode_id in entry.derived_from and statement.rstrip(".!") in (entry.quote or "")
