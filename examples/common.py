@@ -56,7 +56,7 @@ class Stage:
 
 
 @contextmanager
-def stage(recording: Recording | None = None) -> Iterator[Stage]:
+def stage(recording: Recording | None = None, **options: Any) -> Iterator[Stage]:
     parser = argparse.ArgumentParser()
     parser.add_argument("--model", metavar="PROVIDER:NAME", help="default: a labelled recording")
     name = parser.parse_args().model
@@ -64,6 +64,8 @@ def stage(recording: Recording | None = None) -> Iterator[Stage]:
     times = [datetime.now(UTC)]
     with (
         tempfile.TemporaryDirectory() as folder,
-        Memory(Path(folder, "example.db"), model=model, clock=lambda: times[-1]) as memory,
+        Memory(
+            Path(folder, "example.db"), model=model, clock=lambda: times[-1], **options
+        ) as memory,
     ):
         yield Stage(memory, model or recording or Recording(script={}), Path(folder), times)

@@ -13,7 +13,9 @@ from langmem_ext import Memory
 
 name = os.environ.get("LANGMEM_EXT_MODEL")
 model = init_chat_model(name) if name else None
-memory = Memory(os.environ.get("LANGMEM_EXT_DB", "memory.db"), model=model)
+memory = Memory(
+    os.environ.get("LANGMEM_EXT_DB", "memory.db"), model=model, profile=support.Customer
+)
 workspace = Path(".langgraph_api")
 workspace.mkdir(exist_ok=True)
 

@@ -1,13 +1,14 @@
-"""A support agent as a `StateGraph`: policy from documents, and tickets that are open tasks."""
+"""A support agent as a `StateGraph`: policy from documents, a profile, and tickets as tasks."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from langchain_core.language_models import BaseChatModel
 from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import tool
 from langgraph.graph import END, START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
+from pydantic import BaseModel, Field
 
 from graphs.recording import Recording
 from langmem_ext import ContextNode, Documents, Memory, Space, WriterNode
@@ -28,6 +29,14 @@ RECORDING = Recording(
         ],
     }
 )
+
+
+class Customer(BaseModel):
+    """The profile. A model fills it in from what is said, and it is in every prompt."""
+
+    plan: Literal["Lite", "Max"] | None = None
+    router: str | None = Field(None, description="Its make and model")
+    contact_by: Literal["email", "phone", "sms"] | None = None
 
 
 def build(memory: Memory, model: BaseChatModel, checkpointer: Any = None) -> Any:

@@ -28,11 +28,13 @@ from langmem_ext.support.twins import in_thread
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.writing import feedback, remembering
 from langmem_ext.writing.extraction.extractor import Extractor, ModelExtractor
+from langmem_ext.writing.profile import Profile
 from langmem_ext.writing.writer import Target, Writer
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
     from langchain_core.language_models import BaseChatModel
+    from pydantic import BaseModel
 
 
 class Memory:
@@ -50,6 +52,8 @@ class Memory:
         keep_transcript: If false, a message is deleted once it has been learned from.
         reindex: Derive the index again. If the database has another encoder, change to this one.
         masker: Replaces the masking of secrets, with a function from text to text. False is none.
+        instructions: The host's own rules for the model's extraction, added to ours.
+        profile: A pydantic model, all of whose fields have defaults, to fill in for each user.
     """
 
     def __init__(
@@ -66,11 +70,15 @@ class Memory:
         keep_transcript: bool = True,
         reindex: bool = False,
         masker: Callable[[str], str] | bool = True,
+        instructions: str = "",
+        profile: "type[BaseModel] | None" = None,
     ) -> None:
         encoder, masking = _encoder(embeddings, model_dir), Masker(masker)
         chat_model = _chat_model(model)
+        fields = None if profile is None else Profile(profile)
+        rules = inputs.text(instructions, "instructions", inputs.MAX_MEMORY_CHARS, blank=True)
         if extractor is None and chat_model is not None:
-            extractor = ModelExtractor(chat_model)
+            extractor = ModelExtractor(chat_model, rules, fields)
         auto_pin = inputs.count(int(auto_pin) if auto_pin is False else auto_pin, "auto_pin")
         available: dict[JobKind, object] = {"extract": extractor, "summarize": chat_model}
 
@@ -88,6 +96,7 @@ class Memory:
             keep_transcript=keep_transcript,
             job_kinds=frozenset(kind for kind, runner in available.items() if runner is not None),
             wake=worker.wake,
+            profile=fields,
         )
         handlers: dict[JobKind, Callable[[Job], None]] = {}
         if extractor is not None:
@@ -220,7 +229,7 @@ class Memory:
         core = self._core
         reindexing.begin(core.db, core.encoder, asked=reindex)
         with core.db.read() as conn:
-            left = passages.pending(conn, 1) or jobs.heads(conn, core.writer.job_kinds)
+            left = passages.pending(conn, 1) or jobs.any_waiting(conn, core.writer.job_kinds)
             unfinished = settings.reindex_cursor(conn) is not None
         if left or unfinished:
             core.worker.wake()

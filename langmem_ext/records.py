@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from datetime import datetime
+from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Literal, get_args
 
 Kind = Literal["episode", "fact", "preference", "task", "lesson", "procedure", "summary"]
@@ -50,6 +50,7 @@ class Record:
     thread_id: str | None = None
     message_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    due_at: datetime | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -76,9 +77,27 @@ class Entry(Record):
     """The record that was restored, if this stands for the time that it first held."""
     shown: tuple[str, ...] = ()
     """For a reply, the records that its prompt held."""
+    said_at: datetime | None = None
+    """When it was said, which may be before or after it became true."""
+    utc_offset: int | None = None
+    """In seconds, where its speaker was."""
+    withdrawn: bool = False
+    """It never held: its branch of the thread was left, or it was a plan that was called off."""
+
+    def status_at(self, now: datetime) -> Status:
+        """A record lapses on time, whether or not upkeep has run."""
+        if self.status not in CURRENT:
+            return self.status
+        if self.kind != "episode" and self.valid_to and self.valid_to <= now:
+            return "superseded"
+        return "expired" if self.expires_at and self.expires_at <= now else self.status
 
     def is_current(self, now: datetime) -> bool:
-        return self.status in CURRENT and not (self.expires_at and self.expires_at <= now)
+        return self.status_at(now) in CURRENT
+
+    @property
+    def zone(self) -> tzinfo | None:
+        return None if self.utc_offset is None else timezone(timedelta(seconds=self.utc_offset))
 
     @property
     def searchable(self) -> bool:
@@ -134,6 +153,9 @@ class Proposal:
     pinned: bool = False
     cues: Sequence[str] = ()
     triple: Triple | None = None
+    until: Time | None = None
+    """When it stops being true or, for a task, when it is due. A date counts to its end."""
+    metadata: Mapping[str, Any] | None = field(default=None, hash=False)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -39,9 +39,10 @@ from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text import messages as chat
-from langmem_ext.writing import corrections, remembering
+from langmem_ext.writing import corrections, reconcile, remembering
 from langmem_ext.writing.forget import forgetting
 from langmem_ext.writing.observe import episodes
+from langmem_ext.writing.observe.episodes import Occasion
 
 
 class Space:
@@ -65,6 +66,7 @@ class Space:
         thread_id: str,
         at: Time | None = None,
         metadata: Mapping[str, Any] | None = None,
+        timezone: str | None = None,
     ) -> list[Record]:
         """Store a conversation's new messages, queue extraction, and return the new episodes."""
         thread_id, said = inputs.thread_name(thread_id), chat.read(messages)
@@ -72,8 +74,9 @@ class Space:
         details = inputs.json_object(metadata or {}, "metadata")
         if not said:
             return []
+        occasion = Occasion(at=when, zone=inputs.zone(timezone, at), metadata=details)
         stored = episodes.observe(
-            self._core.writer, self._address.target(), thread_id, said, at=when, metadata=details
+            self._core.writer, self._address.target(), thread_id, said, occasion
         )
         return [episode.public() for episode in stored]
 
@@ -190,6 +193,14 @@ class Space:
             )
         return [self._public(entry) for entry in found]
 
+    def profile(self) -> Any:
+        """An instance of `Memory(profile=...)`, with the values that hold now."""
+        if (profile := self._core.writer.profile) is None:
+            raise InputError("This Memory has no profile. Open it with profile=YourModel.")
+        now = self._core.clock()
+        with self._address.read() as space:
+            return profile.of(entries.holding(space, profile.fields, now) if space else [], now)
+
     def get(self, id: str) -> Record:
         """One record, whatever its status. Raises `NotFoundError`."""
         with self._address.read_all() as readable:
@@ -200,7 +211,7 @@ class Space:
         with self._address.read_all() as readable:
             space, entry = self._find(readable, id)
             members = entries.in_slot(space, entry.slot)
-        members.sort(key=lambda e: (e.valid_from, e.verdict != "version", e.seq))
+        members.sort(key=lambda e: (reconcile.moment(e), e.verdict != "version", e.seq))
         return [self._public(member) for member in members]
 
     def neighbours(self, entity: str) -> list[Record]:
@@ -321,6 +332,7 @@ class Space:
     aremember = in_thread(remember)
     arecall = in_thread(recall)
     arecords = in_thread(records)
+    aprofile = in_thread(profile)
     aget = in_thread(get)
     ahistory = in_thread(history)
     aneighbours = in_thread(neighbours)
@@ -373,8 +385,7 @@ class Space:
         raise self._address.not_found(record_id)
 
     def _public(self, entry: Entry) -> Record:
-        lapsed = entry.status in CURRENT and not entry.is_current(self._core.clock())
-        return replace(entry.public(), status="expired") if lapsed else entry.public()
+        return replace(entry.public(), status=entry.status_at(self._core.clock()))
 
 
 def _limits(k: object, min_score: object, max_tokens: object, core: Core) -> Limits:

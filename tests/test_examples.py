@@ -15,6 +15,7 @@ LAST_PROMPT_HAS = {
         "Ticket 1 is open",
         "routers.md, Router support > Replacement",
         "Open tickets: []",
+        "plan, from operator: Max",
     ],
     "coding": [
         "Project rules from AGENTS.md",

@@ -20,7 +20,7 @@ from langmem_ext.context.layout import Layout
 from langmem_ext.context.prompt import Context, Material, Request
 from langmem_ext.context.redaction import Redactor
 from langmem_ext.context.sections import memories
-from langmem_ext.context.sections.choosing import Recall
+from langmem_ext.context.sections.choosing import Recall, lessons_for
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import EncoderError, StorageError
@@ -79,7 +79,7 @@ class Assembler:
         before = last if same_turn and plan and conversation.turn else None
         start = layout.surely_kept(plan.history_start if plan else None)
         material = self._gather(address, request, conversation, start, before)
-        draft = layout.draft(material, plan, same_turn=before is not None)
+        draft = layout.draft(material, plan, same_turn=before is not None and not material.lessons)
         messages, thinking = provider_rules.apply(draft, before, request, own.secret)
 
         tokens = layout.tokens(messages)
@@ -136,6 +136,13 @@ class Assembler:
             material.summary, material.incomplete = next(iter(summary), None), fixed.incomplete
         else:
             self._recall(material, address, request, conversation, kept_from, text)
+        material.pinned = memories.labelled(material.pinned, self.core.writer.profile_keys)
+        if errors := conversation.errors:
+            search = partial(lessons_for, address, errors, request.now, self.kinds)
+            shown = [*material.pinned, *(material.recalled if fixed else ())]
+            found = Errand("recalled", search, self.budget.deadline).result(material.problems)
+            material.lessons = [n for n in found if all(n.entry.id != s.entry.id for s in shown)]
+            material.recalled[:0] = material.lessons
         if documents:
             material.documents = documents.result(material.problems)
         return material
@@ -154,7 +161,7 @@ class Assembler:
             if not readable or readable[0].shared:
                 raise spaces.erased()
             own = readable[0]
-            material.pinned = memories.pinned(readable, request.now)
+            material.pinned = memories.pinned(readable, request.now, self.core.writer.profile_keys)
             if request.thread_id and (summary := summaries.current(own, request.thread_id)):
                 material.summary = memories.note_of(own, summary, "")
                 without[own.id].append(summary.seq)

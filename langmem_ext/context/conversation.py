@@ -7,9 +7,11 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langmem_ext.text import messages as chat
+from langmem_ext.text.english.failures import failure
 from langmem_ext.text.forgery import escape_tags
 
 NO_RESULT = "[This call was interrupted and has no result.]"
+_ERRORS = 4
 _THINKING = ("thinking", "redacted_thinking", "reasoning")
 _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "human"),
@@ -63,6 +65,16 @@ class Conversation:
         """What the agent said just before the current message."""
         before = chat.read(self._raw[max(self.position - 1, 0) : max(self.position, 0)], cut=True)
         return before[0].text if before and before[0].source == "agent" else ""
+
+    @property
+    def errors(self) -> list[str]:
+        """What went wrong in the turn's latest step."""
+        results = self.turn[-1].messages[1:] if self.turn else ()
+        found = (
+            failure(chat.text_of(result), flagged=getattr(result, "status", "") == "error")
+            for result in results[:_ERRORS]
+        )
+        return list(dict.fromkeys(filter(None, found)))
 
     def _step(self, position: int) -> Step | None:
         if self._roles[position] in ("system", "tool", "injected"):

@@ -43,6 +43,8 @@ class Material:
 
     pinned: list[Note] = field(default_factory=list)
     recalled: list[Note] = field(default_factory=list)
+    lessons: list[Note] = field(default_factory=list)
+    """Those of `recalled` that an error in mid-turn has just brought up."""
     documents: list[Document] = field(default_factory=list)
     summary: Note | None = None
     shown: Mapping[str, int] = field(default_factory=dict)

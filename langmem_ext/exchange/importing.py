@@ -135,7 +135,9 @@ def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
     writer, target = address.core.writer, address.target()
     if isinstance(parcel, Chat):
         for batch in _by_turns(parcel.said):
-            new = episodes.observe(writer, target, parcel.id, batch, by_id=True)
+            new = episodes.observe(
+                writer, target, parcel.id, batch, episodes.Occasion(imported=True)
+            )
             yield len(batch), "messages", len(new)
     elif isinstance(parcel, Memo):
         yield 1, "records", _store_memo(address, parcel)

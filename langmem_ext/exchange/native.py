@@ -28,6 +28,11 @@ from langmem_ext.text.sentences import planted
 from langmem_ext.writing.reconcile import settle
 from langmem_ext.writing.writer import Change, is_planted
 
+_LATER_FIELDS = {"shown": (), "withdrawn": False} | dict.fromkeys(
+    ("copy_of", "said_at", "due_at", "utc_offset")
+)
+"""What an export from the first release lacks."""
+
 
 def write(address: Address) -> Iterator[dict[str, Any]]:
     with address.read() as space:
@@ -168,17 +173,20 @@ def _seq(value: object) -> int:
 
 
 def _entry(line: dict[str, Any]) -> Entry:
-    fields: dict[str, Any] = {"copy_of": None, "shown": ()}
-    fields |= {name: line[name] for name in RECORD_FIELDS} | line["internal"]
+    fields: dict[str, Any] = dict(_LATER_FIELDS)
+    fields |= {name: line[name] for name in RECORD_FIELDS if name in line or name not in fields}
+    fields |= line["internal"]
+    if fields["utc_offset"] is not None and abs(int(fields["utc_offset"])) >= 86_400:
+        raise InputError("utc_offset is out of range.")
     for name in ("copy_of", "author", "key", "superseded_by", "thread_id", "message_id", "target"):
         fields[name] = fields[name] and inputs.name(fields[name], name)
-    for name in ("valid_to", "expires_at"):
+    for name in ("valid_to", "expires_at", "said_at", "due_at"):
         fields[name] = inputs.optional_time(fields[name], name)
     checked: dict[str, Any] = {
         **{name: inputs.time(fields[name], name) for name in ("valid_from", "recorded_at")},
         **{name: tuple(map(str, fields[name])) for name in ("derived_from", "quotes", "shown")},
         **{name: float(fields[name]) for name in ("confidence", "feedback")},
-        **{name: bool(fields[name]) for name in ("pinned", "auto_pinned")},
+        **{name: bool(fields[name]) for name in ("pinned", "auto_pinned", "withdrawn")},
         **{name: inputs.count(fields[name], name) for name in ("trust", "recalls")},
         "id": inputs.name(fields["id"], "id"),
         "slot": str(fields["slot"]),

@@ -2,7 +2,8 @@
 
 import asyncio
 import os
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NotRequired
 from uuid import uuid4
@@ -10,6 +11,7 @@ from uuid import uuid4
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
 from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.runnables.config import call_func_with_variable_args
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import MessagesState
 
@@ -26,6 +28,7 @@ from langmem_ext.space import Space
 from langmem_ext.storage import spaces
 from langmem_ext.support import inputs
 from langmem_ext.support.twins import in_thread
+from langmem_ext.text.messages import as_list
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -33,6 +36,7 @@ if TYPE_CHECKING:
 
     from langmem_ext.documents.collection import Documents
 
+System = str | SystemMessage
 Paths = Sequence[str | os.PathLike[str]]
 EVENT = "langmem_ext.context"
 
@@ -48,6 +52,7 @@ class ContextNode:
     """Assembles each prompt from rules, memory, documents and history, inside a hard budget.
 
     Prefer `with_model`. As a node itself, it writes `state["prompt"]` for the host's model node.
+    It also serves as a `pre_model_hook`. `system` may be a function of the state, and of `config`.
     """
 
     def __init__(
@@ -55,14 +60,14 @@ class ContextNode:
         memory: Memory,
         *,
         budget: int | Budget,
-        system: str | SystemMessage = "",
+        system: System | Callable[..., System] = "",
         rules: Paths = (),
         tools: Sequence[Any] = (),
         docs: "Documents | Runnable[str, list[Document]] | None" = None,
         kinds: Sequence[Kind] | None = None,
     ) -> None:
         self._core = core_of(memory)
-        self._system = SystemMessage(system) if isinstance(system, str) else system
+        self._system = system
         self._tools = list(tools)
         self._schemas = schemas(self._tools)
         retriever: Any = docs.as_retriever() if hasattr(docs, "as_retriever") else docs  # type: ignore[union-attr]
@@ -89,16 +94,19 @@ class ContextNode:
         user = inputs.name(user_id, "user_id")
         thread = None if thread_id is None else inputs.thread_name(thread_id)
         moment = runs.local_time(now, timezone, self._core)
+        listed = as_list(messages)
+        config: RunnableConfig = {"configurable": {"user_id": user, "thread_id": thread}}
+        system = self._system_for({"messages": listed}, config)
         return self._assembler.assemble(
-            Request(messages, user, thread, moment, self._system, self._schemas)
+            Request(listed, user, thread, moment, system, self._schemas)
         )
 
     aassemble = in_thread(assemble)
 
     def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
-        _require_prompt_key(config)
-        context = self._for_run(runs.messages_of(state), config, self._system, self._schemas, None)
-        return {"prompt": _unstreamed(context.messages, config), "trace_id": context.trace_id}
+        key, system = _prompt_key(config), self._system_for(state, config)
+        context = self._for_run(runs.messages_of(state), config, system, self._schemas, None)
+        return {key: _unstreamed(context.messages, config), "trace_id": context.trace_id}
 
     def with_model(self, llm: "LanguageModelLike") -> Runnable[Any, dict[str, Any]]:
         """A node that assembles, calls the model with `tools` bound, and appends its reply."""
@@ -107,7 +115,8 @@ class ContextNode:
         tools = self._schemas or schemas(already_bound)
 
         def prepare(state: Any, config: RunnableConfig) -> Context:
-            return self._for_run(runs.messages_of(state), config, self._system, tools, llm)
+            system = self._system_for(state, config)
+            return self._for_run(runs.messages_of(state), config, system, tools, llm)
 
         def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
             context = prepare(state, config)
@@ -118,6 +127,16 @@ class ContextNode:
             return {"messages": [stamped(await bound.ainvoke(context.messages, config), context)]}
 
         return RunnableLambda(call, acall, name="agent")
+
+    def _system_for(self, state: Any, config: RunnableConfig) -> SystemMessage:
+        system: object = self._system
+        if callable(system):
+            system = call_func_with_variable_args(system, state, config)
+        if not isinstance(system, str | SystemMessage):
+            raise InputError(
+                f"system must give a string or a SystemMessage, not {type(system).__name__}."
+            )
+        return SystemMessage(system) if isinstance(system, str) else system
 
     def _for_run(
         self,
@@ -132,6 +151,7 @@ class ContextNode:
         live = runs.since_erasure(self._core, messages)
         if messages and not live:
             raise spaces.erased()
+        run.follow_branch(live, None)
         provider = getattr(getattr(model, "bound", model), "_llm_type", "")
         marks = host_breakpoints + sum("cache_control" in tool for tool in tools)
         request = Request(live, run.user_id, run.thread_id, run.now, system, tools)
@@ -183,14 +203,16 @@ def _unstreamed(messages: Sequence[BaseMessage], config: RunnableConfig) -> list
     return named
 
 
-def _require_prompt_key(config: RunnableConfig) -> None:
-    """LangGraph would drop the prompt without a word."""
+def _prompt_key(config: RunnableConfig) -> str:
+    """LangGraph would drop the prompt without a word, if the state had no such key."""
     read = config.get("configurable", {}).get("__pregel_read")
-    try:
-        if read:
-            read("prompt")
-    except KeyError:
-        raise InputError(
-            "The graph's state has no `prompt` key. Derive it from MemoryState, or use "
-            "ContextNode.with_model(llm)."
-        ) from None
+    if read is None:
+        return "prompt"
+    for key in ("llm_input_messages", "prompt"):  # The first is a `pre_model_hook`'s.
+        with suppress(KeyError):
+            read(key)
+            return key
+    raise InputError(
+        "The graph's state has no `prompt` key. Derive it from MemoryState, or use "
+        "ContextNode.with_model(llm)."
+    )

@@ -1,6 +1,7 @@
 """Recall as a LangChain retriever."""
 
 import asyncio
+from datetime import datetime
 from typing import Any
 
 from langchain_core.callbacks import (
@@ -11,6 +12,7 @@ from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig
 
+from langmem_ext.context.sections import rendering
 from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Hit, Kind, to_json
@@ -47,7 +49,7 @@ class MemoryRetriever(BaseRetriever):
         options: dict[str, Any] = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score}
         options["now"] = run.now
         hits = self.memory.user(run.user_id).recall(query, **(options | kwargs))
-        return [_document(hit) for hit in hits]
+        return [_document(hit, run.now) for hit in hits]
 
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
@@ -56,11 +58,10 @@ class MemoryRetriever(BaseRetriever):
         return await asyncio.to_thread(find, query, run_manager=run_manager.get_sync(), **kwargs)
 
 
-def _document(hit: Hit) -> Document:
+def _document(hit: Hit, now: datetime) -> Document:
     record = hit.record
     # A chain may show a model nothing but the text.
-    note = f"[outdated since {record.valid_to:%Y-%m-%d}] " if record.valid_to else ""
-    note = "[disputed] " if record.status == "disputed" else note
+    note = "".join(f"[{mark}] " for mark in rendering.standing(record, now))
     details = {name: to_json(getattr(record, name)) for name in _DETAILS}
     return Document(
         note + hit.text,

@@ -3,22 +3,24 @@
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import UTC, datetime
 from typing import Any
 from uuid import UUID
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import InputError
+from langmem_ext.integrations import authorship
+from langmem_ext.integrations.pregel import Graphs
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.services.agent import Agent
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import spaces, threads
 from langmem_ext.support import inputs
 from langmem_ext.text import messages as chat
-from langmem_ext.writing.observe import episodes
+from langmem_ext.writing.observe import branches, episodes
 
 TRACE_KEY = "langmem_trace_id"
 """Where a reply's `response_metadata` names the trace of the prompt behind it."""
@@ -53,15 +55,12 @@ def named_user(config: RunnableConfig) -> str | None:
 
 
 def local_time(now: object, timezone: object, core: Core) -> datetime:
-    zone: tzinfo = UTC
-    if timezone is not None:
-        try:
-            zone = timezone if isinstance(timezone, tzinfo) else ZoneInfo(str(timezone))
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise InputError(
-                f"timezone must be a name such as 'Europe/Oslo', not {timezone!r:.60}."
-            ) from None
+    zone = inputs.zone(timezone, now) or UTC
     return (inputs.optional_time(now, "now") or core.clock()).astimezone(zone)
+
+
+_followed: WeakKeyDictionary[object, set[tuple[int, int]]] = WeakKeyDictionary()
+"""For each run that is under way, the spaces that have been brought to its branch."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -71,6 +70,7 @@ class Run:
     thread_id: str | None
     now: datetime
     now_was_given: bool
+    graphs: Graphs
 
     @classmethod
     def of(cls, core: Core, config: RunnableConfig | None, user_id: str | None = None) -> "Run":
@@ -91,6 +91,7 @@ class Run:
             thread_id=thread_id,
             now=local_time(now, setting(config, "timezone"), core),
             now_was_given=now is not None,
+            graphs=Graphs(config),
         )
 
     def address(self, space: Space | str | None) -> Address:
@@ -107,15 +108,39 @@ class Run:
     ) -> None:
         if erased(self.core, [field(state, "trace_id")]):
             return
-        said = chat.read(since_erasure(self.core, messages_of(state)), cut=True)
-        if said:
+        messages = since_erasure(self.core, messages_of(state))
+        if said := chat.read(authorship.marked(messages, self.graphs), cut=True):
             # With no thread id, a conversation is known by how it begins.
             opening = hashlib.blake2b(said[0].text.encode(), digest_size=4).hexdigest()
             thread_id, target = self.thread_id or f"chat-{opening}", self.address(space).target()
-            at = self.now.astimezone(UTC) if self.now_was_given else None
-            episodes.observe(
-                self.core.writer, target, thread_id, said, at=at, reply_follows=reply_follows
+            self.follow_branch(messages, space)
+            occasion = episodes.Occasion(
+                at=self.now.astimezone(UTC) if self.now_was_given else None,
+                zone=None if self.now.tzinfo is UTC else self.now.tzinfo,
+                checkpoint=self.graphs.checkpoint,
+                in_run=True,
+                reply_follows=reply_follows,
             )
+            episodes.observe(self.core.writer, target, thread_id, said, occasion)
+
+    def follow_branch(self, messages: Sequence[Any], space: Space | str | None) -> None:
+        """Withdraw what this run has left behind. It is done once, before anything is stored."""
+        graphs = self.graphs
+        if not (self.thread_id and graphs.checkpoint):
+            return
+        target, done = self.address(space).target(), _followed.setdefault(graphs.root, set())
+        if (place := (id(self.core), target.space_id)) not in done:
+            current = chat.as_list(graphs.messages or messages)
+            branches.follow(
+                self.core.writer,
+                target,
+                self.thread_id,
+                lambda: chat.read(current, cut=True),
+                ids={field(message, "id") for message in current},
+                forked_at=graphs.forked_at,
+                checkpoint=graphs.checkpoint,
+            )
+            done.add(place)
 
 
 def agent_for(
@@ -128,7 +153,8 @@ def agent_for(
     def agent(config: RunnableConfig, runtime: object) -> Agent:
         run = Run.of(core, config, user_id)
         state = field(runtime, "state")
-        messages = [chat.convert(message) for message in field(state, "messages") or ()]
+        given = authorship.marked(field(state, "messages") or (), run.graphs)
+        messages = [chat.convert(message) for message in given]
         stamp = next((m.response_metadata for m in reversed(messages) if m.type == "ai"), {})
         traced = [field(state, "trace_id")] if field(state, "prompt") else []
         return Agent(

@@ -1,24 +1,24 @@
 """The extraction job: show an extractor one turn, and store what survives the checks."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from langmem_ext.errors import WriteError
-from langmem_ext.recall import query
+from langmem_ext.jobs.known import Known
 from langmem_ext.recall.index import indexing
 from langmem_ext.recall.search import Searcher
-from langmem_ext.records import Entry, Kind, Proposal
-from langmem_ext.storage import entries, jobs, sightings, spaces
+from langmem_ext.records import Entry, Proposal
+from langmem_ext.storage import entries, jobs, passages, sightings, spaces
 from langmem_ext.storage.jobs import Job
+from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing import pins
-from langmem_ext.writing.extraction import proposals
-from langmem_ext.writing.extraction.extractor import Extractor, Turn, as_message
+from langmem_ext.writing.extraction import proposals, screening
+from langmem_ext.writing.extraction.extractor import Extractor, ModelExtractor, Turn, as_message
 from langmem_ext.writing.writer import Target, Writer
 
-_KNOWN = 12
-_KNOWN_KINDS: tuple[Kind, ...] = ("fact", "preference", "task", "lesson", "procedure")
 _EARLIER = 3
+_BATCH_MESSAGES = 20
 
 
 @dataclass(frozen=True)
@@ -27,16 +27,25 @@ class Learner:
     searcher: Searcher
     extractor: Extractor
 
+    @property
+    def costs(self) -> bool:
+        """A model's calls are spared. A host's own extractor sees every turn, one at a time."""
+        return isinstance(self.extractor, ModelExtractor)
+
     def __call__(self, job: Job) -> None:
         writer = self.writer
+        if self.costs:
+            with writer.db.write() as conn:
+                job = jobs.absorb(conn, job, _BATCH_MESSAGES)
         with writer.db.read() as conn:
             if (space := spaces.by_id(conn, job.space_id)) is None:
                 return
             turn = entries.episodes(space, job.thread_id, job.first_seq, job.last_seq)
             earlier = _earlier(space, job)
+            stored = passages.of_records(space, [episode.seq for episode in turn])
         drafts = self._extract(job, turn, earlier) if turn else []
         prepared = indexing.prepare(drafts, writer.encoder)
-        missed = self._missed(turn, drafts) if writer.auto_pin else []
+        missed = self._missed(turn, stored, drafts) if writer.auto_pin else []
 
         with writer.change(
             Target(space_id=job.space_id, member=job.writer), "extraction"
@@ -60,12 +69,14 @@ class Learner:
             if not writer.keep_transcript:
                 entries.remove(change.space, now)
 
-    def _missed(self, turn: Sequence[Entry], drafts: Sequence[Entry]) -> list[pins.Noticed]:
+    def _missed(
+        self, turn: Sequence[Entry], stored: Mapping[int, list[Passage]], drafts: Sequence[Entry]
+    ) -> list[pins.Noticed]:
         """The constraints that the extractor left out. It may be weak, or have another job."""
         said = [
             episode for episode in turn if episode.source == "user" and episode.status == "active"
         ]
-        prepared = indexing.prepare(said, self.writer.encoder)
+        prepared = [stored[e.seq] or indexing.prepare([e], self.writer.encoder)[0] for e in said]
         found = (
             n for pair in zip(said, prepared, strict=True) for n in pins.notice(self.writer, *pair)
         )
@@ -73,7 +84,28 @@ class Learner:
         return [n for n in found if not any(q in n.draft.text or n.draft.text in q for q in quotes)]
 
     def _extract(self, job: Job, turn: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
-        known = self._known(job, turn)
+        if self.costs and screening.is_idle(turn, self.writer.encoder):
+            return []
+        finder = Known(self.writer, self.searcher, job.space_id)
+        known = finder.about(turn, earlier)
+        proposed = self._ask(turn, earlier, known)
+        new = [p.text for p in proposed if not p.target and isinstance(p.text, str)]
+        if near := finder.near(new, known):
+            aimed = {p.target for p in proposed if isinstance(p.target, str)}
+            again = [e for e in known if e.id in aimed or e.key in self.writer.profile_keys]
+            proposed, known = self._ask(turn, earlier, [*again, *near]), [*known, *near]
+        with self.writer.db.read() as conn:
+            if space := spaces.by_id(conn, job.space_id):  # An extractor may know of other records.
+                named = {p.target for p in proposed if isinstance(p.target, str)}
+                known += [e for e in entries.by_ids(space, named) if e.kind != "episode"]
+        drafts = proposals.vet(proposed, turn, known, self.writer)
+        if self.writer.auto_pin:
+            return drafts
+        return [replace(entry, pinned=False, auto_pinned=False) for entry in drafts]
+
+    def _ask(
+        self, turn: Sequence[Entry], earlier: Sequence[Entry], known: Sequence[Entry]
+    ) -> Sequence[Proposal]:
         proposed = self.extractor(
             Turn(
                 messages=[as_message(episode) for episode in turn],
@@ -81,35 +113,9 @@ class Learner:
                 earlier=[as_message(episode) for episode in earlier],
             )
         )
-        if not isinstance(proposed, list | tuple) or not all(
-            isinstance(p, Proposal) for p in proposed
-        ):
-            raise WriteError("An extractor must return a list of Proposal.")
-        with self.writer.db.read() as conn:
-            if space := spaces.by_id(conn, job.space_id):  # An extractor may know of other records.
-                named = entries.by_ids(
-                    space, {p.target for p in proposed if isinstance(p.target, str)}
-                )
-                known += [entry for entry in named if entry.kind != "episode"]
-        drafts = proposals.vet(proposed, turn, known, self.writer.clock(), self.writer.masker)
-        if self.writer.auto_pin:
-            return drafts
-        return [replace(entry, pinned=False, auto_pinned=False) for entry in drafts]
-
-    def _known(self, job: Job, turn: Sequence[Entry]) -> list[Entry]:
-        """The memories most like the turn, and the pinned ones, which similarity can miss."""
-        now = self.writer.clock()
-        said = [episode for episode in turn if episode.source == "user"] or turn
-        parsed = query.parse(
-            " ".join(e.text for e in said), turn[0].valid_from, self.writer.encoder
-        )
-        with self.writer.db.read() as conn:
-            if (space := spaces.by_id(conn, job.space_id)) is None:
-                return []
-            scope = query.Scope(now=now, kinds=_KNOWN_KINDS)
-            found = [hit.entry for hit in self.searcher.search([space], parsed, scope, _KNOWN)]
-            found += [e for e in entries.pinned(space, now)[-_KNOWN:] if e.kind in _KNOWN_KINDS]
-        return list({entry.id: entry for entry in found}.values())
+        if isinstance(proposed, list | tuple) and all(isinstance(p, Proposal) for p in proposed):
+            return proposed
+        raise WriteError("An extractor must return a list of Proposal.")
 
 
 def _earlier(space: StoredSpace, job: Job) -> list[Entry]:

@@ -11,10 +11,10 @@ from langmem_ext.storage import entries, jobs, spaces, withheld
 from langmem_ext.storage.jobs import Job
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support.inputs import clean
-from langmem_ext.text.messages import text_of
 from langmem_ext.writing import reconcile
 from langmem_ext.writing.extraction import prompts
-from langmem_ext.writing.extraction.extractor import as_message, ask, check_complete, describe
+from langmem_ext.writing.extraction.answers import answer_of, ask
+from langmem_ext.writing.extraction.extractor import as_message, describe
 from langmem_ext.writing.writer import Target, Writer, draft
 
 if TYPE_CHECKING:
@@ -72,8 +72,7 @@ class Summarizer:
         text = previous.text if previous else ""
         for batch in _batches(episodes):
             reply = ask(self.model, prompts.SUMMARIZE, {"summary": text, "messages": batch})
-            check_complete(reply)
-            if not (text := self.writer.masker.text(clean(text_of(reply))).strip()):
+            if not (text := self.writer.masker.text(clean(answer_of(reply))).strip()):
                 raise WriteError("The model returned an empty summary.")
         sources = [previous, *episodes] if previous else episodes
         summary = draft(

@@ -109,8 +109,11 @@ def plan(
 
 
 def _carry_out(change: Change, todo: Chores) -> None:
-    expired = [replace(e, status="expired", valid_to=e.expires_at) for e in todo.expired]
-    change.update(expired, "its TTL ran out", todo.expired)
+    expired = [
+        replace(e, status=e.status_at(change.now), valid_to=e.valid_to or e.expires_at)
+        for e in todo.expired
+    ]
+    change.update(expired, "its time ran out", todo.expired)
     for group in todo.duplicates:
         change.update([_merge(group)], "its duplicates were merged into it", group)
         change.remove(group[1:], "merge", f"a duplicate of {group[0].id}")
@@ -152,7 +155,14 @@ def _duplicates(everything: Sequence[Entry], now: datetime) -> list[list[Entry]]
             words = (word.strip('.,;:!"') for word in fold(entry.text).split())
             wording = tuple(word for word in words if word not in FILLER)
             voice = (entry.author, entry.source, entry.trust)
-            same = (entry.kind, voice, entry.expires_at, str(entry.metadata))
+            same = (
+                entry.kind,
+                voice,
+                entry.expires_at,
+                entry.due_at,
+                entry.valid_to,
+                str(entry.metadata),
+            )
             groups[wording, same].append(entry)
     # The one kept is the one that is easiest to find.
     return [

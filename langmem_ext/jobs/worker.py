@@ -14,7 +14,7 @@ from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.storage import jobs
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
-from langmem_ext.support import process
+from langmem_ext.support import outages, process
 from langmem_ext.support.inputs import clean
 from langmem_ext.text.secrets.masker import mask
 
@@ -23,7 +23,10 @@ logger = logging.getLogger("langmem_ext")
 CONCURRENT_JOBS = 4
 JOB_SECONDS = 300.0
 FIRST_RETRY_SECONDS = 5.0
+OUTAGE_RETRY_SECONDS = 120.0
 CLOSE_SECONDS = 10.0
+_LONGEST_PAUSE = 30.0
+"""`flush` waits out a Retry-After that is no longer than this."""
 _POLL_SECONDS = 1.0
 _ENCODER_RETRY_SECONDS = 30.0
 
@@ -106,6 +109,7 @@ class Worker(process.ForkAware):
         self._jobs_due, self._backlog_due = threading.Event(), threading.Event()
         self._threads: dict[str, threading.Thread] = {}
         self._running: dict[Job, float] = {}
+        self._paused_until, self._in_outage = 0.0, False
 
     def _ensure(self, name: str, loop: Callable[[], None]) -> None:
         with self._lock:
@@ -124,7 +128,9 @@ class Worker(process.ForkAware):
             failed = [j for j in left if j.attempts > attempts[j.space_id, j.id, j.first_seq]]
             blocked = {job.space_id for job in failed if not job.given_up}
             untried = set(left) - set(failed)
-            if all(job.space_id in blocked for job in untried) or time.monotonic() >= deadline:
+            hopeless = self._paused_until > min(deadline, time.monotonic() + _LONGEST_PAUSE)
+            stuck = all(job.space_id in blocked for job in untried)
+            if stuck or hopeless or time.monotonic() >= deadline:
                 return failed, len(untried)
             time.sleep(pause := min(pause * 1.5, 0.2))
 
@@ -144,11 +150,12 @@ class Worker(process.ForkAware):
             self._jobs_due.wait(_POLL_SECONDS)
 
     def _start_due(self) -> None:
+        if time.monotonic() < self._paused_until:
+            return
         with self._db.read() as conn:
             heads = jobs.heads(conn, list(self.handlers))
         for head in heads:
-            free = max(head.run_at, head.leased_until) <= time.time()
-            if free and len(self._running) < CONCURRENT_JOBS:
+            if len(self._running) < CONCURRENT_JOBS:
                 with self._db.write() as conn:
                     job = jobs.claim(conn, head)
                 if job:
@@ -159,7 +166,7 @@ class Worker(process.ForkAware):
         for job, started in list(self._running.items()):
             if time.monotonic() - started > JOB_SECONDS:
                 self._running.pop(job, None)
-                self._fail(job, TimeoutError(f"no answer in {JOB_SECONDS:.0f} s"))
+                self._fail(job, WriteError(f"no answer in {JOB_SECONDS:.0f} s"))
             else:
                 with self._db.write() as conn:
                     jobs.renew(conn, job)
@@ -167,6 +174,10 @@ class Worker(process.ForkAware):
     def _run(self, job: Job) -> None:
         try:
             self.handlers[job.kind](job)
+            if self._in_outage:
+                self._in_outage = False
+                with self._db.write() as conn:
+                    jobs.resume(conn, list(self.handlers))
         except Exception as error:
             if not self._closed:
                 self._fail(job, error)
@@ -177,9 +188,16 @@ class Worker(process.ForkAware):
     def _fail(self, job: Job, error: Exception) -> None:
         reason = mask(clean(f"{type(error).__name__}: {error}"[:300]))
         logger.warning("A job to %s failed, and is kept for a retry: %s", job.kind, reason)
+        delay: float | None = FIRST_RETRY_SECONDS * 3 ** min(job.attempts, jobs.MAX_ATTEMPTS)
+        if outages.is_outage(error):  # It is not the job's fault, so it is never given up.
+            asked = outages.retry_after(error)
+            delay, self._in_outage = asked or min(delay or 0, OUTAGE_RETRY_SECONDS), True
+            self._paused_until = max(self._paused_until, time.monotonic() + asked)
+        elif job.attempts + 1 >= jobs.MAX_ATTEMPTS:
+            delay = None
         try:
             with self._db.write() as conn:
-                jobs.fail(conn, job, reason, FIRST_RETRY_SECONDS * 3**job.attempts)
+                jobs.fail(conn, job, reason, delay)
         except LangmemError as second:
             logger.warning("It will run again when its lease ends: %s", second)
 

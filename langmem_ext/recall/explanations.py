@@ -66,7 +66,9 @@ def _excluded(entry: Entry, scope: Scope) -> tuple[Outcome, str]:
         return "filtered", "Its metadata does not match `where`."
     if scope.as_of and entry.valid_from > scope.as_of:
         return "filtered", f"It only became true on {entry.valid_from:%Y-%m-%d}."
-    if entry.status == "superseded":
+    if entry.withdrawn:
+        return "superseded", "It was withdrawn: its branch was left, or the plan was called off."
+    if entry.status_at(scope.as_of or scope.now) == "superseded":
         return "superseded", f"It was superseded by {entry.superseded_by or 'a forgotten record'}."
     if entry.status not in CURRENT:
         return "filtered", f"It is {entry.status}."

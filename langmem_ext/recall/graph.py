@@ -5,16 +5,17 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from langmem_ext.records import Triple
-from langmem_ext.text.english.words import NAME_AFFIXES, SELF
+from langmem_ext.text.english.words import ARTICLES, SELF, TITLES, TO_A_THING
 from langmem_ext.text.terms import fold
 
 USER = "user"
 
 
 def entity(name: str) -> str:
-    """One spelling for "K.T.V.", "ktv" and "KTV Ltd"."""
-    words = " ".join(re.findall(r"[\w+#]+", re.sub(r"[.'\u2019]", "", fold(name))))
-    words = NAME_AFFIXES.sub("", words) or words
+    """One spelling for "K.T.V." and "ktv". "3.1" is not "31", nor "C++" "C"."""
+    plain = re.sub(r"['\u2019]|(?<!\d)\.|\.(?!\d)", "", fold(name))
+    words = " ".join(re.findall(r"[\w+#.]+(?:-$)?", plain))
+    words = ARTICLES.sub("", words) or words
     return USER if words in SELF else words
 
 
@@ -26,24 +27,36 @@ class Graph:
         self._mentions: dict[str, set[int]] = defaultdict(set)
         self._spellings: dict[str, set[str]] = defaultdict(set)
         self._longer: dict[str, set[str]] = defaultdict(set)
+        self._things: set[str] = set()
 
     def __len__(self) -> int:
         return len(self._ends)
 
     def add(self, seq: int, triple: Triple) -> None:
         self._ends[seq] = (entity(triple[0]), entity(triple[2]))
+        if TO_A_THING.search(triple[1].replace("_", " ")):
+            self._things.add(self._ends[seq][1])
         for name, written in zip(self._ends[seq], triple[::2], strict=True):
             self._mentions[name].add(seq)
-            self._spellings[name.replace(" ", "")].add(name)
-            if name.count(" ") == 1 and written.istitle():
+            self._spellings[_squeezed(name)].add(name)
+            if (bare := TITLES.sub("", name)) != name:
+                self._longer[bare].add(name)
+            elif name.count(" ") == 1 and written.istitle() and name.replace(" ", "").isalpha():
                 self._longer[name.split()[0]].add(name)
 
     def records(self, name: str) -> set[int]:
-        """The records that mention an entity. "Priya" is "Priya Shah" while there is only one."""
-        names = {name, *self._spellings.get(name.replace(" ", ""), ())}
-        first = name.partition(" ")[0]
-        if len(longer := self._longer.get(first, set())) == 1 and name in (first, *longer):
-            names |= {first, *longer}
+        """The records that mention an entity.
+
+        "Priya" is "Priya Shah", and "Acme" is "Acme Ltd", while there is only one of them. But
+        "Leeds", where someone lives, is not "Leeds United".
+        """
+        names = {name, *self._spellings.get(_squeezed(name), ())}
+        for short in {TITLES.sub("", name), name.partition(" ")[0]}:
+            longer = self._longer.get(short, set())
+            if len(longer) == 1 and name in (short, *longer):
+                (full,) = longer
+                if TITLES.search(full) or not {short, full} & self._things:
+                    names |= {short, full}
         return {seq for known in names for seq in self._mentions.get(known, ())}
 
     def beside(self, seq: int) -> set[int]:
@@ -58,3 +71,7 @@ class Graph:
             for start in range(len(words) - size + 1):
                 if (name := " ".join(words[start : start + size])) != USER:
                     yield from self.records(name)
+
+
+def _squeezed(name: str) -> str:
+    return re.sub(r"(?<!\d) | (?!\d)", "", name)

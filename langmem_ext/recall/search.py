@@ -27,6 +27,7 @@ from langmem_ext.text.terms import terms
 
 _POOL = 50
 _EXACT_BONUS = 4.0
+_EPISODE = KINDS.index("episode")
 _ACTIVE, _SUPERSEDED, _DISPUTED, _QUARANTINED, _EXPIRED = range(len(STATUSES))
 
 
@@ -112,7 +113,10 @@ class Searcher:
             model = self.ranker.model_for(pool)
             parts, logits, candidates = _rank(index, pool, model, scope)
             best = relations.arrange(
-                index, candidates, query.encoder.rescale, present=scope.as_of is None
+                index,
+                candidates,
+                query.encoder.rescale,
+                now=None if scope.as_of else micros(scope.now),
             )[:most]
             shown = index.passages[[c.row for c in best]]
             alone = shown["previous"] == shown["next"]
@@ -161,10 +165,11 @@ def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDAr
     if scope.as_of is None:
         allowed = (status == _ACTIVE) | (status == _DISPUTED)
         allowed &= records["expires_at"] > micros(scope.now)
+        allowed &= (records["valid_to"] > micros(scope.now)) | (records["kind"] == _EPISODE)
     else:
         moment = micros(scope.as_of)
         # An episode's `valid_to` marks what it says as outdated; it was still said.
-        said = (records["kind"] == KINDS.index("episode")) & (status == _ACTIVE)
+        said = (records["kind"] == _EPISODE) & (status == _ACTIVE)
         allowed = (status != _QUARANTINED) & (records["valid_from"] <= moment)
         allowed &= (said | (records["valid_to"] > moment)) & (records["expires_at"] > moment)
     if scope.kinds is not None:

@@ -48,7 +48,10 @@ class Agent:
         return Space(self.own).recall(query, now=self.now, **limits)
 
     def save(self, text: str, quote: str, **fields: Any) -> str:
-        return self._store(self._draft(text, self._witness.states(quote, text), **fields))
+        new = self._draft(text, self._witness.states(quote, text), **fields)
+        if (new.kind, new.source, new.pinned) == ("procedure", "tool", False) and self._did(text):
+            new = replace(new, source="agent", trust=TRUST["agent"])
+        return self._store(new)
 
     def update(self, record_id: str, text: str, pinned: bool | None, quote: str) -> str:
         old = self._get(record_id)
@@ -96,12 +99,21 @@ class Agent:
         return next((m for m in reversed(self.messages) if m.type == "human"), HumanMessage(""))
 
     @cached_property
+    def _spoken(self) -> BaseMessage:
+        """The last message that the user wrote, which in a sub-agent is none."""
+        return next(filter(chat.is_users, reversed(self.messages)), HumanMessage(""))
+
+    def _did(self, procedure: str) -> bool:
+        calls = chat.successful_calls(chat.read(self.messages, cut=True))
+        return trust.is_own_work(procedure, self._witness.said, calls, self._witness.outside)
+
+    @cached_property
     def _witness(self) -> Witness:
-        turn = max((i for i, m in enumerate(self.messages) if m is self._asked), default=0)
+        turn = max((i for i, m in enumerate(self.messages) if m is self._spoken), default=0)
         spoken = [m for m in self.messages[:turn] if m.type != "tool" and m.content][-2:]
         outside = [chat.text_of(m)[:50_000] for m in self.messages if chat.is_untrusted(m)]
         return Witness(
-            said=clean(chat.text_of(self._asked)),
+            said=clean(chat.text_of(self._spoken)),
             before=clean(" ".join(map(chat.text_of, spoken))),
             outside=outside[-10:],
             tainted=bool(outside) or self._prompt_was_tainted(),
@@ -128,7 +140,7 @@ class Agent:
         with self.own.read() as own:
             if own is None or self.target.shared:
                 return []
-            digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._asked)
+            digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._spoken)
             return [e.id for d in digests if (e := entries.episode_of(own, self.thread_id, d))][:1]
 
     def _source(self, quote: str | None) -> Source:
@@ -146,9 +158,10 @@ class Agent:
         if writer.masker.holds_secret(text):
             raise InputError("Passwords, keys and card numbers are never remembered.")
         if quote := quote and writer.masker.text(quote):
-            fields |= {"quote": quote, "quotes": (quote,), "message_id": self._asked.id}
+            fields |= {"quote": quote, "quotes": (quote,), "message_id": self._spoken.id}
             fields |= {"derived_from": tuple(self._episode_ids())}
         fields |= {"thread_id": self.thread_id, "auto_pinned": fields.get("pinned", False)}
+        fields["said_at"] = self.now
         return remembering.memory(text, writer, at=self.now, source=self._source(quote), **fields)
 
     def _store(self, new: Entry) -> str:

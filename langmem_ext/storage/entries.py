@@ -15,6 +15,7 @@ from langmem_ext.storage.sightings import seqs_of
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches, upsert
 
+_DAY = 86_400
 _c = records.c
 _FIELDS = [f.name for f in fields(Entry) if f.name != "space"]
 _SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
@@ -70,6 +71,31 @@ def pinned(space: StoredSpace, now: datetime) -> list[Entry]:
     return sorted(found, key=lambda entry: (entry.valid_from, entry.seq))
 
 
+def due(space: StoredSpace, now: datetime, first: datetime, last: datetime) -> list[Entry]:
+    """The open tasks that are due in this period, soonest first."""
+    found = _matching(space, _c.kind == "task", _c.due_at.between(first, last))
+    return sorted((e for e in found if e.is_current(now)), key=lambda e: e.due_at or now)
+
+
+def holding(space: StoredSpace, keys: Collection[str], now: datetime) -> list[Entry]:
+    """The current records with these keys."""
+    slots = _c.slot.in_([f"key:{key}" for key in keys])
+    return [e for e in _matching(space, slots, _c.status.in_(CURRENT)) if e.is_current(now)]
+
+
+def learned_in(space: StoredSpace, thread_id: str) -> list[Entry]:
+    return _matching(space, _IS_MEMORY, _c.thread_id == thread_id)
+
+
+def aimed_at(space: StoredSpace, ids: Collection[str]) -> list[Entry]:
+    """The pins that these messages lifted."""
+    return [
+        entry
+        for batch in batches(ids)
+        for entry in _matching(space, _IS_MEMORY, _c.verdict == "new", _c.target.in_(batch))
+    ]
+
+
 def disputed(space: StoredSpace) -> list[Entry]:
     return _matching(space, _IS_MEMORY, _c.status == "disputed")
 
@@ -123,7 +149,7 @@ def episode_beside(space: StoredSpace, episode: Entry, *, after: bool) -> Entry 
     nearest = sa.func.min(s.seq) if after else sa.func.max(s.seq)
     side = s.seq > episode.seq if after else s.seq < episode.seq
     query = sa.select(nearest).where(s.space_id == space.id, s.thread_id == episode.thread_id, side)
-    seq = space.conn.scalar(query)
+    seq = space.conn.scalar(query.where(~s.abandoned))
     return next((e for e in by_seqs(space, [seq] if seq else []) if e.status == "active"), None)
 
 
@@ -196,9 +222,12 @@ def count_recall(space: StoredSpace, ids: Collection[str]) -> None:
 
 
 def _status(now: datetime) -> sa.ColumnElement[str]:
-    """A record expires on time, whether or not upkeep has run."""
+    """As `Entry.status_at`."""
     return sa.case(
-        (sa.and_(_c.status.in_(CURRENT), _c.expires_at <= now), "expired"), else_=_c.status
+        (_c.status.not_in(CURRENT), _c.status),
+        (sa.and_(_c.kind != "episode", _c.valid_to <= now), "superseded"),
+        (_c.expires_at <= now, "expired"),
+        else_=_c.status,
     )
 
 
@@ -214,6 +243,8 @@ def _run(space: StoredSpace, query: Any, **values: Any) -> list[Entry]:
         columns["triple"] = columns["triple"] or None
         entry = Entry(space=space.name, **columns)
         # SQLite lets any column hold anything.
+        if not -_DAY < (entry.utc_offset or 0) < _DAY:
+            raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")
         if bytes in map(type, row) or entry.kind not in KINDS or entry.source not in SOURCES:
             raise ValueError(f"record {entry.id!r} has a value of the wrong kind")
         found.append(entry)

@@ -13,12 +13,13 @@ from typing import Any, Literal
 
 from sqlalchemy import ColumnElement, Connection, delete, func, insert, select, update
 
-from langmem_ext.storage.schema import jobs
+from langmem_ext.storage.schema import jobs, sightings
 from langmem_ext.storage.spaces import StoredSpace
 
 JobKind = Literal["extract", "summarize"]
 LEASE_SECONDS = 10.0
 MAX_ATTEMPTS = 6
+NEVER = 1e18
 _OPEN_SECONDS = 300.0
 
 
@@ -36,11 +37,12 @@ class Job:
     leased_until: float
     error: str | None
     writer: int | None
+    backlog: bool
 
     @property
     def given_up(self) -> bool:
         """Such a job no longer holds up its user's later ones. `flush` tries it again."""
-        return self.attempts >= MAX_ATTEMPTS
+        return self.run_at >= NEVER
 
 
 _c = jobs.c
@@ -55,6 +57,7 @@ def add(
     *,
     wait: bool,
     writer: int | None = None,
+    backlog: bool = False,
 ) -> None:
     """Queue a job. With `wait` it stays open for a while, for the rest of its turn."""
     mine = _c.space_id == space.id
@@ -63,7 +66,7 @@ def add(
     number = (space.conn.scalar(last) or 0) + 1
     row = {"space_id": space.id, "id": number, "kind": kind, "attempts": 0}
     row |= {"thread_id": thread_id, "first_seq": seqs[0], "last_seq": seqs[-1], "writer": writer}
-    space.conn.execute(insert(jobs), row | {"leased_until": 0} | _timing(wait))
+    space.conn.execute(insert(jobs), row | {"leased_until": 0, "backlog": backlog} | _timing(wait))
 
 
 def extend(space: StoredSpace, thread_id: str, last_seq: int, *, wait: bool) -> bool:
@@ -88,22 +91,59 @@ def of_space(space: StoredSpace) -> list[Job]:
 
 
 def heads(conn: Connection, kinds: Collection[JobKind]) -> list[Job]:
-    """Each space's next job, soonest first."""
-    first = (
-        select(_c.space_id, func.min(_c.id).label("id"))
-        .where(_c.attempts < MAX_ATTEMPTS, _c.kind.in_(kinds))
-        .group_by(_c.space_id)
+    """The jobs that may start: the next of each space that has none running, live ones first."""
+    now = time.time()
+    busy = select(_c.space_id).where(_c.leased_until > now, _c.kind.in_(kinds))
+    place = func.row_number().over(partition_by=_c.space_id, order_by=(_c.backlog, _c.id))
+    waiting = (
+        _SELECT.add_columns(place.label("place"))
+        .where(_c.run_at < NEVER, _c.kind.in_(kinds), _c.space_id.not_in(busy))
         .subquery()
     )
-    query = _SELECT.join(first, (first.c.space_id == _c.space_id) & (first.c.id == _c.id))
-    return _run(conn, query.order_by(_c.run_at).limit(100))
+    query = select(*(waiting.c[f.name] for f in fields(Job)))
+    query = query.where(waiting.c.place == 1, waiting.c.run_at <= now)
+    return _run(conn, query.order_by(waiting.c.backlog, waiting.c.run_at).limit(100))
+
+
+def any_waiting(conn: Connection, kinds: Collection[JobKind]) -> bool:
+    return (
+        conn.scalar(select(_c.id).where(_c.run_at < NEVER, _c.kind.in_(kinds)).limit(1)) is not None
+    )
 
 
 def hurry(conn: Connection, kinds: Collection[JobKind]) -> None:
-    """Make every job due now, and give those that were given up one more try."""
-    these = update(jobs).where(_c.kind.in_(kinds))
-    conn.execute(these.values(run_at=0, open=False))
-    conn.execute(these.where(_c.attempts >= MAX_ATTEMPTS).values(attempts=MAX_ATTEMPTS - 1))
+    """Make every job due now, which gives those that were given up one more try."""
+    conn.execute(update(jobs).where(_c.kind.in_(kinds)).values(run_at=0, open=False))
+
+
+def resume(conn: Connection, kinds: Collection[JobKind]) -> None:
+    """Make the jobs that are resting after a failure due now."""
+    resting = (_c.kind.in_(kinds), _c.error.is_not(None), _c.run_at < NEVER)
+    conn.execute(update(jobs).where(*resting).values(run_at=0))
+
+
+def absorb(conn: Connection, job: Job, most: int) -> Job:
+    """Take over the thread's next jobs that are due, while it spans at most so many messages."""
+    if (
+        job.attempts
+        or not conn.execute(update(jobs).where(*_held(job)).values(open=False)).rowcount
+    ):
+        return job
+    same = (_c.space_id == job.space_id, _c.thread_id == job.thread_id, _c.kind == job.kind)
+    query = _SELECT.where(*same, _c.first_seq > job.last_seq).order_by(_c.first_seq).limit(most)
+    alone = select(func.count()).where(
+        sightings.c.space_id == job.space_id, sightings.c.thread_id == job.thread_id
+    )
+    for later in _run(conn, query):
+        size = conn.scalar(alone.where(sightings.c.seq.between(job.first_seq, later.last_seq))) or 0
+        due = later.run_at <= time.time() and not (later.lease or later.attempts)
+        if size > most or not due or (later.writer, later.backlog) != (job.writer, job.backlog):
+            break
+        if not conn.execute(delete(jobs).where(*_this(later), _c.lease.is_(None))).rowcount:
+            break
+        job = replace(job, last_seq=later.last_seq)
+    conn.execute(update(jobs).where(*_held(job)).values(last_seq=job.last_seq))
+    return job
 
 
 def claim(conn: Connection, job: Job) -> Job | None:
@@ -128,8 +168,10 @@ def release(conn: Connection, job: Job) -> None:
     conn.execute(update(jobs).where(*_held(job)).values(lease=None, leased_until=0))
 
 
-def fail(conn: Connection, job: Job, error: str, delay: float) -> None:
-    retry = {"attempts": job.attempts + 1, "run_at": time.time() + delay, "error": error}
+def fail(conn: Connection, job: Job, error: str, delay: float | None) -> None:
+    """With no delay, it is given up."""
+    run_at = NEVER if delay is None else time.time() + delay
+    retry = {"attempts": job.attempts + 1, "run_at": run_at, "error": error}
     conn.execute(update(jobs).where(*_held(job)).values(lease=None, leased_until=0, **retry))
 
 

@@ -123,13 +123,13 @@ def fill(
 
 
 def of_records(space: StoredSpace, seqs: Sequence[int]) -> dict[int, list[Passage]]:
-    """`seqs` are a stretch of the space's, in order."""
+    """`seqs` are in order, and near each other."""
     found: dict[int, list[Passage]] = {seq: [] for seq in seqs}
     low, high = (seqs[0], seqs[-1] + 1) if seqs else (0, 0)
     query = sa.select(_p.id, *(_p[name] for name in Passage.__slots__)).order_by(_p.id)
     query = query.where(_IN_SPACE, _p.id.between(low << NUMBER_BITS, (high << NUMBER_BITS) - 1))
     for passage_id, *columns in space.conn.execute(query, {"space": space.id}):
-        found[passage_id >> NUMBER_BITS].append(Passage(*columns))
+        found.get(passage_id >> NUMBER_BITS, []).append(Passage(*columns))
     return found
 
 

@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     UniqueConstraint,
+    false,
     text,
 )
 
@@ -35,6 +36,10 @@ def _required(name: str, type_: Any) -> Column[Any]:
 def _since(format_: int) -> dict[str, int]:
     """Marks a column or a table that a later format added."""
     return {"since": format_}
+
+
+def _flag(name: str, *, since: int) -> Column[Any]:
+    return Column(name, Boolean, nullable=False, server_default=false(), info=_since(since))
 
 
 def _where(condition: str) -> dict[str, Any]:
@@ -111,6 +116,10 @@ records = Table(
     _required("text", Text),
     Column("copy_of", Name, info=_since(2)),
     Column("shown", Strings, info=_since(2)),
+    Column("said_at", Moment, info=_since(2)),
+    Column("due_at", Moment, info=_since(2)),
+    Column("utc_offset", Number, info=_since(2)),
+    _flag("withdrawn", since=2),
     Index("lm_records_id", "space_id", "id", unique=True),
     Index("lm_records_changed", "space_id", "changed"),
     Index("lm_records_kind", "space_id", "kind", "pinned"),
@@ -143,6 +152,8 @@ sightings = _compact(
     _required("at", Number),
     Column("writer", Number),
     Column("redacted", Boolean),
+    Column("checkpoint", Name, info=_since(2)),  # The one that was current when it was seen.
+    _flag("abandoned", since=2),
     Index("lm_sightings_at", "space_id", "at", "seq"),
     Index("lm_sightings_redacted", "space_id", "redacted", **_where("redacted IS NOT NULL")),
 )
@@ -171,6 +182,7 @@ jobs = _compact(
     _required("leased_until", Double),
     Column("error", Text),
     Column("writer", Number),
+    _flag("backlog", since=2),
 )
 
 traces = Table(

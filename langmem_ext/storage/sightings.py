@@ -17,13 +17,26 @@ class Sighting(NamedTuple):
     at: int
 
 
+class Placed(NamedTuple):
+    """A message that a checkpointed run has seen."""
+
+    seq: int
+    message_id: str | None
+    digest: int
+    abandoned: bool
+
+
 _c = sightings.c
 _THREAD = (
     select(_c.seq, _c.message_id, _c.digest, _c.at)
-    .where(_c.space_id == bindparam("space"), _c.thread_id == bindparam("thread"))
+    .where(_c.space_id == bindparam("space"), _c.thread_id == bindparam("thread"), ~_c.abandoned)
     .order_by(_c.seq)
 )
 _LAST = _THREAD.with_only_columns(func.max(_c.seq)).order_by(None)
+_PLACED = select(_c.seq, _c.message_id, _c.digest, _c.abandoned).where(
+    _c.space_id == bindparam("space"), _c.thread_id == bindparam("thread")
+)
+_NEWEST = _PLACED.order_by(_c.seq.desc()).limit(1)
 _REDACTED = (
     select(_c.thread_id, _c.digest, records.c.text)
     .outerjoin(records, (records.c.space_id == _c.space_id) & (records.c.seq == _c.seq))
@@ -32,8 +45,36 @@ _REDACTED = (
 
 
 def of_thread(space: StoredSpace, thread_id: str) -> list[Sighting]:
+    """Those of its current branch."""
     rows = space.conn.execute(_THREAD, {"space": space.id, "thread": thread_id}).all()
     return list(map(Sighting._make, rows))
+
+
+def placed(space: StoredSpace, thread_id: str, *, after: str) -> list[Placed]:
+    """The messages that were seen after a checkpoint, and those on branches that were left."""
+    query = _PLACED.where(_c.abandoned | (_c.checkpoint > after)).order_by(_c.seq)
+    rows = space.conn.execute(query, {"space": space.id, "thread": thread_id})
+    return list(map(Placed._make, rows))
+
+
+def newest(space: StoredSpace, thread_id: str) -> Placed | None:
+    row = space.conn.execute(_NEWEST, {"space": space.id, "thread": thread_id}).first()
+    return None if row is None else Placed._make(row)
+
+
+def mark_abandoned(space: StoredSpace, thread_id: str, seqs: Collection[int]) -> None:
+    _set(space, thread_id, seqs, abandoned=True)
+
+
+def take_up(space: StoredSpace, thread_id: str, seqs: Collection[int], checkpoint: str) -> None:
+    """They count as seen now, so that a return to any older branch leaves them again."""
+    _set(space, thread_id, seqs, abandoned=False, checkpoint=checkpoint)
+
+
+def _set(space: StoredSpace, thread_id: str, seqs: Collection[int], **values: object) -> None:
+    here = update(sightings).where(_c.space_id == space.id, _c.thread_id == thread_id)
+    for batch in batches(seqs):
+        space.conn.execute(here.where(_c.seq.in_(batch)).values(**values))
 
 
 def seqs_of(space: StoredSpace, thread_id: str | None, digests: Collection[int]) -> dict[int, int]:
@@ -45,8 +86,15 @@ def seqs_of(space: StoredSpace, thread_id: str | None, digests: Collection[int])
     return {seq: digest for rows in found for seq, digest in rows}
 
 
-def add(space: StoredSpace, thread_id: str, seen: Sequence[Sighting], writer: int | None) -> None:
+def add(
+    space: StoredSpace,
+    thread_id: str,
+    seen: Sequence[Sighting],
+    writer: int | None,
+    checkpoint: str | None,
+) -> None:
     shared = {"space_id": space.id, "thread_id": thread_id, "writer": writer, "redacted": None}
+    shared["checkpoint"] = checkpoint
     insert_new(space.conn, sightings, [shared | sighting._asdict() for sighting in seen])
 
 

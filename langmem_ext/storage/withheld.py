@@ -21,8 +21,8 @@ def of_space(space: StoredSpace) -> Withheld:
 
 
 def in_passage(space: StoredSpace, entry: Entry, span: Span) -> Sequence[Span]:
-    """What to hide of a message or a summary. Any other record is reviewed for itself."""
-    if entry.kind not in ("episode", "summary"):
+    """What to hide of a record that repeats a tool unasked. Any other is reviewed for itself."""
+    if entry.kind not in ("episode", "summary") and (entry.kind, entry.trust) != ("lesson", 0):
         return ()
     return of_space(space).spans(entry.text, entry.source, span)
 

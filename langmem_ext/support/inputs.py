@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import UTC, date, datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
 from typing import Any, TypeVar
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import Triple
@@ -58,14 +60,15 @@ def thread_name(value: object) -> str:
     return name(value if value is None else str(value), "thread_id")
 
 
-def time(value: object, what: str) -> datetime:
+def time(value: object, what: str, zone: tzinfo = UTC) -> datetime:
+    """In UTC. A time with no zone of its own is taken to be in `zone`."""
     try:
         if isinstance(value, str):
             value = datetime.fromisoformat(value.strip())
         if isinstance(value, datetime):
-            return value.astimezone(UTC) if value.tzinfo else value.replace(tzinfo=UTC)
+            return (value if value.tzinfo else value.replace(tzinfo=zone)).astimezone(UTC)
         if isinstance(value, date):
-            return datetime(value.year, value.month, value.day, tzinfo=UTC)
+            return datetime(value.year, value.month, value.day, tzinfo=zone).astimezone(UTC)
     except (ValueError, OverflowError):
         pass
     raise InputError(
@@ -74,8 +77,30 @@ def time(value: object, what: str) -> datetime:
     )
 
 
-def optional_time(value: object, what: str) -> datetime | None:
-    return None if value is None else time(value, what)
+def optional_time(value: object, what: str, zone: tzinfo = UTC) -> datetime | None:
+    return None if value is None else time(value, what, zone)
+
+
+def deadline(value: object, what: str, zone: tzinfo) -> datetime | None:
+    """A date counts to its end."""
+    if type(value) is date or (isinstance(value, str) and len(value.strip()) == len("2026-01-31")):
+        value = f"{str(value).strip()}T23:59:59"
+    return optional_time(value, what, zone)
+
+
+def zone(name: object, moment: object = None) -> tzinfo | None:
+    """The zone that is named, or else that of `moment`. UTC says nothing of where a user is."""
+    if name is None:
+        with suppress(ValueError):
+            given = datetime.fromisoformat(moment.strip()) if isinstance(moment, str) else moment
+            return given.tzinfo if isinstance(given, datetime) and given.utcoffset() else None
+        return None
+    try:
+        return name if isinstance(name, tzinfo) else ZoneInfo(str(name))
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise InputError(
+            f"timezone must be a name such as 'Europe/Oslo', not {name!r:.60}."
+        ) from None
 
 
 def timestamp(value: object, what: str) -> datetime:

@@ -2,8 +2,8 @@
 
 import hashlib
 import json
-from collections.abc import Iterable, Mapping
-from datetime import datetime
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, tzinfo
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
@@ -11,21 +11,33 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langmem_ext.errors import InputError
 from langmem_ext.records import Source
 from langmem_ext.support import inputs
+from langmem_ext.text.english.failures import failure
 
 OWN_TOOLS = frozenset(
     {"search_memory", "save_memory", "update_memory", "forget_memory", "read_tool_result"}
 )
 INJECTED = "langmem_ext"
 """The key in `response_metadata` that marks a message this package added to a prompt."""
+WRITTEN_BY = "lc_source"
+"""The key in `additional_kwargs` by which LangChain's middleware signs a human message."""
 
 _SOURCES: Mapping[str, Source] = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "user"),
     **dict.fromkeys(("ai", "assistant", "AIMessageChunk"), "agent"),
     **dict.fromkeys(("tool", "function", "ToolMessageChunk"), "tool"),
 }
+ROLES = (*_SOURCES, "system", "developer")
 _PLAIN_KEYS = frozenset({"role", "content", "id", "name", "created_at"})
 _TEXT_TYPES = ("text", "input_text", "output_text")
 _PLAIN_ROLES = ("user", "assistant")
+
+
+class Call(NamedTuple):
+    id: str | None
+    name: str
+    text: str
+    values: str
+    """Its arguments, without their names."""
 
 
 class Said(NamedTuple):
@@ -40,6 +52,12 @@ class Said(NamedTuple):
     failed: bool = False
     shown: tuple[str, ...] = ()
     """The records that `search_memory` had listed in this turn."""
+    zone: tzinfo | None = None
+    by_agent: bool = False
+    """It has the user's role, but an agent or a middleware wrote it."""
+    calls: tuple[Call, ...] = ()
+    answers: str | None = None
+    """The id of the call that it is the result of."""
 
 
 def read(messages: object, *, cut: bool = False) -> list[Said]:
@@ -94,10 +112,26 @@ def text_of(message: BaseMessage) -> str:
     return "\n".join(str(b.get("text", "")) for b in blocks if b.get("type") in _TEXT_TYPES)
 
 
+def is_users(message: BaseMessage) -> bool:
+    return message.type == "human" and message.additional_kwargs.get(WRITTEN_BY, "user") == "user"
+
+
+def call_of(call: Mapping[str, Any]) -> Call:
+    text = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+    values = " ".join(map(str, call["args"].values()))
+    return Call(call["id"], call["name"], inputs.clean(text), values)
+
+
+def successful_calls(said: Sequence[Said]) -> str:
+    """The text of the agent's calls, less those that failed."""
+    failed = {m.answers for m in said if m.answers and failure(m.text, flagged=m.failed)}
+    return "\n".join(call.text for m in said for call in m.calls if call.id not in failed)
+
+
 def is_untrusted(message: BaseMessage) -> bool:
     """Whether a message brings in text from outside, which could carry a planted instruction."""
-    if message.type != "tool":
-        return False
+    if message.type != "tool":  # A brief or a summary may repeat what a tool said.
+        return message.type == "human" and not is_users(message)
     if message.name == "search_memory":
         return "tool" in _found(message, unknown={"": "tool"}).values()
     return message.name == "read_tool_result" or message.name not in OWN_TOOLS
@@ -145,17 +179,16 @@ def _read_one(raw: Any) -> Said | None:
     )
     text = text_of(message)
     if source == "agent" and isinstance(message, AIMessage) and message.tool_calls:
-        calls = (
-            f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
-            for call in message.tool_calls
-            if call["name"] not in OWN_TOOLS
-        )
-        said = _said(source, "\n".join([text, *calls]), message.id, message.name, at)
-        return said._replace(calls_tools=True)
+        calls = tuple(call_of(call) for call in message.tool_calls if call["name"] not in OWN_TOOLS)
+        text = "\n".join([text, *(call.text for call in calls)])
+        said = _said(source, text, message.id, message.name, at)
+        return said._replace(calls_tools=True, calls=calls)
     said = _said(source, text, message.id, message.name, at)
     if source == "tool" and isinstance(message, ToolMessage):
-        return said._replace(failed=message.status == "error")
-    return said
+        return said._replace(failed=message.status == "error", answers=message.tool_call_id)
+    return (
+        said._replace(by_agent=True) if message.type == "human" and not is_users(message) else said
+    )
 
 
 def _said(source: Source, text: str, message_id: object, name: object, at: object) -> Said:
@@ -165,4 +198,5 @@ def _said(source: Source, text: str, message_id: object, name: object, at: objec
         None if message_id in (None, "") else inputs.name(str(message_id), "Its id"),
         inputs.name(name, "Its name") if name else None,
         None if at in (None, "") else inputs.timestamp(at, "created_at"),
+        zone=inputs.zone(None, at) if at else None,
     )

@@ -26,6 +26,7 @@ def edit(
         return entry
     triple = triple or reworded(entry.triple, entry.text, text)
     edited = replace(entry, text=text, triple=triple, recorded_at=change.now)
+    change.check(edited)
     if entry.kind != "episode":  # An episode keeps its speaker.
         edited = replace(edited, source=by, trust=change.trust, confidence=1.0, auto_pinned=False)
     change.rewrite(edited, prepared)
@@ -82,14 +83,14 @@ def restore(change: Change, entry: Entry) -> Entry:
         raise InputError(f"Record {entry.id} is {entry.status}; only a retired one is restored.")
     change.log("restore", entry.id, "by request")
     restored = replace(entry, status="active", valid_to=None, superseded_by=None, expires_at=None)
-    restored = replace(restored, verdict="new", target=None, copy_of=None)
+    restored = replace(restored, verdict="new", target=None, copy_of=None, withdrawn=False)
     slot = entries.in_slot(change.space, entry.slot)
     others = [e for e in reconcile.timeline(slot) if e.id != entry.id]
     if not entry.key or not others:
         alone = replace(restored, slot=entry.slot if entry.key else new_id())
         change.update([alone], "restored", [entry])
         return change.get(entry.id)
-    latest = max(other.valid_from for other in others)
+    latest = max(map(reconcile.moment, others))
     restored = replace(
         restored,
         valid_from=change.now if change.now > latest else latest + latest.resolution,

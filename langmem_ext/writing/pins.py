@@ -118,6 +118,9 @@ def _lift_pins(change: Change, said: Noticed) -> bool:
         if named or (alike and not is_medical(pin.text)):
             ended.append(pin)
         doubtful |= alike and pin not in ended
-    unpinned = [replace(pin, pinned=False, auto_pinned=False) for pin in ended]
+    by = said.draft.derived_from[0]  # Noted, in case that message's branch is left.
+    unpinned = [
+        replace(pin, pinned=False, auto_pinned=False, target=pin.target or by) for pin in ended
+    ]
     change.update(unpinned, "unpinned: the user has said that it changed", ended)
     return doubtful

@@ -4,13 +4,16 @@ Successive values of one thing share a slot. A slot's state follows from its mem
 trust alone, so the order in which they arrive does not matter.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
+from datetime import datetime, timedelta
 
 from langmem_ext.records import CURRENT, Entry
 from langmem_ext.writing import trust
 
 _SOURCES_KEPT = 50
+_SKEW = timedelta(minutes=1)
+"""Two machines' clocks may differ by this much without one's present being the other's future."""
 
 
 def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
@@ -21,7 +24,7 @@ def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
     before = {entry.id: entry for entry in known}
     target = before.get(new.target or "")
     if target and new.verdict == "repeats":
-        if target.status in CURRENT or new.valid_from < (target.valid_to or new.valid_from):
+        if new.valid_from < target.valid_to if target.valid_to else target.status in CURRENT:
             return _confirm(target, new)
         new = replace(new, verdict="changes")
     if new.status == "quarantined":
@@ -29,6 +32,9 @@ def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
 
     world = before | {entry.id: entry for entry in _place(new, target, known)}
     slot = world[new.id].slot
+    if target and _calls_off(new, target):
+        off = {target.id, *([new.id] if new.verdict == "ends" else [])}
+        world |= {e.id: e for e in _taken_out(off, world.values())}
     world |= {e.id: e for e in settle(e for e in world.values() if e.slot == slot)}
     world |= {e.id: e for e in calm(list(world.values()))}
     return [entry for entry in world.values() if entry != before.get(entry.id)]
@@ -37,9 +43,26 @@ def reconcile(new: Entry, known: Sequence[Entry]) -> list[Entry]:
 def timeline(members: Iterable[Entry]) -> list[Entry]:
     """The members of a slot that have held it, in order."""
     taking_part = (
-        e for e in members if e.status != "quarantined" and e.verdict not in ("version", "forget")
+        e
+        for e in members
+        if e.status != "quarantined" and e.verdict not in ("version", "forget") and not e.withdrawn
     )
-    return sorted(taking_part, key=lambda e: (e.valid_from, e.seq))
+    return sorted(taking_part, key=lambda e: (moment(e), e.seq))
+
+
+def moment(entry: Entry) -> datetime:
+    """Its place in a timeline. A change beats all that was said before, whatever date it names."""
+    if entry.said_at and entry.verdict in ("changes", "ends", "refines"):
+        return max(entry.valid_from, entry.said_at)
+    return entry.valid_from
+
+
+def without(ids: Collection[str], members: Sequence[Entry]) -> list[Entry]:
+    """The members of a slot that change when these are withdrawn."""
+    world = {entry.id: entry for entry in (*members, *_taken_out(ids, members))}
+    if members[0].kind not in ("episode", "summary"):
+        world |= {entry.id: entry for entry in settle(world.values())}
+    return [world[entry.id] for entry in members if world[entry.id] != entry]
 
 
 def settle(members: Iterable[Entry]) -> list[Entry]:
@@ -60,8 +83,11 @@ def settle(members: Iterable[Entry]) -> list[Entry]:
 
 
 def retire(old: Entry, successor: Entry) -> Entry:
+    """If the successor is still to come, `old` stays current until its `valid_to`."""
     end = max(old.valid_from, min(old.valid_to or successor.valid_from, successor.valid_from))
-    return replace(old, status="superseded", valid_to=end, superseded_by=successor.id)
+    waits = old.status in CURRENT and old.kind != "episode" and end > _said(successor) + _SKEW
+    status = old.status if waits and successor.valid_from > old.valid_from else "superseded"
+    return replace(old, status=status, valid_to=end, superseded_by=successor.id)
 
 
 def rivals(entry: Entry, others: Iterable[Entry]) -> list[Entry]:
@@ -93,7 +119,7 @@ def decide(sides: Sequence[Entry], keep: str) -> list[Entry]:
         winner = replace(winner, pinned=True, auto_pinned=all(pin.auto_pinned for pin in pins))
     winner = replace(winner, trust=trust.vouched_for(winner, losers))
     if not winner.key and (keyed := next((side for side in losers if side.key), None)):
-        since = keyed.valid_from + keyed.valid_from.resolution * (keyed.seq > winner.seq)
+        since = moment(keyed) + keyed.valid_from.resolution * (keyed.seq > winner.seq)
         winner = replace(
             winner, key=keyed.key, slot=keyed.slot, valid_from=max(winner.valid_from, since)
         )
@@ -125,6 +151,26 @@ def outdate(episode: Entry, derived: Sequence[Entry]) -> Entry:
     """Date an episode's `valid_to` by the first thing it said that no longer holds."""
     ends = [entry.valid_to for entry in outdating(episode, derived) if entry.valid_to]
     return replace(episode, valid_to=min(ends, default=None))
+
+
+def _said(entry: Entry) -> datetime:
+    return entry.said_at or entry.recorded_at
+
+
+def _calls_off(new: Entry, target: Entry) -> bool:
+    """Whether it changes or ends a plan that had yet to come true."""
+    planned = _said(target) <= _said(new) < target.valid_from - _SKEW
+    return planned and new.verdict in ("changes", "ends") and trust.may_replace(new, target)
+
+
+def _taken_out(ids: Collection[str], members: Iterable[Entry]) -> Iterator[Entry]:
+    for e in members:
+        if e.id in ids:
+            yield replace(
+                e, withdrawn=True, status="superseded", valid_to=e.valid_from, superseded_by=None
+            )
+        elif e.superseded_by in ids and e.verdict != "version" and e.kind != "episode":
+            yield replace(e, status="active", valid_to=None, superseded_by=None)
 
 
 def _lapsed(holder: Entry, entry: Entry) -> bool:
@@ -163,12 +209,16 @@ def _place(new: Entry, target: Entry | None, known: Sequence[Entry]) -> list[Ent
             return [replace(new, status="quarantined")]
         return [replace(new, status="disputed"), replace(target, status="disputed")]
 
-    if target.pinned and not new.pinned and new.verdict != "ends":
+    if new.kind == target.kind == "task":
+        new = replace(new, due_at=new.due_at or target.due_at)
+    if target.pinned and not new.pinned and new.verdict != "ends" and new.trust > trust.TOOL:
         new = replace(new, pinned=True, auto_pinned=target.auto_pinned)
     if new.verdict == "refines":
         new = replace(
             new,
             valid_from=target.valid_from,
+            said_at=moment(target) if target.valid_from <= _said(target) else _said(target),
+            expires_at=new.expires_at or target.expires_at,
             derived_from=tuple(dict.fromkeys(new.derived_from + target.derived_from)),
             quotes=tuple(dict.fromkeys(new.quotes + target.quotes)),
         )

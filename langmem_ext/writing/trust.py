@@ -4,7 +4,7 @@ Everything here is pure. `Change` asks `permits` about every record that it stor
 no route can get around it.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import Literal
@@ -34,14 +34,22 @@ def borrows(text: str, trusted: str, untrusted: Iterable[str]) -> bool:
     return len(borrowed) > max(len(own & vouched) / 2, 1 if own & vouched else 0)
 
 
-def needs_approval(entry: Entry) -> bool:
+def is_own_work(text: str, said: str, calls: str, untrusted: Iterable[str]) -> bool:
+    """Whether a procedure is made of calls that the agent made, and that worked."""
+    uses_them = set(terms(text)) & set(terms(calls)) - set(terms(said))
+    return bool(uses_them) and not borrows(text, f"{said} {calls}", untrusted)
+
+
+def needs_approval(entry: Entry, profile_keys: Collection[str] = ()) -> bool:
     """Text from a tool or a document is data. It may not set how the agent behaves."""
-    return entry.source == "tool" and (entry.pinned or entry.kind in ("preference", "procedure"))
+    always_shown = entry.pinned or entry.key in profile_keys
+    return entry.source == "tool" and (always_shown or entry.kind in ("preference", "procedure"))
 
 
 def may_replace(new: Entry, old: Entry) -> bool:
     """Whether `new` may retire or dispute `old` without waiting for approval."""
-    return new.trust >= old.trust
+    settles = new.verdict in ("ends", "changes", "refines") and new.kind in ("task", "fact")
+    return new.trust >= old.trust or (settles and bool(new.derived_from) and _is_errand(old))
 
 
 def confirms(new: Entry, old: Entry) -> bool:
@@ -78,6 +86,8 @@ def permits(trust: int, before: Entry | None, after: Entry | None, now: datetime
         allowed = replace(allowed, status="active")
     if not before.is_current(now) and after.status == "superseded":
         allowed = replace(allowed, status="superseded", valid_to=before.valid_to or after.valid_to)
+    if _is_errand(before) and after.superseded_by:
+        allowed = replace(allowed, status=after.status, valid_to=after.valid_to)
     if _permits_pin(trust, before, after.pinned):
         allowed = replace(allowed, pinned=after.pinned)
     return after == allowed
@@ -91,6 +101,11 @@ def require(trust: int, before: Entry | None, after: Entry | None, now: datetime
     if before is None:
         raise TrustError(f"Only {whose} can write with the trust of {whose}.")
     raise TrustError(f"It takes the trust of {whose} to make this change to record {before.id}.")
+
+
+def _is_errand(entry: Entry) -> bool:
+    """Whoever does a user's task is the one to say how it went."""
+    return entry.kind == "task" and entry.trust <= USER
 
 
 def _permits_pin(trust: int, entry: Entry, pinned: bool) -> bool:

@@ -10,9 +10,9 @@ from langmem_ext.text.english.requests import (
     EVERYTHING,
     RETRACTS,
 )
+from langmem_ext.text.quotes import locate
 from langmem_ext.text.sentences import around
 from langmem_ext.text.terms import terms
-from langmem_ext.writing.extraction.proposals import locate
 from langmem_ext.writing.trust import borrows
 
 _ALIKE = 0.3

@@ -1,7 +1,7 @@
 """The one way that a space's records change: a locked, audited transaction."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -21,6 +21,7 @@ from langmem_ext.text.english.own_words import is_vital
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.text.sentences import planted
 from langmem_ext.writing import reconcile, trust
+from langmem_ext.writing.profile import Profile
 from langmem_ext.writing.trust import Actor
 
 
@@ -45,6 +46,11 @@ class Writer:
     job_kinds: frozenset[JobKind]
     """The jobs that this process has a model for."""
     wake: Callable[[], None]
+    profile: Profile | None = None
+
+    @property
+    def profile_keys(self) -> Collection[str]:
+        return self.profile.fields if self.profile else ()
 
     @contextmanager
     def change(self, target: Target, actor: Actor, needs: Access = "propose") -> Iterator["Change"]:
@@ -133,6 +139,10 @@ class Change:
             trust.require(self.trust, stored.get(entry.id), entry, self.now)
         entries.save(self.space, changed)
 
+    def check(self, entry: Entry) -> None:
+        if self.writer.profile:
+            self.writer.profile.check(entry)
+
     def log(self, action: str, record_id: str | None, reason: str) -> None:
         self.events.append((action, record_id, reason))
 
@@ -148,7 +158,7 @@ class Change:
             entry = replace(entry, seq=seq, space=self.space.name)
             if self.member:
                 entry = replace(entry, writer=self.member.id, author=self.member.name)
-            if self.review or trust.needs_approval(entry):
+            if self.review or trust.needs_approval(entry, self.writer.profile_keys):
                 entry = replace(entry, status="quarantined")
             admitted.append(entry)
         return admitted
@@ -225,6 +235,8 @@ class Change:
         before, written = {entry.id: entry for entry in known}, reconcile.reconcile(new, known)
         if not all(self.permits(before.get(entry.id), entry) for entry in written):
             written = [replace(new, status="quarantined")]
+        for entry in (entry for entry in written if entry.id == new.id):
+            self.check(entry)
         self.update(written, f"verdict: {new.verdict}", known)
         if (stored := next((entry for entry in written if entry.id == new.id), None)) is None:
             return self.get(new.target or "")
@@ -247,12 +259,13 @@ class Change:
             if old.verdict == "version" and new.derived_from and new.trust < TRUST["operator"]:
                 return entries.get(self.space, old.superseded_by or "")  # The edit stands.
             alike = all(
-                getattr(old, f) == getattr(new, f) for f in ("key", "metadata", "expires_at")
+                getattr(old, f) == getattr(new, f)
+                for f in ("key", "metadata", "expires_at", "due_at")
             )
             alike &= old.author == (self.member.name if self.member else new.author)
             alike &= set(new.cues) <= set(old.cues) or bool(new.derived_from)
             alike &= new.triple in (None, old.triple)
-            if not alike or not old.searchable:
+            if not alike or not old.searchable or old.withdrawn:
                 continue
             if (old.valid_from, old.source) == (new.valid_from, new.source) and not self._tied(old):
                 return old

@@ -226,7 +226,7 @@ def test_errors_are_plain(cli, url, tmp_path):
 
 def test_status_shows_a_failing_job_and_maintain_runs_it(cli, open_memory, model):
     memory = open_memory(model=FakeModel(otherwise=TimeoutError("too slow")))
-    memory.user(ANA).observe([user("Hello")], thread_id="T")
+    memory.user(ANA).observe([user("I keep bees")], thread_id="T")
     with pytest.raises(WriteError):
         memory.flush()
     memory.close()

@@ -8,8 +8,7 @@ from langchain_core.tools import tool
 from langmem_ext import ContextNode, MemoryMiddleware, Proposal, WriteError
 from langmem_ext.jobs import worker
 from langmem_ext.storage import jobs
-from langmem_ext.writing.extraction import extractor as extraction
-from langmem_ext.writing.extraction import prompts
+from langmem_ext.writing.extraction import answers, prompts
 from tests.helpers import (
     ANA,
     FakeModel,
@@ -37,7 +36,7 @@ def memories(*items):
 
 @pytest.mark.vocabulary
 def test_the_instructions_and_schema_stay_under_a_thousand_tokens(exact):
-    assert exact(prompts.EXTRACT + json.dumps(extraction.SCHEMA)) < 1000
+    assert exact(prompts.EXTRACT + json.dumps(answers.SCHEMA)) < 1000
 
 
 def test_extraction_is_off_the_callers_path_and_flush_can_time_out(open_memory):
@@ -274,7 +273,7 @@ def test_a_lesson_from_a_correction_is_in_the_prompt_weeks_later_for_other_words
         "kind": "lesson",
         "cues": ["changing a database schema", "deploying a migration"],
     }
-    model = FakeModel(replies=[memories(), memories(lesson)])
+    model = FakeModel(replies=[memories(lesson)])
     memory = open_memory(model=model)
     chat = [
         user("Run it"),
@@ -316,3 +315,33 @@ def test_a_script_that_ends_while_text_is_being_encoded_exits_cleanly(tmp_path):
     )
 
     assert finish(python(code, tmp_path / "x.db")) == ""
+
+
+def test_a_live_turn_goes_ahead_of_a_backlog(open_memory):
+    release, seen = threading.Event(), []
+    memory = open_memory(
+        extractor=lambda t: (release.wait(30) and seen.append(t.messages[0].text)) or []
+    )
+    old = [say(f"old {n}") for n in range(10) for say in (user, assistant)]
+    for name in [ANA, *"abcdefg"]:
+        memory.user(name).observe(old, thread_id="import", at="2025-01-01")
+    chat_graph(memory, FakeModel()).invoke({"messages": "live"}, run())
+    release.set()
+    memory.flush()
+
+    assert seen.index("live") < 3 * worker.CONCURRENT_JOBS < len(seen) == 81
+
+
+def test_an_outage_of_any_length_is_waited_out(open_memory, monkeypatch):
+    monkeypatch.setattr(worker, "FIRST_RETRY_SECONDS", 0)
+    failures = [ConnectionError("down")] * 3 * jobs.MAX_ATTEMPTS
+
+    def extract(turn):
+        if failures:
+            raise failures.pop()
+        return everything(turn)
+
+    ana = open_memory(extractor=extract).user(ANA)
+    ana.observe([user("I keep bees")], thread_id="T")
+
+    assert texts(eventually(ana.records)) == ["Said: I keep bees"]

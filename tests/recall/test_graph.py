@@ -52,6 +52,26 @@ def test_a_first_name_stops_standing_for_a_full_name_once_there_are_two(ana):
     assert texts(ana.neighbours("Priya Shah")) == ["The user's manager is Priya Shah"]
 
 
+@pytest.mark.parametrize(
+    ("one", "other"),
+    [
+        ("Mr Patel", "Mrs Patel"),
+        ("Acme Inc", "Acme Ltd"),
+        ("Python 3.1", "Python 31"),
+        ("C", "C++"),
+        ("blood type A", "blood type A-"),
+        ("Leeds", "Leeds United"),
+        ("Room 1 2", "Room 12"),
+    ],
+)
+def test_names_that_differ_in_meaning_stay_apart(ana, one, other):
+    for name in (one, other):
+        ana.remember(f"Sam is interested in {name}", triple=("Sam", "is interested in", name))
+
+    for name in (one, other):
+        assert texts(ana.neighbours(name)) == [f"Sam is interested in {name}"]
+
+
 def test_retired_facts_are_no_longer_neighbours(ana):
     ana.remember("Works at Acme", key="job", triple=("me", "works at", "Acme"), at="2025-01-01")
     ana.remember("Works at Globex", key="job", triple=("I", "works at", "Globex"), at="2026-01-01")

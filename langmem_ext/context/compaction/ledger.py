@@ -11,11 +11,17 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langmem_ext.context.conversation import Step
 from langmem_ext.context.counting import Meter
-from langmem_ext.text.english.words import NOT_LABELS
-from langmem_ext.text.messages import OWN_TOOLS, text_of
+from langmem_ext.text.english.failures import failure
+from langmem_ext.text.english.words import ACTIONS, NOT_LABELS
+from langmem_ext.text.messages import OWN_TOOLS, shorten, text_of
 
+_PHONE = (
+    r"(?<![\w:.-])(?:\+\d{1,3}[ .-]?(?:\(\d{1,4}\) ?)?|\(\d{2,5}\) ?"
+    r"|(?=0\d{1,4} |\d{3}[ .]\d{3}[ .]))\d{1,10}(?:[ .-]\d{2,8}){0,4}(?<=[\d .)-]{8})(?![\w:-])"
+)
 _IDENTIFIER = re.compile(
-    r"[\w.+-]{1,64}@[\w-]+(?:\.[\w-]+)+|(?<![\w-])(?:(?=[\w-]{0,60}\d)\w[\w-]{3,60}|[A-Z]{6,8})(?![\w-])"
+    rf"[\w.+-]{{1,64}}@[\w-]+(?:\.[\w-]+)+|{_PHONE}"
+    r"|(?<![\w-])(?:(?=[\w-]{0,60}\d)\w[\w-]{3,60}|[A-Z]{6,8})(?![\w-])"
 )
 _TIME = re.compile(r"\d\d:\d\d|\d{4}-\d\d-\d\dT")
 _VALUE_CHARS = 60
@@ -137,13 +143,19 @@ def _calls(
         if call["name"] in OWN_TOOLS or (result := answers.get(call["id"] or "")) is None:
             continue
         text = text_of(result)
-        failed = getattr(result, "status", "") == "error" or text[:5].lower() == "error"
-        found = values(text)
-        if 0 < len(text.strip()) <= _VALUE_CHARS or failed:
-            found = [Value("", " ".join(text[: 2 * _VALUE_CHARS].split()), 0.5), *found]
-        given = values(json.dumps(call["args"], default=str))
-        arguments = [Value(v.field, v.text, v.rank - 0.5) for v in given]
-        yield f"{call['name']} {'failed' if failed else 'done'}", arguments + found
+        error, found = failure(text, flagged=getattr(result, "status", "") == "error"), values(text)
+        if gist := error or (text.strip() if len(text.strip()) <= _VALUE_CHARS else ""):
+            found = [Value("", " ".join(gist[: 2 * _VALUE_CHARS].split()), 0.5), *found]
+        head, given = call["name"], dict(call["args"])
+        # A command or a query is the action itself, where the tool's name says little.
+        if name := next(
+            (n for n in given if n.lower() in ACTIONS and isinstance(given[n], str)), None
+        ):
+            head += f" `{' '.join(shorten(given.pop(name), 2 * _VALUE_CHARS).split())}`"
+        arguments = [
+            Value(v.field, v.text, v.rank - 0.5) for v in values(json.dumps(given, default=str))
+        ]
+        yield f"{head} {'failed' if error else 'done'}", arguments + found
 
 
 def _tier(value: str) -> float:

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from langmem_ext.context.prompt import Request
 from langmem_ext.context.sections import companions, own_statements
@@ -29,9 +29,11 @@ _BARS = {RECALLS: -4.0, PERSONAL: 0.0, IMPERSONAL: 3.0}
 """For each purpose, the log odds of being on topic that the best hit needs."""
 _LEAST_SHARE, _LEAST_SHARE_OF_A_REQUEST = 0.03, 0.1
 _SURELY_ON_TOPIC = 0.99
+_LESSON_FITS = 0.6
+"""One that was made of a failed call has its task and its error as cues, and must match one."""
 _HITS = 80
 _ADVICE: tuple[Kind, ...] = ("lesson", "procedure", "preference", "task")
-_ADVICE_HITS = 3
+_ADVICE_HITS, _WHOLE_ADVICE = 3, 2_500
 _IDLE_WEIGHT, _REPLY_WEIGHT = 0.45, 0.65
 _WHOLE_HITS, _LEADERS = 3, 6
 _ENDING_MESSAGES = 3
@@ -65,7 +67,7 @@ class Recall:
             elif self.opens_thread and any(not note.loose for note in notes):
                 ending = self._last_ending(readable)
                 notes[3:3] = [n for n in ending if now - n.entry.valid_from < _STILL_FRESH]
-            return with_rivals(readable, notes)
+            return with_rivals(readable, notes, now)
 
     def _search(self, readable: Sequence[StoredSpace], parsed: Query, scope: Scope) -> list[Note]:
         searcher, spaces = self.address.core.searcher, {space.id: space for space in readable}
@@ -92,7 +94,16 @@ class Recall:
                 notes = list(own_statements.with_updates(own, said, parsed, notes, _LEADERS))
         kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
         advice = searcher.search(readable, parsed, replace(scope, kinds=kinds), _ADVICE_HITS)
-        notes[2:2] = [noted(hit, 1) for hit in advice if hit.score >= ADVICE_ON_TOPIC]
+        notes[2:2] = [
+            noted(
+                replace(hit, span=(0, len(hit.entry.text)))
+                if len(hit.entry.text) <= _WHOLE_ADVICE
+                else hit,
+                1,
+            )
+            for hit in advice
+            if hit.score >= (_LESSON_FITS if hit.entry.source == "tool" else ADVICE_ON_TOPIC)
+        ]
         notes[:_LEADERS] = [companions.with_choice(spaces[n.space_id], n) for n in notes[:_LEADERS]]
         return [
             companions.with_antecedent(spaces[n.space_id], n) for n in notes if n.text != WITHHELD
@@ -109,6 +120,25 @@ class Recall:
             )
             if e.seq not in self.without.get(own.id, ())
         ]
+
+
+def lessons_for(
+    address: Address, errors: Sequence[str], now: datetime, kinds: Sequence[Kind] | None
+) -> list[Note]:
+    """What was learned from errors like those that the agent has just met."""
+    wanted = [kind for kind in _ADVICE[:2] if kinds is None or kind in kinds]
+    notes = []
+    for error in errors if wanted else ():
+        parsed = query.parse(error, now, address.core.encoder)
+        with address.read_all() as readable:
+            spaces = {space.id: space for space in readable}
+            hits = address.core.searcher.search(readable, parsed, Scope(now=now, kinds=wanted), 2)
+            notes += [
+                note_of(spaces[hit.space_id], hit.entry, "for the error just met")
+                for hit in hits
+                if hit.score >= _LESSON_FITS
+            ]
+    return notes
 
 
 def _weighed(found: Sequence[Found], parsed: Query) -> Iterator[tuple[Found, float]]:

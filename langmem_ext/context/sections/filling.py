@@ -1,7 +1,7 @@
 """Filling a section's room with whole notes or documents."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime
 
 from langchain_core.documents import Document
 
@@ -21,9 +21,8 @@ _LEAST_CUT_DOCUMENT = 80
 
 def notes_size(notes: Sequence[Note], render: Render, now: datetime, meter: Meter) -> int:
     """No less than all of them would take."""
-    zone = now.tzinfo or UTC
     every = [side for note in notes for side in (note, *note.companions)]
-    texts = (*_headings(every, {}, zone), *(rendering.line(note, zone) for note in every))
+    texts = (*_headings(every, {}, now), *(rendering.line(note, now) for note in every))
     lines = sum(meter.text(text) + 1 for text in texts)
     return lines + _frame(every[0], render, now, meter) if every else 0
 
@@ -32,7 +31,7 @@ def by_worth(notes: Sequence[Note], now: datetime, meter: Meter) -> list[Note]:
     """The best few first, then the rest by their score for each token they cost."""
 
     def worth(note: Note) -> float:
-        cost = meter.text(rendering.line(note, now.tzinfo or UTC)) + 10
+        cost = meter.text(rendering.line(note, now)) + 10
         return note.score / cost
 
     return [*notes[:5], *sorted(notes[5:], key=worth, reverse=True)]
@@ -41,14 +40,13 @@ def by_worth(notes: Sequence[Note], now: datetime, meter: Meter) -> list[Note]:
 def pack_notes(
     section: str, notes: Sequence[Note], render: Render, room: int, now: datetime, meter: Meter
 ) -> tuple[list[Note], list[Item]]:
-    zone = now.tzinfo or UTC
     left = room - (_frame(notes[0], render, now, meter) if notes else 0)
     kept: dict[Shown, Note] = {}
     days: Days = {}
     items: dict[Shown, Item] = {}
 
     def cost(note: Note) -> int:
-        return meter.text(rendering.line(note, zone) + "\n")
+        return meter.text(rendering.line(note, now) + "\n")
 
     for note in notes:
         sides = {side.ref: side for side in (note, *note.companions)}.values()
@@ -56,7 +54,7 @@ def pack_notes(
         inside = {ref for ref in kept for side in group if _covers(side.ref, ref)}
         more_days = dict(days)
         total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
-        total += sum(meter.text(heading + "\n") for heading in _headings(group, more_days, zone))
+        total += sum(meter.text(heading + "\n") for heading in _headings(group, more_days, now))
         if total <= left:
             left, days = left - total, more_days
             for ref in inside:
@@ -70,10 +68,10 @@ def pack_notes(
     return list(kept.values()), list(items.values())
 
 
-def _headings(notes: Iterable[Note], days: Days, zone: tzinfo) -> Iterator[str]:
+def _headings(notes: Iterable[Note], days: Days, now: datetime) -> Iterator[str]:
     """Those that these notes add to a block. `days` is what the block has, and is updated."""
     for note in notes:
-        day, chat = rendering.day(note, zone), rendering.chat_of(note)
+        day, chat = rendering.day(note, now), rendering.chat_of(note)
         if day not in days:
             yield day
         chats = days.get(day, frozenset())

@@ -1,13 +1,13 @@
 """Making notes of records: the pinned ones, and those that an earlier call showed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from itertools import islice
 
 from langmem_ext.context.conversation import Conversation
 from langmem_ext.context.sections.rendering import Note
-from langmem_ext.records import Entry
+from langmem_ext.records import TRUST, Entry
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.turn_state import Shown
@@ -16,6 +16,8 @@ from langmem_ext.text.english.wording import leans_on_context
 from langmem_ext.text.messages import shorten, text_of
 from langmem_ext.text.sentences import Span
 from langmem_ext.writing.reconcile import outdating, rivals
+
+_DUE_SOON, _OVERDUE, _MOST_DUE = timedelta(days=7), timedelta(days=3), 5
 
 
 def search_text(conversation: Conversation) -> str:
@@ -30,12 +32,27 @@ def search_text(conversation: Conversation) -> str:
     return " ".join([*reversed(before), text])
 
 
-def pinned(readable: Sequence[StoredSpace], now: datetime) -> list[Note]:
-    """Most important first: health, then what a person pinned, then the newest."""
-    found = ((space, e) for space in readable for e in reversed(entries.pinned(space, now)))
-    notes = [note_of(space, entry, "pinned") for space, entry in found]
-    notes.sort(key=lambda n: (n.shared, not is_vital(n.entry), n.entry.auto_pinned))
-    return with_rivals(readable, notes)
+def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[str]) -> list[Note]:
+    """What is in every prompt, most important first.
+
+    That is health, the profile, what a person pinned, the newest pins, and tasks that are soon due.
+    """
+    own = readable[0]
+    notes = {e.id: note_of(own, e, "profile") for e in entries.holding(own, profile, now)}
+    for space in readable:
+        found = (e for e in reversed(entries.pinned(space, now)) if e.id not in notes)
+        notes |= {entry.id: note_of(space, entry, "pinned") for entry in found}
+    ordered = sorted(
+        notes.values(),
+        key=lambda n: (n.shared, not is_vital(n.entry), n.why != "profile", n.entry.auto_pinned),
+    )
+    due = entries.due(own, now, now - _OVERDUE, now + _DUE_SOON)
+    soon = [e for e in due if e.id not in notes and e.trust > TRUST["tool"]][:_MOST_DUE]
+    return with_rivals(readable, [*ordered, *(note_of(own, e, "due soon") for e in soon)], now)
+
+
+def labelled(notes: Iterable[Note], profile: Collection[str]) -> list[Note]:
+    return [replace(n, label=n.entry.key) if n.entry.key in profile else n for n in notes]  # type: ignore[arg-type]
 
 
 def note_of(
@@ -67,19 +84,22 @@ def _outdated(space: StoredSpace, entry: Entry, span: Span) -> Iterator[tuple[Sp
             yield (start - span[0], stop - span[0]), retired.valid_to
 
 
-def with_rivals(readable: Sequence[StoredSpace], notes: Iterable[Note]) -> list[Note]:
+def with_rivals(
+    readable: Sequence[StoredSpace], notes: Iterable[Note], now: datetime
+) -> list[Note]:
+    """Each with the other sides of its dispute, and what holds now with what is to come."""
     completed = []
     for note in notes:
-        if note.entry.status == "disputed":
-            space = next(space for space in readable if space.id == note.space_id)
-            others = rivals(note.entry, entries.disputed(space))
-            note = replace(
-                note,
-                loose=False,
-                companions=[*note.companions]
-                + [note_of(space, e, f"disputes {note.entry.id}") for e in others],
-            )
-        completed.append(note)
+        entry, others = note.entry, []
+        space = next(space for space in readable if space.id == note.space_id)
+        if entry.status == "disputed":
+            sides = rivals(entry, entries.disputed(space))
+            others += [note_of(space, side, f"disputes {entry.id}") for side in sides]
+        if entry.kind != "episode" and (entry.valid_to or entry.valid_from > now):
+            values = (e for e in entries.in_slot(space, entry.slot) if e.is_current(now))
+            others += [note_of(space, e, f"goes with {entry.id}") for e in values if e != entry]
+        companions = [*note.companions, *others]
+        completed.append(replace(note, loose=False, companions=companions) if others else note)
     return completed
 
 

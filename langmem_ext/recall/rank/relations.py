@@ -104,11 +104,11 @@ def secondhand(index: SpaceIndex, informs: NDArray[np.bool_], query: Query) -> N
 
 
 def arrange(
-    index: SpaceIndex, candidates: Candidates, rescale: Rescale, *, present: bool
+    index: SpaceIndex, candidates: Candidates, rescale: Rescale, *, now: int | None
 ) -> list[Candidate]:
-    """Order the candidates. `present` is false for a search as of an earlier time."""
-    if present:
-        _put_current_first(index, candidates)
+    """Order the candidates. `now` is None for a search as of an earlier time."""
+    if now is not None:
+        _put_current_first(index, candidates, now)
     _merge_with_sources(index, candidates)
     _follow_graph(index, candidates)
     if index.vectors.shape[1]:
@@ -130,9 +130,9 @@ def _replacements(index: SpaceIndex, episode: int) -> set[int]:
     return found - {episode}
 
 
-def _put_current_first(index: SpaceIndex, candidates: Candidates) -> None:
+def _put_current_first(index: SpaceIndex, candidates: Candidates, now: int) -> None:
     for old in candidates.values():
-        if index.records["valid_to"][old.seq] != NEVER:
+        if index.records["valid_to"][old.seq] <= now:
             for seq in _replacements(index, old.seq) & candidates.keys():
                 candidates[seq].lift(old.logit, "update")
             old.logit -= _OUTDATED_COST

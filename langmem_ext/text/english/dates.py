@@ -24,6 +24,12 @@ _UNIT = r"(?P<unit>day|week|month|year)s?"
 _WHICH = r"(?P<which>last|this|next)"
 
 _NAMES_A_DAY = re.compile(r"yesterday|tomorrow|last night|days? ago|(?:last|past) \w+day")
+_UNTIL = re.compile(
+    rf"\b(?:until|till|til) (?:(?:this |next )?(?P<weekday>{'|'.join(_WEEKDAYS)})\b"
+    rf"|(?:the end of )?)|\bfor (?:the next|another)(?: {_COUNT})? {_UNIT}\b",
+    re.IGNORECASE,
+)
+_RECURS = re.compile(r"\b(?:every|each|always|usually|never)\b|\wday (?:un)?til", re.IGNORECASE)
 
 Days = tuple[date, date]
 Parts = dict[str, str | None]
@@ -177,3 +183,21 @@ def annotate(text: str, today: date) -> str:
             pieces += [text[done : period.stop], f" ({period.first})"]
             done = period.stop
     return "".join([*pieces, text[done:]])
+
+
+def ending(text: str, today: date) -> date | None:
+    """The last day of something that holds "until Sunday" or "for the next two weeks"."""
+    if _RECURS.search(text) or not (said := _UNTIL.search(text)):
+        return None
+    parts = {name: part and part.lower() for name, part in said.groupdict().items()}
+    if parts["weekday"]:
+        return today + timedelta((_WEEKDAYS.index(parts["weekday"]) - today.weekday() - 1) % 7 + 1)
+    if parts["unit"]:
+        return today + _span(parts)[0]
+    # A date with no year is read as the latest one, so look back from a year ahead.
+    rest = f"in {text[said.end() :]}"
+    for start in (today, today + timedelta(364)):
+        found = next(iter(periods(rest, start)), None)
+        if found and found.start <= len("in the ") and found.last >= today:
+            return found.last if start == today or not found.relative else None
+    return None

@@ -38,6 +38,12 @@ _OPENS_ASKING = re.compile(
     r"\W*(?:can|could|would|will|what|which|how|do|does|did|is|are|am|should|where|when|who|why)\b",
     re.IGNORECASE,
 )
+_COMMISSIONS = re.compile(
+    r"\W*(?:please )?(?:write|explain|translate|convert|define|describe|list|summari[sz]e|tell me"
+    r"|give me|show me|what|how|who|why)\b",
+    re.IGNORECASE,
+)
+_DETAILS = re.compile(r"\b(?:[Mm]y|[Oo]ur|[Ww]e|I'[mv]|I am|I have)|\d|(?<=[a-z,] )[A-Z][a-z]")
 _ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
 _PICK = re.compile(
     rf"\b(?:option|number|choice|#) ?(?P<number>\d)\b|\bthe (?P<ordinal>{'|'.join(_ORDINALS)}|last)"
@@ -76,12 +82,31 @@ def statements(text: str) -> Iterator[Span]:
             told = own[start : asking.start() if asking else start]
             tells = _ABOUT_SELF.search(told) and not _OPENS_ASKING.match(told)
             stop = start + len(told) * bool(tells and not _SUPPOSES.search(told[:_OPENING]))
-        clauses = (
-            sentences(own[start:stop], _CLAUSE) if stop - start > _RUN_ON else [(0, stop - start)]
-        )
-        for a, b in clauses:
-            if _SHORTEST <= b - a <= _LONGEST and start + b < _READ_CHARS:
-                yield start + a, start + b
+        for a, b in _clauses(own, start, stop):
+            if _SHORTEST <= b - a <= _LONGEST and b < _READ_CHARS:
+                yield a, b
+
+
+def clauses(text: str) -> Iterator[Span]:
+    """Every sentence near the start of a message, with a run-on one taken clause by clause."""
+    for start, stop in sentences(text[:_READ_CHARS], _SENTENCE_END):
+        yield from _clauses(text, start, stop)
+
+
+def _clauses(text: str, start: int, stop: int) -> list[Span]:
+    if stop - start <= _RUN_ON:
+        return [(start, stop)]
+    return [(start + a, start + b) for a, b in sentences(text[start:stop], _CLAUSE)]
+
+
+def is_request(sentence: str) -> bool:
+    """Whether it is a question, or asks for something to be written or explained."""
+    return sentence.endswith("?") or bool(_COMMISSIONS.match(sentence))
+
+
+def has_details(sentence: str) -> bool:
+    """Whether it names something of the speaker's, a number or a name."""
+    return bool(_DETAILS.search(sentence))
 
 
 def sentence_around(text: str, span: Span) -> Span:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection
 
+from langmem_ext.text.english.words import PLEASANTRIES, STOP_WORDS
 from langmem_ext.text.terms import terms
 
 
@@ -66,6 +67,16 @@ _LEANS = re.compile(
 _NAME = re.compile(
     r"(?<=[^.!?\s] )(?<!about )[A-Z][a-z]+(?:['\u2019]s)?\b|\b[A-Z][a-z]+['\u2019]s\b"
 )
+
+
+def is_english(text: str) -> bool:
+    words = re.findall(r"[^\W\d]+", text.lower())
+    return sum(len(word) > 1 and word in STOP_WORDS for word in words) >= max(len(words) / 6, 1)
+
+
+def is_pleasantry(text: str) -> bool:
+    """Whether it only greets, thanks or takes leave. A yes or a no is an answer."""
+    return all(word in PLEASANTRIES for word in re.findall(r"\w+", text.lower()))
 
 
 def without_names(text: str, among: Collection[str]) -> str:

@@ -28,9 +28,22 @@ IRREGULAR = {
 
 STEMMER = "english"
 FILLER = frozenset({"the", "a", "an", "user", "user's", "i", "my", "is", "am", "i'm"})
+_PLEASANTRY_TEXT = """a afternoon again all amazing appreciate appreciated are awesome been
+brilliant bye cheers chat cool day evening excellent fantastic for good goodbye goodnight got great
+haha hello help helpful helps hey hi hiya how interesting is it later lol lot lovely makes many
+morning much nice night now ok okay perfect re really s see sense so soon speak star super ta talk
+thank thanks that the there this thx tips today tomorrow useful ve very was wonderful wow you
+your"""
+PLEASANTRIES = frozenset(_PLEASANTRY_TEXT.split())
 SELF = {"i", "me", "myself", "user"}
-NAME_AFFIXES = re.compile(
-    r"^(?:the|a|an|my|our|users|mr|mrs|ms|dr|prof) | (?:inc|ltd|llc|plc|gmbh|corp|co|limited)$"
+ARTICLES = re.compile(r"^(?:the|my|our|users) ")
+TITLES = re.compile(r"^(?:mr|mrs|ms|dr|prof|an?) | (?:inc|ltd|llc|plc|gmbh|corp|co|limited)$")
+TO_A_THING = re.compile(
+    r"\b(?:in|at|from|near|on|for|use[sd]?|owns?|drives?|supports?|visit\w*|moved? to)$", re.I
+)
+"""A relation whose object is a place, a firm or a product, and so no one's first name."""
+ACTIONS = frozenset(
+    {"command", "cmd", "commands", "script", "code", "sql", "query", "url", "path", "file_path"}
 )
 NOT_LABELS = frozenset({"is", "the", "my", "your", "and"})
 

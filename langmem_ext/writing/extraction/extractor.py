@@ -1,34 +1,35 @@
 """What an extractor is given, and the extractor that asks a chat model."""
 
-import json
-from collections.abc import Callable, Mapping, Sequence
+import logging
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from datetime import UTC, date
+from typing import TYPE_CHECKING, Any
 
-from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
-from langchain_core.utils.function_calling import convert_to_openai_function
-from pydantic import BaseModel, StrictBool, ValidationError, WrapValidator
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from langmem_ext.errors import WriteError
-from langmem_ext.records import Proposal, Record, Verdict
+from langmem_ext.records import Entry, Proposal, Record
 from langmem_ext.text.english.dates import annotate
+from langmem_ext.text.english.failures import failure
 from langmem_ext.text.messages import shorten, text_of
+from langmem_ext.text.quotes import locate
 from langmem_ext.writing.extraction import prompts
-from langmem_ext.writing.extraction.proposals import locate
+from langmem_ext.writing.extraction.answers import Asker, Proposed
+from langmem_ext.writing.profile import Profile
 
 if TYPE_CHECKING:
     from langchain_core.language_models import BaseChatModel
-    from langchain_core.runnables import Runnable
 
-_CHARS = {"human": 12_000, "ai": 3_000, "tool": 1_500}
-_MAX_MESSAGES = 30
+logger = logging.getLogger("langmem_ext")
+_USER_CHARS, _REPLY_CHARS, _EARLIER_CHARS = 12_000, 300, 200
+_STEP_CHARS, _LEAST_STEP_CHARS, _RUN_CHARS = 1_000, 120, 16_000
+_PAGE_CHARS = 60_000
 
 
 @dataclass(frozen=True, kw_only=True)
 class Turn:
-    """What was just said. Each message has its time in `additional_kwargs["created_at"]`."""
+    """What was just said. Each message has its local time in `additional_kwargs["created_at"]`."""
 
     messages: Sequence[BaseMessage]
     known: Sequence[Record] = ()
@@ -39,12 +40,13 @@ class Turn:
 Extractor = Callable[[Turn], Sequence[Proposal]]
 
 
-def as_message(episode: Record) -> BaseMessage:
+def as_message(episode: Entry) -> BaseMessage:
+    said_at = episode.valid_from.astimezone(episode.zone or UTC)
     fields: dict[str, Any] = {
         "content": episode.text,
         "id": episode.message_id,
         "name": episode.metadata.get("tool") if episode.source == "tool" else episode.author,
-        "additional_kwargs": {"created_at": episode.valid_from.isoformat()},
+        "additional_kwargs": {"created_at": said_at.isoformat()},
     }
     if episode.source == "tool":
         failed = episode.metadata.get("failed")
@@ -52,147 +54,109 @@ def as_message(episode: Record) -> BaseMessage:
     return AIMessage(**fields) if episode.source == "agent" else HumanMessage(**fields)
 
 
-def describe(message: BaseMessage, limit: int | None = None) -> dict[str, str]:
+def describe(message: BaseMessage, limit: int) -> dict[str, str]:
     """A message as a model is shown it."""
     role = {"human": "user", "ai": "assistant"}.get(message.type, "tool")
-    day = date.fromisoformat(message.additional_kwargs["created_at"][:10])
     return {
-        "role": "tool error" if getattr(message, "status", "") == "error" else role,
+        "role": "tool error" if _failed(message) else role,
         **({"name": message.name} if message.name else {}),
-        "date": f"{day} ({day:%A})",
-        "text": shorten(text_of(message), limit or _CHARS[message.type]),
+        "date": f"{_day(message):%F (%A)}",
+        "text": shorten(text_of(message), limit),
     }
 
 
-def ask(model: "Runnable[Any, Any]", instructions: str, data: Mapping[str, Any]) -> Any:
-    prompt = [SystemMessage(instructions), HumanMessage(json.dumps(data, ensure_ascii=False))]
-    return model.invoke(prompt, {"tags": ["nostream", "langmem_ext"]})
-
-
-def check_complete(reply: BaseMessage) -> None:
-    """A parser can make valid JSON of half an answer, so ask the provider whether it finished."""
-    names = ("finish_reason", "stop_reason", "done_reason", "status")
-    for reason in (str(reply.response_metadata.get(name)).lower() for name in names):
-        if reason in ("length", "max_tokens", "incomplete", "content_filter", "refusal"):
-            raise WriteError(f"The model's output was cut off ({reason}). Raise its max_tokens.")
-
-
-def _or_else(default: object) -> WrapValidator:
-    """A bad date or a made-up kind should not cost the memory."""
-
-    def validate(value: object, handler: Callable[[object], object]) -> object:
-        try:
-            return handler(value)
-        except ValidationError:
-            return default
-
-    return WrapValidator(validate)
-
-
-class _Triple(BaseModel, str_strip_whitespace=True, str_min_length=1, coerce_numbers_to_str=True):
-    subject: str
-    relation: str
-    object: str
-
-
-class _Memory(BaseModel):
-    quote: str
-    text: str
-    kind: Annotated[
-        Literal["fact", "preference", "task", "lesson", "procedure"], _or_else("fact")
-    ] = "fact"
-    verdict: Annotated[Verdict, _or_else("new")] = "new"
-    target: Annotated[str | None, _or_else(None)] = None
-    key: Annotated[str | None, _or_else(None)] = None
-    at: Annotated[str | None, _or_else(None)] = None
-    pinned: Annotated[StrictBool, _or_else(False)] = False
-    cues: Annotated[list[Annotated[str, _or_else("")]], _or_else([])] = []
-    triple: Annotated[_Triple | None, _or_else(None)] = None
-
-
-class _Answer(BaseModel, title="memories"):
-    """The memories that a turn adds."""
-
-    memories: list[_Memory]
-
-
-def _strict(schema: Any) -> Any:
-    """Strict mode wants every property required, no others allowed, and no defaults."""
-    if not isinstance(schema, dict):
-        return list(map(_strict, schema)) if isinstance(schema, list) else schema
-    kept = {k: _strict(v) for k, v in schema.items() if k not in ("default", "minLength")}
-    closed = {"required": list(schema.get("properties", ())), "additionalProperties": False}
-    return kept | closed if "properties" in schema else kept
-
-
-_FUNCTION = convert_to_openai_function(_Answer)
-SCHEMA = {"title": "memories", "description": _Answer.__doc__, **_strict(_FUNCTION["parameters"])}
-
-
 class ModelExtractor:
-    """One call to a chat model for each turn."""
+    """One call to a chat model, or one for each page of a very long run."""
 
-    def __init__(self, model: "BaseChatModel") -> None:
-        self._model: Runnable[Any, Any]
-        try:
-            strict: dict[str, Any] = {"strict": True} if "openai" in model._llm_type else {}
-            self._model = model.with_structured_output(SCHEMA, include_raw=True, **strict)
-        except NotImplementedError:  # The instructions alone ask for the same JSON.
-            self._model = model
+    def __init__(self, model: "BaseChatModel", instructions: str, profile: Profile | None) -> None:
+        self._ask, self._profile = Asker(model), profile
+        self._instructions = prompts.extraction(
+            instructions, profile.describe() if profile else None
+        )
 
     def __call__(self, turn: Turn) -> list[Proposal]:
         # Short aliases are copied more reliably than ids.
         aliases = {f"m{number}": record for number, record in enumerate(turn.known, 1)}
-        said = [*turn.messages[:1], *turn.messages[1:][-_MAX_MESSAGES:]]
         data = {
             "known": [
-                {"id": alias, "text": shorten(record.text, 500), "since": f"{record.valid_from:%F}"}
+                {"id": alias, "text": shorten(record.text, 500)}
                 | ({"key": record.key} if record.key else {})
                 for alias, record in aliases.items()
             ],
-            "earlier": [describe(message, 500) for message in turn.earlier],
-            "turn": [describe(message) for message in said],
+            "earlier": _dated_once([describe(m, _EARLIER_CHARS) for m in turn.earlier[-2:]]),
         }
         found = (
             _proposal(item, aliases, turn)
-            for item in _items(ask(self._model, prompts.EXTRACT, data))
+            for page in _pages(turn.messages)
+            for item in self._ask(self._instructions, data | {"turn": page})
         )
         return [proposal for proposal in found if proposal]
 
 
-def _items(result: Any) -> list[_Memory]:
-    reply, parsed = (
-        (result["raw"], result["parsed"]) if isinstance(result, dict) else (result, None)
-    )
-    check_complete(reply)
-    text = text_of(reply)
-    try:
-        return _Answer.model_validate(
-            json.loads(text[text.find("{") : text.rfind("}") + 1]) if parsed is None else parsed
-        ).memories
-    except ValueError as error:
-        invalid = isinstance(error, ValidationError)
-        fault = "does not follow the schema" if invalid else "is not valid JSON"
-        raise WriteError(f"The model's output {fault}.") from None
+def _pages(messages: Sequence[BaseMessage]) -> Iterator[list[dict[str, str]]]:
+    """Every step is shown: the longer the run, the less of each. A page opens with the request."""
+    results = sum(message.type == "tool" for message in messages)
+    step = max(min(_STEP_CHARS, _RUN_CHARS // max(2 * results, 1)), _LEAST_STEP_CHARS)
+
+    def limit(message: BaseMessage) -> int:
+        if message.type == "human":
+            return _USER_CHARS
+        if message.type == "tool" and not _failed(message):
+            return step
+        return min(3 * step, _STEP_CHARS) if results else _REPLY_CHARS
+
+    first, *rest = (describe(message, limit(message)) for message in messages)
+    page, size = [first], 0
+    for shown in rest:
+        if size > _PAGE_CHARS and shown["role"] in ("user", "assistant"):
+            yield _dated_once(page)
+            page, size = [first], 0
+        page.append(shown)
+        size += len(shown["text"])
+    yield _dated_once(page)
 
 
-def _proposal(item: _Memory, aliases: Mapping[str, Record], turn: Turn) -> Proposal | None:
+def _dated_once(shown: Sequence[dict[str, str]]) -> list[dict[str, str]]:
+    return [
+        {k: v for k, v in each.items() if k != "date" or not i or v != shown[i - 1]["date"]}
+        for i, each in enumerate(shown)
+    ]
+
+
+def _failed(message: BaseMessage) -> bool:
+    flagged = getattr(message, "status", "") == "error"
+    return message.type == "tool" and failure(text_of(message), flagged=flagged) is not None
+
+
+def _day(message: BaseMessage) -> date:
+    return date.fromisoformat(message.additional_kwargs["created_at"][:10])
+
+
+def _proposal(item: Proposed, aliases: Mapping[str, Record], turn: Turn) -> Proposal | None:
     quoted = [m for m in turn.messages if locate(item.quote, text_of(m))]
-    if item.kind in ("fact", "preference") and {message.type for message in quoted} == {"ai"}:
-        return None  # What the assistant says about the user is a guess or an echo.
-    text, at, target = item.text, None, aliases.get(item.target or "")
-    if quoted:
-        said_on = date.fromisoformat(quoted[0].additional_kwargs["created_at"][:10])
-        text = annotate(text, said_on) if "(" not in text else text
-        with suppress(ValueError):
-            day = date.fromisoformat((item.at or "")[:10])
-            at = day.isoformat() if day < said_on else None
+    text, target = item.text, aliases.get(item.target or "")
+    outcome = (target and target.kind == "task") or any(m.type == "tool" for m in turn.messages)
+    if item.kind == "fact" and {message.type for message in quoted} == {"ai"} and not outcome:
+        logger.info("Dropped a proposal: with no tool behind it, the assistant's word is a guess.")
+        return None
+    said_on = _day(quoted[0] if quoted else turn.messages[0])
+    if "(" not in text and " " in text:
+        text = annotate(text, said_on)
+    at, until = _date(item.at), _date(item.until)
     return Proposal(
         **item.model_dump(include={"quote", "kind", "verdict", "pinned"}),
         text=text,
         key=item.key and item.key.strip().lower(),
         target=target.id if target else None,
-        at=at,
+        at=at.isoformat() if at and at != said_on else None,
+        until=until.isoformat() if until else None,
         cues=[cue[:200] for cue in item.cues if cue.strip()][:5],
         triple=(parts.subject, parts.relation, parts.object) if (parts := item.triple) else None,
     )
+
+
+def _date(text: str | None) -> date | None:
+    """A model may give only a year, or a month."""
+    with suppress(ValueError):
+        return date.fromisoformat(f"{(text or '')[:10]}-01-01"[:10])
+    return None

@@ -2,8 +2,8 @@
 
 from bisect import bisect_left
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, field, replace
+from datetime import datetime, timedelta, tzinfo
 from typing import Any
 
 from langmem_ext.recall.index import indexing
@@ -15,9 +15,14 @@ from langmem_ext.storage.sightings import Sighting
 from langmem_ext.text.messages import Said
 from langmem_ext.text.secrets.labelled import asks_for_one
 from langmem_ext.writing import pins, reconcile
+from langmem_ext.writing.observe import branches, lessons
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
 from langmem_ext.writing.writer import Change, Target, Writer, draft
+
+_EDITED = "its message was edited"
+_LIVE, _LIVE_TURNS = timedelta(hours=1), 3
+"""Older or longer conversations than this are a backlog, and wait for live ones."""
 
 
 @dataclass(frozen=True)
@@ -31,22 +36,25 @@ class _New:
     noticed: list[pins.Noticed]
 
 
-def observe(
-    writer: Writer,
-    target: Target,
-    thread_id: str,
-    said: Sequence[Said],
-    *,
-    at: datetime | None = None,
-    metadata: Mapping[str, Any] | None = None,
-    reply_follows: bool = False,
-    by_id: bool = False,
-) -> list[Entry]:
-    """Return the new episodes.
+@dataclass(frozen=True, kw_only=True)
+class Occasion:
+    """What is known of messages beyond what they say themselves."""
 
-    With `reply_follows`, extraction waits for the turn to end. With `by_id`, a new id is a new
-    message whatever it says.
-    """
+    at: datetime | None = None
+    zone: tzinfo | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict)
+    checkpoint: str | None = None
+    in_run: bool = False
+    reply_follows: bool = False
+    """If so, extraction waits for the turn to end."""
+    imported: bool = False
+    """If so, a new id is a new message whatever it says."""
+
+
+def observe(
+    writer: Writer, target: Target, thread_id: str, said: Sequence[Said], occasion: Occasion
+) -> list[Entry]:
+    """Return the new episodes."""
     while True:
         # Encoding is slow, so it happens between transactions.
         with writer.db.read() as conn:
@@ -55,13 +63,13 @@ def observe(
             stored = sightings.of_thread(space, thread_id)
             questions = _questions(said, entries.by_seqs(space, [seen.seq for seen in stored[-1:]]))
         identities = Identities(space.secret, writer.masker)
-        incoming = _incoming(identities, stored, said, questions, at)
-        if not (fresh := align(stored, incoming, by_id=by_id)):
+        incoming = _incoming(identities, stored, said, questions, occasion.at)
+        if not (fresh := align(stored, incoming, by_id=occasion.imported)):
             return []
-        now, details = writer.clock(), writer.masker.value(dict(metadata or {}))
+        now, details = writer.clock(), writer.masker.value(dict(occasion.metadata))
         texts = (writer.masker.text(said[i].text, answering=questions[i] or "") for i in fresh)
         episodes = [
-            _episode(said[i], text, thread_id, at or now, now, details)
+            _episode(said[i], text, thread_id, occasion, now, details)
             for i, text in zip(fresh, texts, strict=True)
         ]
         pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
@@ -78,11 +86,23 @@ def observe(
             )
             for i, episode, found in zip(fresh, episodes, prepared, strict=True)
         ]
+        taught = [
+            (
+                lessons.drafted(lesson, episodes[-1], writer.masker),
+                [incoming[p].digest for p in lesson.positions],
+            )
+            for lesson in lessons.of_turns(said, min(fresh))
+        ]
+        indexed = indexing.prepare([lesson for lesson, _ in taught], writer.encoder)
         with writer.change(target, "conversation") as change:
             if sightings.last(change.space, thread_id) == (stored[-1].seq if stored else 0):
                 unfinished = said[new[-1].position].calls_tools or episodes[-1].source == "tool"
                 new = _with_prompts(change, thread_id, said, questions, new)
-                return _store(change, thread_id, new, reply_follows or unfinished)
+                occasion = replace(occasion, reply_follows=occasion.reply_follows or unfinished)
+                kept = _store(change, thread_id, new, occasion)
+                for (lesson, digests), found in zip(taught, indexed, strict=True):
+                    lessons.keep(change, lesson, digests, found)
+                return kept
 
 
 def _questions(said: Sequence[Said], last: Sequence[Entry]) -> list[str | None]:
@@ -115,18 +135,21 @@ def _episode(
     message: Said,
     text: str,
     thread_id: str,
-    at: datetime,
+    occasion: Occasion,
     now: datetime,
     metadata: Mapping[str, Any],
 ) -> Entry:
     from_tool = message.source == "tool"
     details = {"tool": message.name, "failed": message.failed} if from_tool else {}
+    at, zone = message.at or occasion.at or now, occasion.zone or message.zone
+    offset = at.astimezone(zone).utcoffset() if zone else None
     return draft(
         kind="episode",
         text=text,
-        source=message.source,
+        source="agent" if message.by_agent else message.source,
         author=None if from_tool else message.name,
-        valid_from=message.at or at,
+        valid_from=at,
+        utc_offset=None if offset is None else int(offset.total_seconds()),
         recorded_at=now,
         thread_id=thread_id,
         message_id=message.id,
@@ -160,7 +183,7 @@ def _with_prompts(
     return [noted(item) if states and item.episode.source == "agent" else item for item in new]
 
 
-def _store(change: Change, thread_id: str, new: Sequence[_New], unfinished: bool) -> list[Entry]:
+def _store(change: Change, thread_id: str, new: Sequence[_New], occasion: Occasion) -> list[Entry]:
     space, writer = change.space, change.writer
     episodes = change.admit([item.episode for item in new])
     for position, item in enumerate(new):
@@ -171,10 +194,12 @@ def _store(change: Change, thread_id: str, new: Sequence[_New], unfinished: bool
         Sighting(episode.seq, episode.message_id, item.digest, micros(episode.valid_from))
         for item, episode in zip(new, episodes, strict=True)
     ]
-    sightings.add(space, thread_id, seen, change.member.id if change.member else None)
+    sightings.add(
+        space, thread_id, seen, change.member.id if change.member else None, occasion.checkpoint
+    )
     to_keep = episodes if writer.keep_transcript else []
     if "extract" in writer.job_kinds:
-        queued = _queue(change, thread_id, episodes, unfinished)
+        queued = _queue(change, thread_id, episodes, occasion)
         to_keep = to_keep or queued
     change.save(to_keep)
     if writer.keep_transcript:
@@ -192,21 +217,17 @@ def _supersede(change: Change, replaced: Sighting, episode: Entry) -> Entry:
         derived = [
             entry
             for entry in entries.derived_from(change.space, [old.id])
-            if entry.status != "superseded"
-            and change.permits(entry, None)
-            and (len(entry.derived_from) == 1 or entry.kind == "summary")
+            if len(entry.derived_from) == 1 or entry.kind == "summary"
         ]
-        retired = [replace(e, status="superseded", valid_to=e.valid_from) for e in derived]
-        change.update(
-            [reconcile.retire(old, episode), *retired], "its message was edited", [old, *derived]
-        )
-        change.calm()
+        branches.withdraw(change, [e for e in derived if e.verdict != "version"], _EDITED)
+        old = change.get(old.id)
+        change.update([reconcile.retire(old, episode)], _EDITED, [old])
         episode = replace(episode, slot=old.slot)
     return episode
 
 
 def _queue(
-    change: Change, thread_id: str, episodes: Sequence[Entry], unfinished: bool
+    change: Change, thread_id: str, episodes: Sequence[Entry], occasion: Occasion
 ) -> list[Entry]:
     """Queue one job for each turn, and return the episodes that the jobs cover."""
     turns: list[list[Entry]] = [[]]
@@ -217,9 +238,10 @@ def _queue(
             turns.append([])
         turns[-1].append(episode)
 
-    covered = []
+    covered, old = [], change.now - episodes[-1].valid_from > _LIVE
+    backlog = occasion.imported or (not occasion.in_run and (old or len(turns) > _LIVE_TURNS))
     for turn in turns:
-        wait = unfinished and turn is turns[-1]
+        wait = occasion.reply_follows and turn is turns[-1]
         continues = turn[0].source != "user" and jobs.extend(
             change.space, thread_id, turn[-1].seq, wait=wait
         )
@@ -227,7 +249,15 @@ def _queue(
             if all(episode.source == "agent" for episode in turn):
                 continue
             seqs = range(turn[0].seq, turn[-1].seq + 1)
-            jobs.add(change.space, "extract", thread_id, seqs, wait=wait, writer=turn[0].writer)
+            jobs.add(
+                change.space,
+                "extract",
+                thread_id,
+                seqs,
+                wait=wait,
+                writer=turn[0].writer,
+                backlog=backlog,
+            )
         covered += turn
     change.left_work = True
     return covered
