@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint floors
 
 demo: .venv/installed
 	$(BIN)/langmem-ext demo
@@ -14,6 +14,10 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The oldest versions that pyproject.toml allows, in an environment of their own.
+floors: .venv/installed-dev
+	$(BIN)/python -m tests.floors
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -8,7 +8,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
 
 from langmem_ext.core import Address, Core
-from langmem_ext.encoders.encoder import Encoder, ForeignEncoder, LocalEncoder
+from langmem_ext.encoders.encoder import Encoder, LocalEncoder
+from langmem_ext.encoders.foreign import ForeignEncoder
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.jobs import reindexing, upkeep
 from langmem_ext.jobs.learning import Learner

@@ -7,6 +7,7 @@ import tiktoken
 from hypothesis import HealthCheck, settings
 
 from langmem_ext import Memory
+from langmem_ext.encoders.encoder import LocalEncoder
 from langmem_ext.text.tokens import default_counter
 from tests.servers import Postgres, find_program
 
@@ -18,6 +19,12 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def encoder_is_downloaded():
+    """A turn waits only a few seconds for that, and then goes by keyword."""
+    LocalEncoder().load(patience=300)
 
 
 class Clock:

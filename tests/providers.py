@@ -4,6 +4,7 @@ import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from itertools import pairwise
 
 from langchain_anthropic import ChatAnthropic
 from langchain_openai import ChatOpenAI
@@ -24,6 +25,8 @@ def check_strict(schema):
 
 def openai_reply(request, text, cut_off):
     waiting = set()
+    roles = [message["role"] for message in request["messages"]]
+    assert ("user", "user") not in pairwise(roles)
     for message in request["messages"]:
         if message["role"] == "tool":
             waiting.remove(message["tool_call_id"])
@@ -48,9 +51,22 @@ def openai_reply(request, text, cut_off):
     }
 
 
+def marks(value):
+    if isinstance(value, dict):
+        yield from [value["cache_control"]] if "cache_control" in value else ()
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        yield from marks(item)
+
+
 def anthropic_reply(request, text, cut_off):
     assert request["messages"][0]["role"] == "user"
     assert json.dumps(request).count('"cache_control"') <= 4
+    lives = [
+        m.get("ttl", "5m") for m in marks([request.get(k) for k in ("tools", "system", "messages")])
+    ]
+    lives += [request["cache_control"].get("ttl", "5m")] if "cache_control" in request else []
+    assert lives == sorted(lives), "a five-minute mark precedes a one-hour mark"
     waiting = []
     for message in request["messages"]:
         assert message["content"], "a message is empty"
@@ -83,7 +99,8 @@ class Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
         self.server.requests.append(request)
-        status, text, cut_off = self.server.answer
+        answer = self.server.answer
+        status, text, cut_off = answer(request) if callable(answer) else answer
         reply = openai_reply if self.path.endswith("/chat/completions") else anthropic_reply
         try:
             body = reply(request, text, cut_off) if status == 200 else {"error": {"message": text}}
@@ -91,6 +108,8 @@ class Handler(BaseHTTPRequestHandler):
             status, body = 400, {"error": {"message": repr(error)}}
         self.send_response(status)
         self.send_header("Content-Type", "application/json")
+        for name, value in self.server.headers.items():
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(json.dumps(body).encode())
 
@@ -100,9 +119,12 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def provider(name):
-    """Yield the real client, and the server whose `answer` is (status, text, whether cut off)."""
+    """Yield the real client, and the server whose `answer` is (status, text, whether cut off).
+
+    It may be a function of the request.
+    """
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer = [], (200, "ok", False)
+        server.requests, server.headers, server.answer = [], {}, (200, "ok", False)
         server.url = f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         options = {"api_key": "none", "base_url": server.url, "max_retries": 0}

@@ -19,7 +19,7 @@ SERVERS_VARIABLE = "LANGMEM_EXT_SERVERS"
 def find_program(name):
     """In the folder that the variable names, else where Debian puts it, else on the PATH."""
     debian = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
-    folders = [os.environ.get(SERVERS_VARIABLE, ""), *debian, os.environ["PATH"]]
+    folders = [os.environ.get(SERVERS_VARIABLE, ""), *debian, os.environ["PATH"], "/usr/sbin"]
     return shutil.which(name, path=os.pathsep.join(filter(None, folders)))
 
 
@@ -87,6 +87,19 @@ class Postgres:
         schema = f"test_{uuid4().hex}"
         self.execute(f"CREATE SCHEMA {schema}")
         return f"{self.url}?options=-csearch_path%3D{schema}"
+
+    @contextmanager
+    def pooled(self):
+        """The URL of a new database, through PgBouncer in transaction mode."""
+        name, port = f"test_{uuid4().hex}", free_port()
+        self.execute(f"CREATE DATABASE {name}")
+        (settings := self._folder / f"{name}.ini").write_text(
+            f"[databases]\n{name} = host=127.0.0.1 port={self.port} user=tester\n[pgbouncer]\n"
+            f"listen_addr = 127.0.0.1\nlisten_port = {port}\nunix_socket_dir =\nauth_type = any\n"
+            "pool_mode = transaction\ndefault_pool_size = 3\nserver_round_robin = 1\n"
+        )
+        with serving([find_program("pgbouncer"), settings], port, user=self._user):
+            yield f"postgresql://tester@127.0.0.1:{port}/{name}"
 
     def _control(self, *arguments):
         command = [find_program("pg_ctl"), "-D", self._folder / "data", "-w", *arguments]

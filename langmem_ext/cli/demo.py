@@ -51,6 +51,7 @@ def demo(args: Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
         with Memory(Path(folder, "demo.db"), clock=lambda: then) as memory:
             _replay(memory)
+            memory.flush()  # The encoder may still be downloading.
         with Memory(Path(folder, "empty.db")) as empty, Memory(Path(folder, "demo.db")) as reopened:
             contexts = {"without memory": _ask(empty), "with memory": _ask(reopened)}
     with prompts.model_errors(args.model):

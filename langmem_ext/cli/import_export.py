@@ -16,8 +16,10 @@ from langmem_ext.services import databases, operator
 
 def import_(args: Namespace) -> None:
     path = Path(args.file)
-    with path.open("rb") as file:
-        is_sqlite = file.read(16) == b"SQLite format 3\0"
+    is_sqlite = False
+    if not path.is_dir():
+        with path.open("rb") as file:
+            is_sqlite = file.read(16) == b"SQLite format 3\0"
     with connect.memory(args, create=True) as memory:
         with output.progress("Importing") as update:
             if is_sqlite:

@@ -2,14 +2,13 @@
 
 import logging
 from collections import defaultdict
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, replace
+from dataclasses import astuple, dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from langmem_ext.context import provider_rules
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.conversation import (
     Conversation,
@@ -18,12 +17,14 @@ from langmem_ext.context.conversation import (
 from langmem_ext.context.deadline import Errand
 from langmem_ext.context.layout import Layout
 from langmem_ext.context.prompt import Context, Material, Request
+from langmem_ext.context.providers.calibration import Calibration
+from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
 from langmem_ext.context.sections import memories
 from langmem_ext.context.sections.choosing import Recall, lessons_for
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
-from langmem_ext.errors import EncoderError, StorageError
+from langmem_ext.errors import BudgetError, EncoderError, StorageError
 from langmem_ext.jobs import summaries
 from langmem_ext.records import TRUST, Entry, Kind
 from langmem_ext.storage import entries, sightings, spaces, traces, withheld
@@ -44,6 +45,12 @@ logger = logging.getLogger("langmem_ext")
 _NEAR_STEPS = 400
 
 
+class Assembled(NamedTuple):
+    context: Context
+    replied: Callable[[object], None]
+    """Takes the model's reply, to learn how its provider counts."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Assembler:
     core: Core
@@ -51,8 +58,9 @@ class Assembler:
     rules: Rules
     retriever: "Runnable[str, list[Document]] | None"
     kinds: Sequence[Kind] | None
+    calibration: Calibration = field(default_factory=Calibration)
 
-    def assemble(self, request: Request, *, traced: bool = True) -> Context:
+    def assemble(self, request: Request, *, traced: bool = True) -> Assembled:
         address = Address(core=self.core, name=request.user_id)
         space_id = address.target().space_id
         with self.core.db.read() as conn:
@@ -69,8 +77,9 @@ class Assembler:
             )
             last = traces.state(traces.last_of_thread(own, request.thread_id))
         conversation = Conversation(request.messages, redact)
-        counter = self.budget.counter or self.core.counter()
-        layout = Layout(request, conversation, self.budget, self.rules, counter)
+        if last and request.thread_id:
+            self.calibration.learn(last.counted, conversation.reply_at(last.messages))
+        layout = self._layout(request, conversation)
 
         said = chat.read([conversation.current], cut=True)
         asked = identities.stored("user", said[0].text, conversation.answering) if said else 0
@@ -80,9 +89,10 @@ class Assembler:
         start = layout.surely_kept(plan.history_start if plan else None)
         material = self._gather(address, request, conversation, start, before)
         draft = layout.draft(material, plan, same_turn=before is not None and not material.lessons)
-        messages, thinking = provider_rules.apply(draft, before, request, own.secret)
+        messages, thinking = finish(draft, before, request, own.secret)
 
-        tokens = layout.tokens(messages)
+        counted = layout.tokens(messages)
+        tokens = int(counted * layout.scale)
         state = TurnState(
             request=asked,
             position=conversation.position,
@@ -95,19 +105,34 @@ class Assembler:
             or any(map(is_untrusted, messages))
             or any(item.section == "ledger" for item in draft.items),
             incomplete=material.incomplete,
+            counted=counted,
+            messages=len(conversation),
             **thinking,
         )
         items = [astuple(item) for item in draft.items]
-        summary = {"budget": layout.limit, "tokens": tokens, "items": items}
+        summary = {
+            "budget": self.budget.total - self.budget.reply,
+            "tokens": tokens,
+            "items": items,
+        }
         trace_id = None
         try:
             if traced:
                 trace_id = self._record(space_id, request, summary, state, layout, count=not before)
         except StorageError as error:
             logger.warning("The turn goes on without a trace: %s", error)
-        return Context(
+        context = Context(
             messages=messages, tokens=tokens, trace_id=trace_id, items=tuple(draft.items)
         )
+        return Assembled(context, partial(self.calibration.learn, counted))
+
+    def _layout(self, request: Request, conversation: Conversation) -> Layout:
+        counter = self.budget.counter or self.core.counter()
+        lay_out = partial(Layout, request, conversation, self.budget, self.rules, counter)
+        if (scale := self.calibration.scale) > 1:
+            with suppress(BudgetError):  # An estimate is no ground for failing the turn.
+                return lay_out(scale)
+        return lay_out()
 
     def _gather(
         self,

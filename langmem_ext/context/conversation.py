@@ -1,18 +1,18 @@
 """The host's messages as steps that a provider accepts. The originals are never changed."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from langmem_ext.context.providers.blocks import is_opaque, without_reasoning
 from langmem_ext.text import messages as chat
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.forgery import escape_tags
 
 NO_RESULT = "[This call was interrupted and has no result.]"
 _ERRORS = 4
-_THINKING = ("thinking", "redacted_thinking", "reasoning")
 _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "human"),
     **dict.fromkeys(("system", "developer", "SystemMessageChunk"), "system"),
@@ -53,6 +53,14 @@ class Conversation:
         self.turn = list(self.backwards(len(self._raw), self.position + 1))[::-1]
         """The tool calls and results that have followed the current message."""
 
+    def __len__(self) -> int:
+        return len(self._raw)
+
+    def reply_at(self, position: int) -> object:
+        """The agent's latest message, if that is where it stands."""
+        later = (p for p in reversed(range(position, len(self))) if self._roles[p] == "other")
+        return self._raw[position] if next(later, None) == position else None
+
     def backwards(self, before: int, down_to: int = 0) -> Iterator[Step]:
         for position in range(before - 1, max(down_to, 0) - 1, -1):
             if position not in self._steps:
@@ -82,7 +90,7 @@ class Conversation:
         message = chat.convert(self._raw[position])
         earlier = position < self.position
         if earlier:
-            message = without_thinking(message)
+            message = without_reasoning(message)
         calls = []
         if isinstance(message, AIMessage):
             calls = [
@@ -114,44 +122,11 @@ def with_content(message: BaseMessage, content: str | list[Any]) -> BaseMessage:
 def with_text(message: BaseMessage, text: str, *, keep_media: bool = False) -> BaseMessage:
     """A copy that says `text` instead."""
     blocks = [] if isinstance(message.content, str) or not keep_media else message.content
-    media = [block for block in blocks if isinstance(block, dict) and "text" not in block]
-    return with_content(message, [{"type": "text", "text": text}, *media] if media else text)
-
-
-def with_arguments(
-    message: BaseMessage, change: Callable[[Any], Any], only: Collection[str] | None = None
-) -> BaseMessage:
-    """A copy whose tool calls have each argument passed through `change`."""
-    if not isinstance(message, AIMessage) or not message.tool_calls:
-        return message
-    calls = [
-        {**call, "args": {name: change(value) for name, value in call["args"].items()}}
-        if only is None or call["name"] in only
-        else call
-        for call in message.tool_calls
-    ]
-    if calls == message.tool_calls:
-        return message
-    # Providers keep a second copy of the calls in the content or the extras.
-    update = {"tool_calls": calls, "content": chat.text_of(message), "additional_kwargs": {}}
-    return message.model_copy(update=update)
-
-
-def without_thinking(message: BaseMessage) -> BaseMessage:
-    """Anthropic may reject a thinking block once the messages before it have changed."""
-    if isinstance(message.content, str):
-        return message
-    kept = [b for b in message.content if isinstance(b, str) or b.get("type") not in _THINKING]
-    if len(kept) == len(message.content):
-        return message
-    # OpenAI refuses an item whose id ties it to a reasoning item that is missing.
-    untied = [
-        {k: v for k, v in b.items() if not (k == "id" and str(v).startswith(("msg_", "fc_")))}
-        if isinstance(b, dict)
-        else b
-        for b in kept
-    ]
-    return with_content(message, untied or "")
+    kept: list[Any] = [b for b in blocks if isinstance(b, dict) and "text" not in b]
+    # Reasoning comes first, and calls or media after the text.
+    place = max((i + 1 for i, block in enumerate(kept) if is_opaque(block)), default=0)
+    kept.insert(place, {"type": "text", "text": text})
+    return with_content(message, kept if len(kept) > 1 else text)
 
 
 def injected(text: str) -> HumanMessage:

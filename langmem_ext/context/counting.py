@@ -6,7 +6,15 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from langmem_ext.context.providers.blocks import (
+    has_reasoning,
+    is_opaque,
+    is_reasoning,
+    is_served,
+    unsealed,
+)
 from langmem_ext.errors import InputError
+from langmem_ext.text.messages import text_of
 from langmem_ext.text.tokens import Counter
 
 REPLY_PRIMER = 3
@@ -47,15 +55,38 @@ class Meter:
         call_ids = {call["id"] for call in calls} - {None}
         blocks = [message.content] if isinstance(message.content, str) else message.content
         own = (
-            b for b in blocks if isinstance(b, str) or b.get("call_id", b.get("id")) not in call_ids
+            b
+            for b in blocks
+            if isinstance(b, str) or not (is_opaque(b) or b.get("call_id", b.get("id")) in call_ids)
         )
         tokens = MESSAGE_OVERHEAD + max(len(blocks) - 1, 0) + sum(map(self._block, own))
+        tokens += self.opaque(message)
         for call in calls:
             parts = (call["name"] or "", call["id"] or "", _json(call["args"]))
             tokens += _CALL_OVERHEAD + sum(map(self.text, parts))
         if isinstance(message, ToolMessage):
             tokens += self.text(message.tool_call_id)
         return tokens + (self.text(message.name) + 1 if message.name else 0)
+
+    def opaque(self, message: BaseMessage) -> int:
+        """Reasoning costs what the provider billed for it, however long its encrypted form is."""
+        if isinstance(message.content, str) and not message.additional_kwargs:
+            return 0
+        blocks = () if isinstance(message.content, str) else message.content
+        tokens = sum(self._sealed(block) for block in blocks if is_served(block))
+        if not has_reasoning(message):
+            return tokens
+        usage = getattr(message, "usage_metadata", None) or {}
+        billed = (usage.get("output_token_details") or {}).get("reasoning")
+        if not billed and usage.get("output_tokens"):
+            calls = [call["args"] for call in getattr(message, "tool_calls", ())]
+            billed = max(usage["output_tokens"] - self.text(text_of(message) + _json(calls)), 1)
+        thoughts = [*filter(is_reasoning, blocks), message.additional_kwargs.get("reasoning", "")]
+        return tokens + (billed or self._sealed(thoughts))
+
+    def _sealed(self, value: object) -> int:
+        readable, hidden = unsealed(value)
+        return self.text(_json(readable)) + hidden
 
     def tools(self, schemas: Sequence[Mapping[str, Any]]) -> int:
         """As JSON, which is longer than the form providers turn them into."""
@@ -69,9 +100,8 @@ class Meter:
             details = block.get("image_url")
             low = (details if isinstance(details, Mapping) else block).get("detail") == "low"
             return LOW_DETAIL_IMAGE_TOKENS if low else IMAGE_TOKENS
-        for field in ("text", "thinking"):
-            if isinstance(block.get(field), str):
-                return self.text(block[field])
+        if isinstance(block.get("text"), str):
+            return self.text(block["text"])
         source = block.get("source")
         if kind in _MEDIA and not (
             isinstance(source, Mapping) and source.get("type") in ("text", "content")

@@ -36,7 +36,7 @@ def in_prompt(
     )
     items = assembler.assemble(
         Request([("user", text)], address.name, None, now), traced=False
-    ).items
+    ).context.items
     own = [item for item in items if item.ref == ranked.record.id]
 
     def because(reason: Outcome, detail: str) -> Explanation:

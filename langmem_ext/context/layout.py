@@ -14,6 +14,7 @@ from langmem_ext.context.compaction.message_cuts import Shrinker
 from langmem_ext.context.conversation import Conversation, Step, injected, with_content
 from langmem_ext.context.counting import MESSAGE_OVERHEAD, REPLY_PRIMER, Meter
 from langmem_ext.context.prompt import Material, Request, item
+from langmem_ext.context.providers import roles
 from langmem_ext.context.sections import filling, rendering, rules
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
@@ -54,6 +55,7 @@ class Layout:
         budget: Budget,
         project: Rules,
         counter: Counter,
+        scale: float = 1,
     ) -> None:
         self._request, self.conversation, self._project = request, conversation, project
         self._shares = shares_of(budget)
@@ -63,7 +65,7 @@ class Layout:
         self.question = text_of(conversation.current)
         self._system = _merged([*filter(None, [request.system]), *conversation.system])
         self._sections, self._rule_problems = project.read()
-        self.limit = budget.total - budget.reply
+        self.scale, self.limit = scale, int((budget.total - budget.reply) / scale)
         self._tools = meter.tools(request.tools)
         self._base = self.limit - REPLY_PRIMER - self._tools - meter.messages(self._system)
         self._room = self._base - meter.messages(conversation.asked)
@@ -78,7 +80,8 @@ class Layout:
         self._ledgers: dict[tuple[int, int], Ledger] = {}
 
     def tokens(self, messages: Sequence[BaseMessage]) -> int:
-        return REPLY_PRIMER + self._tools + self._meter.messages(messages)
+        added = roles.interruptions(messages) * self._meter.message(roles.INTERRUPTED)
+        return REPLY_PRIMER + self._tools + self._meter.messages(messages) + added
 
     def surely_kept(self, previous_start: int | None) -> int:
         """From where history stays even if recall fills its share."""

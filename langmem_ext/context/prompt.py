@@ -8,6 +8,7 @@ from typing import Any
 from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from langmem_ext.context.providers.cache_marks import Caching
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.records import Fate, Item
 
@@ -32,9 +33,8 @@ class Request:
     """In the user's time zone."""
     system: SystemMessage | None = None
     tools: Sequence[Mapping[str, Any]] = ()
-    mark_cache: bool = False
-    """Whether the provider needs a cache breakpoint."""
-    host_breakpoints: int = 0
+    caching: Caching = field(default_factory=Caching)
+    merge_roles: bool = False
 
 
 @dataclass(kw_only=True)

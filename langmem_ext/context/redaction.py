@@ -7,7 +7,8 @@ from functools import partial
 
 from langchain_core.messages import BaseMessage
 
-from langmem_ext.context.conversation import with_arguments, with_text
+from langmem_ext.context.conversation import with_text
+from langmem_ext.context.providers.blocks import with_arguments
 from langmem_ext.context.sections import rendering
 from langmem_ext.records import Entry
 from langmem_ext.text import messages as chat

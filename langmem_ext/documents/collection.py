@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import logging
 import os
 from collections import defaultdict
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from langchain_core.callbacks import CallbackManagerForRetrieverRun
+from langchain_core.document_loaders import BaseLoader
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.vectorstores import VectorStore
@@ -29,7 +31,7 @@ from langmem_ext.text.messages import shorten
 
 logger = logging.getLogger("langmem_ext")
 
-Addable = str | os.PathLike[str] | Document
+Addable = str | os.PathLike[str] | Document | BaseLoader
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "venv")
 
 
@@ -59,20 +61,24 @@ class Documents:
         self._catalog = Catalog(core_of(memory), self._name, vectorstore)
 
     def add(self, items: Addable | Iterable[Addable]) -> SyncReport:
-        """Index files, folders or LangChain documents. A source that is added again is replaced."""
+        """Index files, folders, LangChain documents or a loader's. A source is replaced whole."""
         report, known = SyncReport(), self._catalog.digests()
         given = defaultdict(list)
-        for item in [items] if isinstance(items, str | os.PathLike | Document) else items:
+        for item in _loaded(items):
             if isinstance(item, Document):
                 unnamed = f"document-{_digest(item.page_content)[:12]}"
                 source = inputs.name(
                     str(item.metadata.get("source") or item.id or unnamed), "source"
                 )
                 given[source].append(
-                    Section(item.page_content, inputs.json_object(item.metadata, "metadata"))
+                    Section(
+                        item.page_content, inputs.json_object(_plain(item.metadata), "metadata")
+                    )
                 )
             elif not isinstance(item, str | os.PathLike):
-                raise InputError(f"Expected a path or a Document, not {type(item).__name__}.")
+                raise InputError(
+                    f"Expected a path, a Document or a loader, not {type(item).__name__}."
+                )
             elif (path := _absolute(item)).is_dir():
                 self._add_folder(path, known, report)
             else:
@@ -171,6 +177,18 @@ class _Retriever(BaseRetriever):
         return await asyncio.to_thread(
             self._get_relevant_documents, query, run_manager=run_manager, **kwargs
         )
+
+
+def _loaded(items: Any) -> Iterator[Any]:
+    single = isinstance(items, str | os.PathLike | Document) or not isinstance(items, Iterable)
+    for item in [items] if single or isinstance(items, BaseLoader) else items:
+        yield from item.lazy_load() if isinstance(item, BaseLoader) else [item]
+
+
+def _plain(metadata: dict[str, Any]) -> Any:
+    """Loaders put dates, paths and NaN in it."""
+    inputs.shallow(metadata, "metadata")
+    return json.loads(json.dumps(metadata, default=str), parse_constant=lambda _: None)
 
 
 def _walk(root: Path, report: SyncReport) -> Iterator[Path]:

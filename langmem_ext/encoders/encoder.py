@@ -1,28 +1,26 @@
-"""Encoders: the local model, and any LangChain `Embeddings` behind the same interface."""
+"""What an encoder is, and the local one."""
 
 import os
-import time
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from langmem_ext.encoders.loading import MODEL_DIR_VARIABLE, Loader
 from langmem_ext.encoders.minilm import REVISION, MiniLM, word_pieces
 from langmem_ext.errors import EncoderError
-from langmem_ext.support import process
-from langmem_ext.text.english.words import PROBES
 
 if TYPE_CHECKING:
-    from langchain_core.embeddings import Embeddings
+    pass
 
 Floats = NDArray[np.float32]
-MODEL_DIR_VARIABLE = "LANGMEM_EXT_MODEL_DIR"
-_RETRY_SECONDS = 30
+_loader = cache(Loader)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +53,8 @@ class Encoder(ABC):
 
     name: str
     revision = ""
+    former_name: str | None = None
+    """What release 0.1 called it."""
 
     @property
     def is_default(self) -> bool:
@@ -67,8 +67,8 @@ class Encoder(ABC):
     @abstractmethod
     def query(self, text: str) -> EncodedQuery: ...
 
-    def load(self) -> object:
-        """Do any slow, once-only set-up now."""
+    def load(self, patience: float = 0) -> object:
+        """Do any slow, once-only set-up now, and wait up to `patience` seconds for a download."""
         return None
 
     def similarity(self, one: str, other: str) -> float:
@@ -94,29 +94,13 @@ class LocalEncoder(Encoder):
 
     name = "all-MiniLM-L6-v2"
     revision = REVISION
-    _models: dict[Path | None, MiniLM] = {}  # noqa: RUF012
-    _lock = process.Lock()
 
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self._folder = _model_folder(folder)
-        self._failure = ""
-        self._retry_at = 0.0
+        self._loader = _loader(self._folder)
 
-    def load(self) -> MiniLM:
-        with self._lock:
-            if self._folder not in self._models:
-                if time.monotonic() < self._retry_at:
-                    raise EncoderError(self._failure)
-                try:
-                    self._models[self._folder] = MiniLM(self._folder)
-                except Exception as error:
-                    self._retry_at = time.monotonic() + _RETRY_SECONDS
-                    self._failure = (
-                        f"The encoder could not be loaded: {error}. Allow one download from "
-                        f"huggingface.co, or set {MODEL_DIR_VARIABLE} to a folder with the model."
-                    )
-                    raise EncoderError(self._failure) from error
-            return self._models[self._folder]
+    def load(self, patience: float = 0) -> MiniLM:
+        return self._loader.get(patience)
 
     def word_pieces(self) -> Mapping[str, int]:
         with suppress(EncoderError):
@@ -129,7 +113,7 @@ class LocalEncoder(Encoder):
         for text in texts:
             _, states = model.run(text)
             signs = _inner(states) @ model.rotation > 0
-            encoded.append(Encoded(_quantize(states.mean(axis=0)), np.packbits(signs).tobytes()))
+            encoded.append(Encoded(quantize(states.mean(axis=0)), np.packbits(signs).tobytes()))
         return encoded
 
     def query(self, text: str) -> EncodedQuery:
@@ -143,55 +127,6 @@ class LocalEncoder(Encoder):
             words=_whole_words(pieces),
             legible=min(_latin_share(text), 1 - pieces.count("[UNK]") / len(pieces)),
         )
-
-
-_DEFAULT_UNRELATED, _DEFAULT_RELATED = 0.03, 0.47
-
-
-class ForeignEncoder(Encoder):
-    """A LangChain `Embeddings`, which has no token vectors."""
-
-    def __init__(self, embeddings: "Embeddings") -> None:
-        self._embeddings = embeddings
-        self._scale: tuple[float, float] | None = None
-        names = ("model", "model_name", "model_id", "dimensions", "size")
-        details = (getattr(embeddings, name, None) for name in names)
-        self.name = ":".join(
-            [type(embeddings).__name__, *(str(d) for d in details if isinstance(d, str | int))]
-        )
-
-    def passages(self, texts: Sequence[str]) -> list[Encoded]:
-        try:
-            with process.busy():
-                vectors = self._embeddings.embed_documents(list(texts))
-            return [Encoded(_quantize(vector)) for _, vector in zip(texts, vectors, strict=True)]
-        except Exception as error:
-            raise EncoderError(f"{self.name} failed: {error!r}") from error
-
-    def query(self, text: str) -> EncodedQuery:
-        self._scale = self._scale or self._measure_scale()
-        return EncodedQuery(vector=self._embed(text))
-
-    def rescale(self, cosines: Floats) -> Floats:
-        unrelated, slope = self._scale or (_DEFAULT_UNRELATED, 1.0)
-        return np.clip((cosines - unrelated) * slope + _DEFAULT_UNRELATED, -1, 1)
-
-    def _embed(self, text: str) -> Floats:
-        try:
-            with process.busy():
-                return unit(self._embeddings.embed_query(text))
-        except Exception as error:
-            raise EncoderError(f"{self.name} failed: {error!r}") from error
-
-    def _measure_scale(self) -> tuple[float, float]:
-        questions = np.array([self._embed(question) for question, _ in PROBES])
-        answers = to_matrix([e.vector for e in self.passages([answer for _, answer in PROBES])])
-        cosines = questions @ answers.T
-        unrelated = float(cosines[~np.eye(len(PROBES), dtype=bool)].mean())
-        gap = float(cosines.diagonal().mean()) - unrelated
-        if gap < 0.02:  # The model cannot tell these apart, so they say nothing of its scale.
-            return _DEFAULT_UNRELATED, 1.0
-        return unrelated, (_DEFAULT_RELATED - _DEFAULT_UNRELATED) / gap
 
 
 class AbsentEncoder(Encoder):
@@ -225,7 +160,7 @@ def to_matrix(vectors: Sequence[bytes], dimensions: int | None = None) -> Floats
     return unit(flat.reshape(-1, dimensions or len(vectors[0])))
 
 
-def _quantize(vector: ArrayLike) -> bytes:
+def quantize(vector: ArrayLike) -> bytes:
     array = np.asarray(vector, dtype=np.float32)
     if not np.isfinite(array).all():
         raise ValueError("a vector holds NaN or infinity")

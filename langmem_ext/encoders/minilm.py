@@ -1,9 +1,11 @@
 """The default model: quantized all-MiniLM-L6-v2 on ONNX Runtime."""
 
+import hashlib
 import json
+import logging
 import os
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -12,21 +14,52 @@ from numpy.typing import NDArray
 
 from langmem_ext.support import process
 
+logger = logging.getLogger("langmem_ext")
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
 _FILES = ("onnx/model_quantized.onnx", "tokenizer.json")
+_SHA256 = (
+    "afdb6f1a0e45b715d0bb9b11772f032c399babd23bfc31fed1c170afc848bdb1",
+    "da0e79933b9ed51798a3ae27893d3c5fa4a201126cef75586296df9b4d2c62a0",
+)
 _MAX_TOKENS = 256
 _SIGN_BITS = 128
 
 
-def locate(folder: Path | None) -> list[Path]:
+def locate(folder: Path | None, *, download: bool = True) -> list[Path]:
     """Return the model's files: from `folder`, else the local cache, else a download."""
-    if folder is not None:
-        return [_in_folder(folder, name) for name in _FILES]
-    from huggingface_hub import hf_hub_download
+    if folder is None:
+        return [_fetched(name, download=download) for name in _FILES]
+    paths = [_in_folder(folder, name) for name in _FILES]
+    for path in (
+        path for name, path in zip(_FILES, paths, strict=True) if not _is_sound(name, path)
+    ):
+        logger.warning("%s is not that of %s at revision %.7s.", path, REPOSITORY, REVISION)
+    return paths
 
-    download = partial(hf_hub_download, REPOSITORY, revision=REVISION)
-    return [_cached(name) or Path(str(download(name))) for name in _FILES]
+
+def is_at_hand(folder: Path | None) -> bool:
+    return folder is not None or all(map(_cached, _FILES))
+
+
+def _fetched(name: str, *, download: bool) -> Path:
+    path = _cached(name)
+    if path and _is_sound(name, path):
+        return path
+    if download:
+        from huggingface_hub import hf_hub_download
+
+        path = Path(
+            str(hf_hub_download(REPOSITORY, name, revision=REVISION, force_download=bool(path)))
+        )
+        if _is_sound(name, path):
+            return path
+    raise ValueError(f"{name} does not have the checksum of revision {REVISION:.7}")
+
+
+def _is_sound(name: str, path: Path) -> bool:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == _SHA256[_FILES.index(name)]
 
 
 def word_pieces(folder: Path | None) -> Mapping[str, int]:
@@ -60,8 +93,8 @@ def _in_folder(folder: Path, name: str) -> Path:
 class MiniLM:
     """Turns a text into word pieces and one contextual vector for each."""
 
-    def __init__(self, folder: Path | None) -> None:
-        self._load(*locate(folder))
+    def __init__(self, folder: Path | None, *, download: bool = True) -> None:
+        self._load(*locate(folder, download=download))
 
     @process.busy()
     def _load(self, weights: Path, vocabulary: Path) -> None:

@@ -1,22 +1,50 @@
-"""Conversations: OpenAI-style messages, and ChatGPT's export."""
+"""Conversations: OpenAI-style messages, LangChain's, and ShareGPT's."""
 
 import hashlib
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from typing import Any
+
+from langchain_core.messages import BaseMessage, messages_from_dict
 
 from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
-from langmem_ext.exchange.parcels import Chat, Owner, Parcels
+from langmem_ext.exchange.parcels import Chat, Owner, Parcels, Reading, SkippedError
 from langmem_ext.support import inputs
 from langmem_ext.text import messages as chat
 from langmem_ext.text.messages import Said
 from langmem_ext.text.secrets import format1
 
+_READ = {
+    "role",
+    "type",
+    "content",
+    "id",
+    "name",
+    "created_at",
+    "timestamp",
+    "tool_calls",
+    "tool_call_id",
+}
+_PLACING = {"user_id", "thread_id", "conversation_id"}
+_SHAREGPT_ROLES = {
+    **dict.fromkeys(("human", "user"), "user"),
+    **dict.fromkeys(
+        ("gpt", "chatgpt", "assistant", "bard", "bing", "model", "function_call"), "assistant"
+    ),
+    **dict.fromkeys(("observation", "tool", "function"), "tool"),
+    "system": "system",
+}
 
-def openai(located: Located, default_thread: str) -> Parcels:
-    """Each item is a message, a list of them, or an object with `messages`."""
+
+def listed(located: Located, default_thread: str, reading: Reading) -> Parcels:
+    """Each item is a message, a list of them, or an object with `messages`.
+
+    Such a file is the host's own making, so a malformed item is an error for it to mend.
+    """
     threads: dict[tuple[Owner | None, str], list[Said]] = defaultdict(list)
+    details: dict[tuple[Owner | None, str], dict[str, Any]] = {}
     for number, (place, item) in enumerate(located, 1):
         with at(place):
             if not isinstance(item, dict | list):
@@ -25,46 +53,52 @@ def openai(located: Located, default_thread: str) -> Parcels:
             if "messages" in whole:
                 own_name = default_thread if len(located) == 1 else f"{default_thread}-{number}"
                 key = _key(whole, whole.get("id") or own_name)
-                threads[key] += chat.read([_dated(message, whole) for message in whole["messages"]])
+                threads[key] += _read(whole["messages"], whole, reading)
+                details[key] = _details(
+                    whole, {"messages", "id", "created_at", "timestamp", *_PLACING}, reading
+                )
             else:
-                threads[_key(whole, default_thread)] += chat.read([_dated(whole, {})])
-    return [(owner, _thread(name, said)) for (owner, name), said in threads.items()]
+                threads[_key(whole, default_thread)] += _read([whole], {}, reading)
+    return [(key[0], thread(key[1], said, details.get(key, {}))) for key, said in threads.items()]
 
 
-def chatgpt(located: Located) -> Parcels:
-    parcels: Parcels = []
-    for place, conversation in located:
-        with at(place):
-            name = conversation.get("conversation_id") or conversation["id"]
-            said = chat.read(list(_last_branch(conversation))[::-1], cut=True)
-            parcels.append((None, _thread(inputs.thread_name(f"chatgpt-{name}"), said)))
-    return parcels
+def sharegpt(item: Mapping[str, Any], reading: Reading) -> Parcels:
+    messages = [
+        {
+            "role": _SHAREGPT_ROLES.get(turn["from"].lower(), turn["from"]),
+            "content": turn["value"] or "",
+        }
+        for turn in item["conversations"] or ()
+    ]
+    if not (said := _read(messages, item, reading)):
+        raise SkippedError("chats with no messages")
+    words = "\n".join(format1.mask(message.text) for message in said)
+    name = item.get("id") or hashlib.blake2b(words.encode(), digest_size=6).hexdigest()
+    owner, name = _key(item, f"sharegpt-{name}")
+    return [
+        (owner, thread(name, said, _details(item, {"conversations", "id", *_PLACING}, reading)))
+    ]
 
 
-def _last_branch(conversation: Mapping[str, Any]) -> Iterator[dict[str, Any]]:
-    """Edits and regenerations make a tree. Yield what the user last saw, from its end."""
-    nodes = dict(conversation["mapping"])
-    node_id = conversation.get("current_node") or next(reversed(nodes), None)
-    while node := nodes.pop(node_id, None):
-        message = node.get("message") or {}
-        role = message["author"]["role"].strip().lower() if message else None
-        content = message.get("content", {})
-        hidden = (message.get("metadata") or {}).get("is_visually_hidden_from_conversation")
-        if (
-            role in ("user", "assistant")
-            and not hidden
-            and message.get("recipient", "all") == "all"
-        ):
-            parts = (
-                p.get("text", "") if isinstance(p, dict) else p for p in content.get("parts") or ()
-            )
-            yield {
-                "role": role,
-                "content": "\n".join(filter(None, parts)),
-                "id": message.get("id") or node_id,
-                "created_at": message.get("create_time") or conversation.get("create_time"),
-            }
-        node_id = node.get("parent")
+def _read(messages: Sequence[Any], conversation: Mapping[str, Any], reading: Reading) -> list[Said]:
+    given = [_message(message, conversation, reading) for message in messages]
+    said = chat.read(given)
+    reading.skip("system or empty messages", len(given) - len(said))
+    blocks = (b for m in given if not isinstance(m.content, str) for b in m.content)
+    reading.skip(
+        "attachments and other blocks", sum(isinstance(b, dict) and "text" not in b for b in blocks)
+    )
+    return said
+
+
+def _details(item: Mapping[str, Any], used: Collection[str], reading: Reading) -> dict[str, Any]:
+    """A conversation's other fields, as its messages' metadata. Each holds a copy, so few fit."""
+    rest = {k: v for k, v in item.items() if k not in used and v is not None}
+    rest |= rest.pop("metadata") if isinstance(rest.get("metadata"), dict) else {}
+    kept = dict(islice(((k, v) for k, v in rest.items() if len(str(v)) <= 1_000), 20))
+    for name in rest.keys() - kept.keys():
+        reading.skip(f"values of the field {name!r:.40}")
+    return inputs.json_object(kept, "Its metadata")
 
 
 def _key(item: Mapping[str, Any], default: object) -> tuple[Owner | None, str]:
@@ -75,20 +109,31 @@ def _key(item: Mapping[str, Any], default: object) -> tuple[Owner | None, str]:
     )
 
 
-def _dated(message: Mapping[str, Any], conversation: Mapping[str, Any]) -> dict[str, Any]:
+def _message(message: Any, conversation: Mapping[str, Any], reading: Reading) -> BaseMessage:
     if not isinstance(message, Mapping):
         raise InputError(f"expected a message, not {message!r:.40}.")
-    names = ("created_at", "timestamp")
-    times = (holder.get(name) for holder in (message, conversation) for name in names)
+    times = (h.get(name) for h in (message, conversation) for name in ("created_at", "timestamp"))
     fields = {"created_at": next(filter(None, times), None)}
-    if isinstance(role := message.get("role"), str):
-        fields["role"] = role.strip().lower()
-    if fields.get("role") == "tool":
-        fields["tool_call_id"] = message.get("tool_call_id", "")
-    return {**message, **fields}
+    if "type" in message and isinstance(message.get("data"), Mapping):  # From `messages_to_dict`.
+        (built,) = messages_from_dict([dict(message)])
+        extras = built.additional_kwargs
+        others = [
+            name for name in extras if extras[name] and name not in ("created_at", "tool_calls")
+        ]
+        built.additional_kwargs = fields | extras
+    else:
+        if isinstance(role := message.get("role"), str):
+            fields["role"] = role.strip().lower()
+        if fields.get("role") == "tool":
+            fields["tool_call_id"] = message.get("tool_call_id", "")
+        others = [name for name in message.keys() - _READ - _PLACING if message[name]]
+        built = chat.convert({**message, **fields})
+    for name in others:
+        reading.skip(f"values of the field {name!r:.40}")
+    return built
 
 
-def _thread(name: str, said: Sequence[Said]) -> Chat:
+def thread(name: str, said: Sequence[Said], metadata: dict[str, Any]) -> Chat:
     """Give each message an id that a second import, even of a longer file, gives it again."""
     seen: Counter[str] = Counter()
     named = []
@@ -100,4 +145,4 @@ def _thread(name: str, said: Sequence[Said]) -> Chat:
         base = message.id or f"import-{words}"
         seen[base] += 1
         named.append(message._replace(id=base if seen[base] == 1 else f"{base}-{seen[base]}"))
-    return Chat(id=name, said=named)
+    return Chat(id=name, said=named, metadata=metadata)

@@ -10,18 +10,15 @@ from typing import TYPE_CHECKING
 
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import InputError
-from langmem_ext.exchange import chats, jsonfiles, markdown, native, others
-from langmem_ext.exchange.parcels import Chat, Dump, Memo, Owner, Parcel, Parcels
+from langmem_ext.exchange import archives, formats, jsonfiles, native, others
+from langmem_ext.exchange.parcels import Chat, Dump, Memo, Owner, Parcel, Parcels, Reading
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Receipt
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries
-from langmem_ext.support import inputs
-from langmem_ext.text import textfiles
 from langmem_ext.text.messages import Said
 from langmem_ext.writing.observe import episodes
-from langmem_ext.writing.writer import Writer
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -33,19 +30,25 @@ _BATCH = 200
 def import_file(
     into: Space | Memory, path: str | os.PathLike[str], *, progress: Progress | None = None
 ) -> Receipt:
-    """Import messages, a ChatGPT export, a Mem0 or LangMem dump, a MEMORY.md or our own export.
+    """Import conversations or memories, in any of the formats that docs/operating.md lists.
 
-    If any part is malformed, nothing is stored. A second import changes nothing. Into a `Memory`,
-    each item goes to the user that the file names. `progress` is called with (done, total).
+    A corrupt file stores nothing, and a second import changes nothing. The receipt counts what was
+    skipped, and why. Into a `Memory`, each item goes to the user that the file names. `progress`
+    is called with (done, total).
     """
     core = address_of(into).core if isinstance(into, Space) else core_of(into)
-    file = Path(path)
-    text = textfiles.read_text(file, inputs.MAX_IMPORT_BYTES)
+    reading, parcels = Reading(core.writer), Parcels()
+    texts, left = archives.read(where := Path(path))
+    reading.skip("other files", left)
     try:
-        placed = _placed(into, core, _parse(text, file, core.writer))
+        for name, text in texts:
+            where = Path(path) if name == Path(path).name else Path(path, name)
+            parcels += formats.parse(name, text, reading)
+        placed = _placed(into, core, parcels)
     except InputError as error:
-        raise InputError(f"{file}, {error} Nothing was imported.") from error
-    return _store(placed, progress)
+        raise InputError(f"{where}, {error} Nothing was imported.") from error
+    reading.skip("other users' items", len(parcels) - len(placed))
+    return _store(placed, reading, progress)
 
 
 def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) -> Receipt:
@@ -57,33 +60,9 @@ def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) ->
     prefix = tuple(namespace)
     located = [pair for pair in located if tuple(pair[1]["namespace"][: len(prefix)]) == prefix]
     address = address_of(into)
-    return _store([(address, p) for _, p in others.langmem(located, address.core.writer)], None)
-
-
-def _parse(text: str, file: Path, writer: Writer) -> Parcels:
-    if not text.strip():
-        raise InputError("it is empty.")
-    suffix = file.suffix.lower()
-    if suffix in (".md", ".markdown") or (
-        suffix not in (".json", ".jsonl", ".ndjson")
-        and text.lstrip().startswith(("#", "-", "<!--"))
-    ):
-        return markdown.read(text, writer)
-    located = jsonfiles.items(textfiles.unfenced(text))
-    if len(located) == 1 and isinstance(wrapper := located[0][1], dict):
-        for name in ("results", "memories", "items", "conversations"):
-            if isinstance(wrapper.get(name), list):
-                located = [(f"item {number}", item) for number, item in enumerate(wrapper[name], 1)]
-    first = located[0][1] if located and isinstance(located[0][1], dict) else {}
-    if str(first.get("format")).startswith("langmem-ext/"):
-        return native.read(located)
-    if "mapping" in first:
-        return chats.chatgpt(located)
-    if "memory" in first:
-        return others.mem0(located, writer)
-    if "namespace" in first and "value" in first:
-        return others.langmem(located, writer)
-    return chats.openai(located, inputs.clean(file.stem) or "import")
+    reading = Reading(address.core.writer)
+    parcels = formats.each(others.langmem, located, reading)
+    return _store([(address, parcel) for _, parcel in parcels], reading, None)
 
 
 def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Address, Parcel]]:
@@ -111,7 +90,9 @@ def _names(owner: Owner, name: str) -> bool:
     return name == owner.name or name in owner.path
 
 
-def _store(placed: Sequence[tuple[Address, Parcel]], progress: Progress | None) -> Receipt:
+def _store(
+    placed: Sequence[tuple[Address, Parcel]], reading: Reading, progress: Progress | None
+) -> Receipt:
     total, done = sum(_size(parcel) for _, parcel in placed), 0
     counts: Counter[str] = Counter()
     for address, parcel in placed:
@@ -121,7 +102,11 @@ def _store(placed: Sequence[tuple[Address, Parcel]], progress: Progress | None) 
             if progress:
                 progress(done, total)
     counts["already_known"] = total - counts.total()
-    return Receipt(counts={name: counts[name] for name in ("messages", "records", "already_known")})
+    found = {name: counts[name] for name in ("messages", "records", "already_known")}
+    if reading.skipped:
+        found["skipped"] = reading.skipped.total()
+        found |= {f"skipped: {what}": count for what, count in reading.skipped.most_common()}
+    return Receipt(counts=found)
 
 
 def _size(parcel: Parcel) -> int:
@@ -136,7 +121,11 @@ def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
     if isinstance(parcel, Chat):
         for batch in _by_turns(parcel.said):
             new = episodes.observe(
-                writer, target, parcel.id, batch, episodes.Occasion(imported=True)
+                writer,
+                target,
+                parcel.id,
+                batch,
+                episodes.Occasion(imported=True, metadata=parcel.metadata),
             )
             yield len(batch), "messages", len(new)
     elif isinstance(parcel, Memo):

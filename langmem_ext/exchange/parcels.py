@@ -1,17 +1,23 @@
 """What every format is read into, before anything is stored."""
 
+import logging
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from langmem_ext.records import Entry
 from langmem_ext.text.messages import Said
+from langmem_ext.writing.writer import Writer
+
+logger = logging.getLogger("langmem_ext")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Chat:
     id: str
     said: Sequence[Said]
+    metadata: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +45,25 @@ class Owner:
     shared: bool = False
     path: tuple[str, ...] = ()
     """A store's namespace, one label of which may be the user."""
+
+
+class SkippedError(Exception):
+    """An item is left out on purpose. The message is the receipt's name for its kind."""
+
+
+@dataclass
+class Reading:
+    """One import's account of what it leaves out."""
+
+    writer: Writer
+    skipped: Counter[str] = field(default_factory=Counter)
+
+    def skip(self, what: str, count: int = 1) -> None:
+        if count:
+            self.skipped[what] += count
+
+    def warn(self, text: str) -> None:
+        logger.warning("%s", self.writer.masker.text(text))
 
 
 Parcel = Chat | Memo | Dump

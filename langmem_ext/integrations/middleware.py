@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
@@ -9,9 +10,10 @@ from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import SystemMessage
 from langgraph.runtime import Runtime
 
+from langmem_ext.context.assembler import Assembled
 from langmem_ext.context.budget import Budget
-from langmem_ext.context.prompt import Context
-from langmem_ext.integrations.nodes import ContextNode, Paths, schemas, stamped
+from langmem_ext.context.providers.cache_marks import Caching
+from langmem_ext.integrations.nodes import ContextNode, Paths, answered, schemas
 from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Kind
@@ -46,38 +48,40 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        request, context = self._prepare(request)
-        return _stamped(handler(request), context)
+        request, prompt = self._prepare(request, handler)
+        return _stamped(handler(request), prompt)
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        request, context = await asyncio.to_thread(self._prepare, request)
-        return _stamped(await handler(request), context)
+        request, prompt = await asyncio.to_thread(self._prepare, request, handler)
+        return _stamped(await handler(request), prompt)
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
         Run.of(self._core, None).observe(state, self._space)
 
     aafter_agent = overriding(after_agent)
 
-    def _prepare(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], Context]:
+    def _prepare(
+        self, request: ModelRequest[Any], handler: object
+    ) -> tuple[ModelRequest[Any], Assembled]:
+        tools = [*schemas(request.tools), *_output_schemas(request.response_format)]
+        caching = Caching.of(request.model, tools, request.model_settings)
+        # A middleware after this one may change the model, or add a longer-lived mark.
+        if getattr(handler, "__name__", "") == "inner_handler":
+            caching = replace(caching, wanted=False)
         try:
-            context = self._node._for_run(
-                request.messages,
-                None,
-                request.system_message,
-                [*schemas(request.tools), *_output_schemas(request.response_format)],
-                request.model,
-                host_breakpoints=int("cache_control" in request.model_settings),
+            prompt = self._node._for_run(
+                request.messages, None, request.system_message, tools, caching
             )
         finally:
             # `after_agent` is skipped on an error and put off by an interrupt.
             Run.of(self._core, None).observe(request.state, self._space, reply_follows=True)
-        messages: list[Any] = list(context.messages)
+        messages: list[Any] = list(prompt.context.messages)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
-        return request.override(system_message=system, messages=messages), context
+        return request.override(system_message=system, messages=messages), prompt
 
 
 def _output_schemas(response_format: Any) -> list[Mapping[str, Any]]:
@@ -91,8 +95,8 @@ def _output_schemas(response_format: Any) -> list[Mapping[str, Any]]:
     ]
 
 
-def _stamped(response: ModelResponse[Any], context: Context) -> ModelResponse[Any]:
+def _stamped(response: ModelResponse[Any], prompt: Assembled) -> ModelResponse[Any]:
     for message in response.result:
         if message.type == "ai":
-            stamped(message, context)
+            answered(prompt, message)
     return response

@@ -5,19 +5,29 @@ import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, NotRequired
 from uuid import uuid4
 
 from langchain_core.callbacks import dispatch_custom_event
 from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
-from langchain_core.runnables import Runnable, RunnableConfig, RunnableLambda, ensure_config
+from langchain_core.runnables import (
+    Runnable,
+    RunnableConfig,
+    RunnableLambda,
+    RunnableWithFallbacks,
+    ensure_config,
+)
+from langchain_core.runnables.base import RunnableBindingBase
 from langchain_core.runnables.config import call_func_with_variable_args
 from langchain_core.utils.function_calling import convert_to_openai_tool
 from langgraph.graph import MessagesState
 
-from langmem_ext.context.assembler import Assembler
+from langmem_ext.context.assembler import Assembled, Assembler
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.prompt import Context, Request
+from langmem_ext.context.providers import cache_marks
+from langmem_ext.context.providers.cache_marks import Caching
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import InputError
 from langmem_ext.integrations import runs
@@ -53,6 +63,8 @@ class ContextNode:
 
     Prefer `with_model`. As a node itself, it writes `state["prompt"]` for the host's model node.
     It also serves as a `pre_model_hook`. `system` may be a function of the state, and of `config`.
+    With `merge_roles`, roles alternate in `prompt` and in `assemble`'s result, as they always do in
+    what this node sends to a model itself.
     """
 
     def __init__(
@@ -65,8 +77,10 @@ class ContextNode:
         tools: Sequence[Any] = (),
         docs: "Documents | Runnable[str, list[Document]] | None" = None,
         kinds: Sequence[Kind] | None = None,
+        merge_roles: bool = False,
     ) -> None:
         self._core = core_of(memory)
+        self._merge_roles = merge_roles
         self._system = system
         self._tools = list(tools)
         self._schemas = schemas(self._tools)
@@ -97,15 +111,22 @@ class ContextNode:
         listed = as_list(messages)
         config: RunnableConfig = {"configurable": {"user_id": user, "thread_id": thread}}
         system = self._system_for({"messages": listed}, config)
-        return self._assembler.assemble(
-            Request(listed, user, thread, moment, system, self._schemas)
-        )
+        request = Request(listed, user, thread, moment, system, self._schemas)
+        return self._assembler.assemble(replace(request, merge_roles=self._merge_roles)).context
 
     aassemble = in_thread(assemble)
 
     def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
         key, system = _prompt_key(config), self._system_for(state, config)
-        context = self._for_run(runs.messages_of(state), config, system, self._schemas, None)
+        merge = self._merge_roles or key != "prompt"
+        context, _ = self._for_run(
+            runs.messages_of(state),
+            config,
+            system,
+            self._schemas,
+            Caching.of(None, self._schemas, {}),
+            merge_roles=merge,
+        )
         return {key: _unstreamed(context.messages, config), "trace_id": context.trace_id}
 
     def with_model(self, llm: "LanguageModelLike") -> Runnable[Any, dict[str, Any]]:
@@ -114,17 +135,20 @@ class ContextNode:
         already_bound = getattr(llm, "kwargs", {}).get("tools", ())
         tools = self._schemas or schemas(already_bound)
 
-        def prepare(state: Any, config: RunnableConfig) -> Context:
+        caching, bound = Caching.of(llm, tools, {}), _unmarked_fallbacks(bound)
+
+        def prepare(state: Any, config: RunnableConfig) -> Assembled:
             system = self._system_for(state, config)
-            return self._for_run(runs.messages_of(state), config, system, tools, llm)
+            return self._for_run(runs.messages_of(state), config, system, tools, caching)
 
         def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            context = prepare(state, config)
-            return {"messages": [stamped(bound.invoke(context.messages, config), context)]}
+            prompt = prepare(state, config)
+            return {"messages": [answered(prompt, bound.invoke(prompt.context.messages, config))]}
 
         async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            context = await asyncio.to_thread(prepare, state, config)
-            return {"messages": [stamped(await bound.ainvoke(context.messages, config), context)]}
+            prompt = await asyncio.to_thread(prepare, state, config)
+            reply = await bound.ainvoke(prompt.context.messages, config)
+            return {"messages": [answered(prompt, reply)]}
 
         return RunnableLambda(call, acall, name="agent")
 
@@ -144,27 +168,27 @@ class ContextNode:
         config: RunnableConfig | None,
         system: SystemMessage | None,
         tools: Sequence[Mapping[str, Any]],
-        model: object,
-        host_breakpoints: int = 0,
-    ) -> Context:
+        caching: Caching,
+        *,
+        merge_roles: bool = True,
+    ) -> Assembled:
         run = Run.of(self._core, config)
         live = runs.since_erasure(self._core, messages)
         if messages and not live:
             raise spaces.erased()
         run.follow_branch(live, None)
-        provider = getattr(getattr(model, "bound", model), "_llm_type", "")
-        marks = host_breakpoints + sum("cache_control" in tool for tool in tools)
-        request = Request(live, run.user_id, run.thread_id, run.now, system, tools)
-        context = self._assembler.assemble(
-            replace(request, mark_cache="anthropic" in provider, host_breakpoints=marks)
+        request = Request(
+            live, run.user_id, run.thread_id, run.now, system, tools, caching, merge_roles
         )
+        assembled = self._assembler.assemble(request)
         config = ensure_config(config)
         if getattr(config.get("callbacks"), "parent_run_id", None):
             data = {
-                name: to_json(getattr(context, name)) for name in ("trace_id", "tokens", "items")
+                name: to_json(getattr(assembled.context, name))
+                for name in ("trace_id", "tokens", "items")
             }
             dispatch_custom_event(EVENT, data, config=config)
-        return context
+        return assembled
 
 
 class WriterNode:
@@ -188,10 +212,25 @@ def schemas(tools: Iterable[Any]) -> list[Mapping[str, Any]]:
     return found
 
 
-def stamped(reply: Any, context: Context) -> Any:
+def answered(prompt: Assembled, reply: Any) -> Any:
+    """The reply, with the id of its prompt's trace."""
+    prompt.replied(reply)
     if isinstance(reply, BaseMessage):
-        reply.response_metadata[runs.TRACE_KEY] = context.trace_id
+        reply.response_metadata[runs.TRACE_KEY] = prompt.context.trace_id
     return reply
+
+
+def _unmarked_fallbacks(model: Any) -> Any:
+    """Anthropic's cache marks must not reach a fallback from another provider."""
+    if isinstance(model, RunnableWithFallbacks):
+        unmarked = RunnableLambda(partial(cache_marks.limited, allowed=0), name="unmarked")
+        others = [f if cache_marks.is_anthropic(f) else unmarked | f for f in model.fallbacks]
+        return model.model_copy(
+            update={"fallbacks": others, "runnable": _unmarked_fallbacks(model.runnable)}
+        )
+    if isinstance(model, RunnableBindingBase):
+        return model.model_copy(update={"bound": _unmarked_fallbacks(model.bound)})
+    return model
 
 
 def _unstreamed(messages: Sequence[BaseMessage], config: RunnableConfig) -> list[BaseMessage]:

@@ -8,6 +8,7 @@ from typing import Any
 from langgraph.store.base import (
     BaseStore,
     GetOp,
+    InvalidNamespaceError,
     Item,
     ListNamespacesOp,
     MatchCondition,
@@ -17,7 +18,6 @@ from langgraph.store.base import (
     SearchItem,
     SearchOp,
     TTLConfig,
-    validate_op_namespace,
 )
 
 from langmem_ext.errors import EncoderError
@@ -62,7 +62,7 @@ class MemoryStore(BaseStore):
         """Reads see the store as it was before the batch. Its writes commit together."""
         ops = list(ops)
         for op in ops:
-            validate_op_namespace(op)
+            _check_labels(op)
         puts = [(op, self._columns(op)) for op in ops if isinstance(op, PutOp)]
         now = self._core.clock()
         results = [self._read(op, now) for op in ops]
@@ -86,7 +86,9 @@ class MemoryStore(BaseStore):
         inputs.name(op.key or "-", "The key")
         if op.value is None:
             return None
-        value = inputs.json_object(op.value, "The value", inputs.MAX_ITEM_BYTES)
+        value = inputs.json_object(
+            inputs.jsonable(op.value, "The value"), "The value", inputs.MAX_ITEM_BYTES
+        )
         fields = self._fields if op.index is None else op.index or []
         if op.ttl is not None:
             inputs.duration(op.ttl * 60, "ttl")
@@ -117,22 +119,23 @@ class MemoryStore(BaseStore):
         return None
 
     def _search(self, op: SearchOp, now: datetime) -> Sequence[tuple[Any, float | None]]:
-        filters.check(op.filter or {})
+        wanted = inputs.jsonable(op.filter or {}, "The filter")
+        filters.check(wanted)
         query = inputs.text(op.query or "", "The query", inputs.MAX_QUERY_CHARS, blank=True)
         with self._core.db.read() as conn:
             settings.check_encoder(conn, self._core.encoder.name)
             rows = items.under(
                 conn, op.namespace_prefix, now, None if query or op.filter else op.offset + op.limit
             )
-        rows = [row for row in rows if filters.matches(row.value, op.filter or {})]
+        rows = [row for row in rows if filters.matches(row.value, wanted)]
         if not query:
             return [(row, None) for row in rows]
         if any(row.vectors is None for row in rows):
             backlog.encode_all(self._core.db, self._core.encoder, backlog.of_items)
             return self._search(op, now)
-        wanted = self._core.encoder.query(query[:2_000])
+        asked = self._core.encoder.query(query[:2_000])
         with self._core.db.decoding():
-            scored = [(r, float(wanted.cosines([r.vectors]).max())) for r in rows if r.vectors]
+            scored = [(r, float(asked.cosines([r.vectors]).max())) for r in rows if r.vectors]
         return sorted(scored, key=lambda pair: -pair[1])
 
     def _refresh(self, rows: Sequence[Any], now: datetime) -> None:
@@ -142,6 +145,17 @@ class MemoryStore(BaseStore):
             with self._core.db.write() as conn:
                 for row in expiring:
                     items.refresh(conn, row, now)
+
+
+def _check_labels(op: Op) -> None:
+    """`BaseStore` checks only what comes through its own methods. A dot would split a label."""
+    paths = [c.path for c in op.match_conditions or ()] if isinstance(op, ListNamespacesOp) else []
+    paths.append(op.namespace_prefix if isinstance(op, SearchOp) else getattr(op, "namespace", ()))
+    for label in (label for path in paths for label in path):
+        if not isinstance(label, str) or not label or "." in label:
+            raise InvalidNamespaceError(
+                f"A namespace's label must be a non-empty string with no period, not {label!r:.60}."
+            )
 
 
 def _item_fields(row: Any) -> dict[str, Any]:

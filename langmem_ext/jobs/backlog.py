@@ -6,7 +6,6 @@ from itertools import groupby, islice
 from typing import NamedTuple
 
 from langmem_ext.encoders.encoder import Encoded, Encoder
-from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index import indexing
 from langmem_ext.storage import chunks, entries, items, passages, settings, spaces
 from langmem_ext.storage.database import Connection, Database
@@ -49,14 +48,7 @@ def encode_some(
     """Encode and commit one batch, and return its size: 0 when there is no backlog."""
     with db.read() as conn:
         batch = list(source(conn))
-    try:
-        encoded = encoder.passages([text for row in batch for text in row.texts]) if batch else []
-    except EncoderError:
-        if len(batch) == 1:
-            raise
-        # One text that the encoder refuses should not hold up those behind it.
-        del batch[:-1]
-        encoded = encoder.passages(batch[0].texts)
+    encoded = encoder.passages([text for row in batch for text in row.texts]) if batch else []
     if batch:
         with db.write() as conn:
             settings.claim_encoder(conn, encoder, (each.vector for each in encoded))

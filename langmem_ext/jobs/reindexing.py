@@ -17,6 +17,13 @@ def begin(db: Database, encoder: Encoder, *, asked: bool) -> None:
     if asked:
         encoder.passages(["A failing encoder must be found before vectors are dropped."])
     with db.read() as conn:
+        stored = settings.get(conn, "encoder")
+    if (
+        stored and stored == encoder.former_name != encoder.name and not asked
+    ):  # The first to open it says which one the vaguer name meant.
+        with db.write() as conn:
+            settings.put(conn, "encoder", encoder.name)
+    with db.read() as conn:
         if not asked:
             settings.check_encoder(conn, encoder.name)
         due = asked or settings.derivation(conn, wanted) != wanted

@@ -11,7 +11,7 @@ from functools import partial
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError, LangmemError, WriteError
 from langmem_ext.jobs import backlog, reindexing
-from langmem_ext.storage import jobs
+from langmem_ext.storage import jobs, passages
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
 from langmem_ext.support import outages, process
@@ -27,8 +27,9 @@ OUTAGE_RETRY_SECONDS = 120.0
 CLOSE_SECONDS = 10.0
 _LONGEST_PAUSE = 30.0
 """`flush` waits out a Retry-After that is no longer than this."""
+_DOWNLOAD_SECONDS = 60.0
 _POLL_SECONDS = 1.0
-_ENCODER_RETRY_SECONDS = 30.0
+_ENCODER_RETRY_SECONDS = 10.0
 
 
 class Worker(process.ForkAware):
@@ -67,6 +68,10 @@ class Worker(process.ForkAware):
         if len(mine) < len(queued):
             problems.append(f"{len(queued) - len(mine)} need a Memory that has a model")
         try:
+            with self._db.read() as conn:
+                unencoded = passages.pending(conn, 1)
+            if unencoded:
+                self._encoder.load(min(max(deadline - time.monotonic(), 0), _DOWNLOAD_SECONDS))
             while self._index_some():
                 if time.monotonic() > deadline:
                     problems.append("some text is not yet encoded")

@@ -16,6 +16,7 @@ Link = tuple[bytes, bytes]
 _c, _w = checkpoints.c, writes.c
 _IN_NS = select(checkpoints).where(_c.thread_id == bindparam("thread"), _c.ns == bindparam("ns"))
 _LATEST = _IN_NS.order_by(_c.id.desc()).limit(1)
+_LATEST_ID = _LATEST.with_only_columns(_c.id)
 _EXACT = _IN_NS.where(_c.id == bindparam("id"))
 _WRITES = select(_w.task_id, _w.data).where(
     _w.thread_id == bindparam("thread"),
@@ -132,3 +133,9 @@ def keep_only(thread: StoredThread, live: Collection[bytes]) -> None:
         dead = [d for d in thread.conn.scalars(select(table.c.digest).where(mine)) if d not in live]
         for batch in batches(dead):
             thread.conn.execute(delete(table).where(mine, table.c.digest.in_(batch)))
+
+
+def latest_id(thread: StoredThread) -> str | None:
+    """Of the outermost graph's checkpoints."""
+    found: str | None = thread.conn.scalar(_LATEST_ID, {"thread": thread.id, "ns": ""})
+    return found

@@ -45,8 +45,7 @@ class Database(process.ForkAware):
         self._closed = False
         self.path: Path | None = None
         if engines.is_postgres(url):
-            self._engine = engines.postgres_engine(url)
-            self.name = self._engine.url.set(drivername="postgresql", query={}).render_as_string()
+            self._engine, self.name = engines.postgres_engine(url)
         else:
             self.path = engines.sqlite_path(url)
             self.name = str(self.path)

@@ -1,6 +1,7 @@
 """Turning a path or a URL into a SQLAlchemy engine."""
 
 import os
+import re
 import sqlite3
 from pathlib import Path
 from typing import Any
@@ -11,16 +12,20 @@ from sqlalchemy.exc import ArgumentError
 from langmem_ext.errors import InputError, StorageError
 
 BUSY_SECONDS = 60
+_URL = re.compile(r"\s*postgres(?:ql)?(?:\+\w+)?://")
+_KEYWORDS = re.compile(
+    r"(?:\s*\w+\s*=.*?\s)??\s*(?:host|hostaddr|dbname|user|password|service)\s*=", re.DOTALL
+)
 _POOLING: Any = {"poolclass": QueuePool, "pool_use_lifo": True, "hide_parameters": True}
 
 
 def is_postgres(url: str) -> bool:
-    return url.startswith(("postgres://", "postgresql://", "postgresql+psycopg://"))
+    return bool(_URL.match(url) or _KEYWORDS.match(url))
 
 
 def sqlite_path(url: str) -> Path:
     path = url.removeprefix("sqlite:///")
-    if not path or "://" in path or "\0" in path:
+    if not path or "://" in path or "\0" in path or re.search(r"(?i)\b(?:password|pwd) *=", path):
         raise InputError("The database must be a file's path or a postgresql:// URL.")
     return Path(path).expanduser().absolute()
 
@@ -67,21 +72,49 @@ def sqlite_engine(path: Path) -> Engine:
     return create_engine("sqlite://", creator=connect, pool_size=8, max_overflow=-1, **_POOLING)
 
 
-def postgres_engine(url: str) -> Engine:
+def postgres_engine(url: str) -> tuple[Engine, str]:
+    """Takes any form that libpq or SQLAlchemy does. Also gives a name with no password in it."""
     try:
-        address = make_url(url).set(drivername="postgresql+psycopg")
-        address = address.set(query={"connect_timeout": "10", **address.query})
-        return create_engine(
-            address,
-            pool_pre_ping=True,
-            pool_size=5,
-            max_overflow=10,
-            pool_timeout=BUSY_SECONDS,
-            **_POOLING,
-        )
-    except (ArgumentError, ValueError):
-        raise InputError("The URL is not of the form postgresql://user@host:port/name.") from None
+        import psycopg
     except ImportError as error:
         raise StorageError(
             "PostgreSQL needs psycopg: install langmem-ext with its `postgres` extra."
         ) from error
+    try:
+        given = {"connect_timeout": "10", **_parameters(url.strip())}
+        if "ssl" in given:  # As asyncpg has it.
+            given["sslmode"] = (
+                given.pop("ssl").replace("true", "require").replace("false", "disable")
+            )
+        settings = psycopg.conninfo.make_conninfo("", **given)
+    except (ArgumentError, ValueError, psycopg.ProgrammingError):
+        raise InputError(
+            "Give PostgreSQL as postgresql://user@host:port/name or as 'host=… dbname=…', with "
+            "only the options that libpq knows."
+        ) from None
+    engine = create_engine(
+        "postgresql+psycopg://",
+        # A pooler in transaction mode, such as PgBouncer, loses prepared statements.
+        creator=lambda: psycopg.connect(settings, prepare_threshold=None),
+        pool_pre_ping=True,
+        pool_size=5,
+        max_overflow=10,
+        pool_timeout=BUSY_SECONDS,
+        **_POOLING,
+    )
+    user, host, port, name = (given.get(key, "") for key in ("user", "host", "port", "dbname"))
+    return engine, f"postgresql://{user and user + '@'}{host}{port and ':' + port}/{name}"
+
+
+def _parameters(url: str) -> dict[str, str]:
+    from psycopg.conninfo import conninfo_to_dict
+    from sqlalchemy.dialects.postgresql.psycopg import dialect
+
+    found: dict[str, Any]
+    if not _URL.match(url):
+        found = conninfo_to_dict(url)
+    elif "," in re.split("[/?]", _URL.sub("", url).rpartition("@")[2])[0]:  # Several hosts.
+        found = conninfo_to_dict(_URL.sub("postgresql://", url))
+    else:
+        found = dict(dialect().create_connect_args(make_url(url))[1])  # type: ignore[no-untyped-call]
+    return {key: str(value) for key, value in found.items() if key != "context"}

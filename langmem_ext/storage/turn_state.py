@@ -38,6 +38,10 @@ class TurnState(BaseModel, frozen=True):
     untrusted: bool
     """Whether the prompt held text from a tool or a document."""
     incomplete: bool = False
+    counted: int = 0
+    """The prompt's tokens, before any correction."""
+    messages: int = 0
+    """How many the host had, and so where the reply will stand."""
     bare_before: int
     """The steps before this position were sent without their thinking."""
     length: int

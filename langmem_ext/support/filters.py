@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 from langmem_ext.errors import InputError
@@ -49,6 +50,8 @@ def _holds(value: Any, key: str, operand: Any) -> bool:
     if key in _ORDERINGS:
         try:
             return _ORDERINGS[key](value, operand)
-        except TypeError:
+        except TypeError:  # LangGraph's stores compare "10" with 9 as numbers.
+            with suppress(TypeError, ValueError, OverflowError):
+                return _ORDERINGS[key](float(value), float(operand))
             return False
     return isinstance(value, Mapping) and matches(value.get(key), operand)

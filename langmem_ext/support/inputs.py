@@ -4,8 +4,13 @@ import json
 import re
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import asdict, is_dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
+from datetime import time as clock_time
+from enum import Enum
+from pathlib import PurePath
 from typing import Any, TypeVar
+from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from langmem_ext.errors import InputError
@@ -174,6 +179,26 @@ def json_object(
     if depth is not None:
         shallow(value, what, depth)
     return dict(json.loads(encoded))
+
+
+def jsonable(value: Any, what: str) -> Any:
+    """With dates, UUIDs, enums and data classes as LangGraph's own databases store them."""
+
+    def plain(item: Any) -> Any:
+        if isinstance(item, Enum):
+            return item.value
+        if isinstance(item, date | clock_time):
+            return item.isoformat()
+        if isinstance(item, UUID | PurePath):
+            return str(item)
+        if is_dataclass(item) and not isinstance(item, type):
+            return asdict(item)
+        raise TypeError(f"it holds a {type(item).__name__}")
+
+    try:
+        return json.loads(json.dumps(value, default=plain))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise InputError(f"{what} must be JSON-serializable: {error}.") from error
 
 
 def shallow(value: object, what: str, depth: int = MAX_DEPTH) -> None:

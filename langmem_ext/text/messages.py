@@ -85,6 +85,8 @@ def read(messages: object, *, cut: bool = False) -> list[Said]:
 def as_list(messages: object) -> list[Any]:
     if hasattr(messages, "to_messages"):
         return list(messages.to_messages())
+    if hasattr(messages, "add_messages"):  # A `BaseChatMessageHistory`.
+        return list(messages.messages)  # type: ignore[attr-defined]
     if isinstance(messages, str | Mapping | BaseMessage):
         return [messages]
     if not isinstance(messages, Iterable):

@@ -228,3 +228,20 @@ def test_other_vector_stores_work(local, folder, vectorstore):
     documents.remove(folder / "policy.md")
     assert documents.as_retriever().invoke("shipping speed") == []
     assert isinstance(vectorstore, str) or vectorstore.similarity_search("shipping") == []
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_any_langchain_loader_can_be_added(local, tmp_path):
+    from langchain_community.document_loaders import CSVLoader, DirectoryLoader, TextLoader
+
+    (tmp_path / "a.txt").write_text("Kettles have a two-year warranty.")
+    (tmp_path / "b.csv").write_text("item,days\nblender,45\ntoaster,30\n")
+    docs = Documents(local)
+
+    assert len(docs.add(CSVLoader(tmp_path / "b.csv")).added) == 1
+    assert (
+        len(docs.add([DirectoryLoader(str(tmp_path), "*.txt", loader_cls=TextLoader)]).added) == 1
+    )
+
+    found = [docs.as_retriever(1).invoke(query)[0] for query in ("toaster", "kettle warranty")]
+    assert (found[0].metadata["row"], found[1].page_content[:7]) == (1, "Kettles")

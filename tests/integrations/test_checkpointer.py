@@ -345,3 +345,30 @@ def test_a_value_that_cannot_be_serialized_is_the_hosts_own_error(local):
 
     with pytest.raises(TypeError, match="serializable"):
         MemoryCheckpointer(local).put({"configurable": {"thread_id": "T"}}, saved, {}, {})
+
+
+def test_agent_servers_name_for_deleting_everything_is_taken(local):
+    saver = MemoryCheckpointer(local)
+    say(busy_graph(saver), "say", 1)
+
+    saver.prune(["T"], strategy="delete_all")
+
+    assert saver.get_tuple(thread()) is None
+
+
+def test_two_runs_at_once_on_one_thread_are_reported_and_a_fork_is_not(memory, caplog):
+    def reply(state):
+        if state["messages"][-1].text == "slow":
+            ThreadPoolExecutor().submit(graph.invoke, {"messages": "quick"}, thread()).result()
+        return {"messages": AIMessage("ok")}
+
+    builder = StateGraph(MessagesState).add_node(reply).add_edge(START, "reply")
+    graph = builder.compile(checkpointer=MemoryCheckpointer(memory))
+    for text in ("one", "two"):
+        graph.invoke({"messages": text}, thread())
+    graph.invoke({"messages": "fork"}, list(graph.get_state_history(thread()))[3].config)
+    assert "Another run" not in caplog.text
+
+    graph.invoke({"messages": "slow"}, thread(), durability="sync")
+
+    assert "Another run has written" in caplog.text

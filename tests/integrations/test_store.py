@@ -1,8 +1,13 @@
+from contextlib import suppress
+from datetime import UTC, date, datetime
+from uuid import UUID, uuid4
+
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from langgraph.store.base import GetOp, PutOp
 from langgraph.store.memory import InMemoryStore
+from langgraph.store.sqlite import SqliteStore
 from langmem import create_manage_memory_tool, create_search_memory_tool
 
 from langmem_ext import InputError, Memory, MemoryStore, namespace_label
@@ -67,7 +72,7 @@ def test_filters_compare_nested_and_missing_fields(store):
     }.items():
         store.put(("a",), key, value, index=False)
 
-    assert keys(store.search(("a",), filter={"n": {"$gte": 2}})) == ["high"]
+    assert keys(store.search(("a",), filter={"n": {"$gte": 2}})) == ["high", "text"]
     assert keys(store.search(("a",), filter={"tag": {"a": "x"}})) == ["low"]
     assert keys(store.search(("a",), filter={"tag": {"$ne": {"a": "x"}}}, limit=1, offset=1)) == [
         "text"
@@ -122,3 +127,42 @@ def test_langmems_own_tools_run_on_it(store):
     manage.invoke({"action": "delete", "id": created.split()[-1]})
 
     assert "beagle" not in search.invoke({"query": "pet dog"})
+
+
+def test_dates_and_uuids_are_stored_and_filtered_as_the_stock_database_does(local):
+    value = {"at": datetime(2026, 1, 2, 3, tzinfo=UTC), "day": date(2026, 1, 2), "id": UUID(int=7)}
+    with SqliteStore.from_conn_string(":memory:") as stock:
+        for store in (ours := MemoryStore(local), stock):
+            store.put(("a",), "k", value)
+
+        assert ours.get(("a",), "k").value == stock.get(("a",), "k").value
+    assert ours.search(("a",), filter={"id": UUID(int=7), "day": {"$gt": date(2026, 1, 1)}})
+
+
+SCALARS = st.sampled_from([None, True, False, 0, 1, 2.5, 10, "", "a", "9", "10", "é'%"])
+NESTED = SCALARS | st.lists(SCALARS, max_size=2) | st.fixed_dictionaries({"b": SCALARS})
+CONDITIONS = NESTED | st.dictionaries(
+    st.sampled_from(["$eq", "$ne", "$gt", "$gte", "$lt", "$lte"]), SCALARS, min_size=1, max_size=1
+)
+
+
+@settings(max_examples=300)
+@given(st.lists(st.dictionaries(st.just("a"), NESTED), min_size=1, max_size=3), CONDITIONS)
+def test_values_and_filters_give_the_answer_of_a_stock_store(local, values, condition):
+    namespace = (uuid4().hex,)
+
+    def answer(store):
+        for number, value in enumerate(values):
+            store.put(namespace, str(number), value, index=False)
+        return {item.key: item.value for item in store.search(namespace, filter={"a": condition})}
+
+    theirs = []
+    with SqliteStore.from_conn_string(":memory:") as sqlite:
+        for stock in (InMemoryStore(), sqlite):
+            with suppress(TypeError, ValueError):
+                theirs.append(answer(stock))
+
+    ours = answer(MemoryStore(local))
+    if len(theirs) == 2:  # Where they disagree, each item goes as it does in one of them.
+        assert theirs[0].keys() & theirs[1].keys() <= ours.keys()
+        assert all(value in (theirs[0].get(key), theirs[1].get(key)) for key, value in ours.items())

@@ -1,16 +1,20 @@
+import os
 import shutil
+import socket
 
 import pytest
 from langchain_core.documents import Document
+from langchain_core.stores import InMemoryByteStore
 from langchain_core.vectorstores import InMemoryVectorStore
+from langchain_openai import AzureOpenAIEmbeddings
 
 from langmem_ext import Documents, EncoderError, Memory, MemoryStore, WriteError
 from langmem_ext.encoders import minilm
 from langmem_ext.encoders.encoder import LocalEncoder
 from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.recall.index import indexing
-from langmem_ext.storage import schema
-from tests.helpers import Switchable, texts, user
+from langmem_ext.storage import schema, settings
+from tests.helpers import Switchable, finish, python, texts, user
 
 
 def test_with_no_encoder_a_message_is_stored_found_by_keyword_and_encoded_later(
@@ -146,3 +150,90 @@ def test_another_revision_of_the_encoder_encodes_everything_again(open_memory, m
     open_memory().flush()
 
     assert set(seen) == {"I started the clarinet"}
+
+
+class Capped(Switchable):
+    """A service that takes 32 texts at a time, and none about poison."""
+
+    calls = 0
+
+    def embed_documents(self, texts):
+        self.calls += 1
+        if len(texts) > 32 or any(text.startswith("poison") for text in texts):
+            raise ValueError("refused")
+        return super().embed_documents(texts)
+
+
+def test_a_refused_batch_is_halved_and_a_refused_text_holds_up_nothing(tmp_path):
+    with Memory(tmp_path / "x.db", embeddings=(service := Capped())) as memory:
+        memory.user("ana").observe([("ai", f"Note {n}") for n in range(300)], thread_id="T")
+        assert service.calls < 25
+
+        pages = [f"Page {n}" for n in range(99)]
+        docs = Documents(memory)
+        docs.add([Document(text) for text in ["poison" * 20, *pages]])
+        memory.flush()
+
+        assert set(pages) <= set(service.seen)
+        assert docs.as_retriever(1).invoke("poison" * 20)[0].page_content.startswith("poison")
+
+
+def azure(deployment):
+    where = {"azure_endpoint": "http://127.0.0.1:1", "api_key": "none", "api_version": "1"}
+    return AzureOpenAIEmbeddings(azure_deployment=deployment, **where)
+
+
+def cached(model):
+    from langchain_classic.embeddings import CacheBackedEmbeddings
+
+    inner = Switchable(model)
+    return CacheBackedEmbeddings.from_bytes_store(inner, InMemoryByteStore(), key_encoder="sha256")
+
+
+@pytest.mark.parametrize(
+    ("make", "released_name"),
+    [(azure, "AzureOpenAIEmbeddings:text-embedding-ada-002"), (cached, "CacheBackedEmbeddings")],
+)
+def test_two_deployments_or_two_cached_models_are_two_encoders(tmp_path, make, released_name):
+    with Memory(tmp_path / "x.db") as memory, memory._core.db.write() as conn:
+        settings.put(conn, "encoder", released_name)
+
+    for _ in range(2):
+        Memory(tmp_path / "x.db", embeddings=make("small")).close()
+    with pytest.raises(EncoderError, match=r"small, not .*large"):
+        Memory(tmp_path / "x.db", embeddings=make("large"))
+
+
+TURNS = """
+from langmem_ext import Memory
+from langmem_ext.encoders import loading
+loading.FIRST_WAIT_SECONDS = 0.2
+ana = Memory(":memory:").user("ana")
+for text in ("I started the clarinet", "It rained"):
+    ana.observe([("user", text)], thread_id="T")
+print(ana.recall("clarinet")[0].text)
+"""
+
+
+def test_turns_go_on_by_keyword_while_the_hub_is_silent(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        hub = {
+            "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
+            "HF_HUB_CACHE": str(tmp_path),
+        }
+        hub |= {"HF_HUB_ETAG_TIMEOUT": "9999", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
+
+        assert finish(python(TURNS, env=os.environ | hub)) == "I started the clarinet\n"
+
+
+def test_a_file_with_another_checksum_is_refused_in_the_cache_and_reported_in_a_folder(
+    tmp_path, monkeypatch, caplog
+):
+    for path in minilm.locate(None):
+        (tmp_path / path.name).write_bytes(path.read_bytes() + b" ")
+    monkeypatch.setattr(minilm, "_cached", lambda name: tmp_path / name.split("/")[-1])
+
+    with pytest.raises(ValueError, match="checksum"):
+        minilm.locate(None, download=False)
+    minilm.locate(tmp_path)
+    assert "tokenizer.json is not that of" in caplog.text

@@ -2,13 +2,14 @@ import sqlite3
 import stat
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from uuid import uuid4
 
 import pytest
 
 from langmem_ext import InputError, Memory, MemoryCheckpointer, StorageError
 from langmem_ext.storage import migrations
 from tests.helpers import FakeModel, chat_graph, finish, python, run, texts, user
-from tests.servers import Postgres
+from tests.servers import Postgres, free_port
 
 
 def execute(path, script):
@@ -155,3 +156,50 @@ def test_a_call_made_while_the_server_restarts_waits_for_it(require):
         during.result()
 
         assert texts(memory.user("ana").records()) == ["during", "before"]
+
+
+def test_turns_go_through_pgbouncer_in_transaction_mode(postgres, require):
+    require("pgbouncer")
+
+    def talk(name):
+        for number in range(8):
+            state = graph.invoke({"messages": f"I have {number} goats"}, run(name, name))
+        return len(state["messages"]), len(memory.user(name).records(kinds=["episode"]))
+
+    with postgres.pooled() as url, Memory(url) as memory, ThreadPoolExecutor(4) as pool:
+        graph = chat_graph(memory, FakeModel())
+
+        assert list(pool.map(talk, "abcd")) == [(16, 16)] * 4
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "host=127.0.0.1 port={port} user=tester password='hunter 2' dbname=postgres",
+        "connect_timeout=5 password=hunter2 host=127.0.0.1 port={port} user=tester dbname=postgres",
+        "postgresql+asyncpg://tester:hunter2@127.0.0.1:{port}/postgres?ssl=disable",
+        "postgresql+psycopg2://tester:hunter2@127.0.0.1:{port}/postgres",
+        "postgres://tester:hunter2@127.0.0.1:{dead},127.0.0.1:{port}/postgres",
+        "postgresql://tester:hunter2@/postgres?host=127.0.0.1:{dead}&host=127.0.0.1:{port}",
+    ],
+)
+def test_postgres_is_named_in_any_of_its_forms(postgres, tmp_path, monkeypatch, form):
+    monkeypatch.chdir(tmp_path)
+    postgres.execute(f"CREATE DATABASE {(name := f'test_{uuid4().hex}')}")
+    form = form.replace("=postgres", f"={name}").replace("/postgres", f"/{name}")
+
+    with Memory(form.format(port=postgres.port, dead=free_port())) as memory:
+        memory.user("ana").remember("I keep bees")
+
+        assert "hunter" not in repr(memory)
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("url", ["Server=db;Password=hunter2", "host=db password=hunter2 pool=3"])
+def test_what_only_looks_like_a_connection_string_makes_no_file(tmp_path, monkeypatch, url):
+    monkeypatch.chdir(tmp_path)
+
+    with pytest.raises(InputError) as refusal:
+        Memory(url)
+
+    assert ("hunter2" in str(refusal.value), list(tmp_path.iterdir())) == (False, [])

@@ -11,7 +11,7 @@ from langmem_ext.text.messages import text_of
 _RESULT_SHARE, _MESSAGE_SHARE = 0.15, 0.3
 _LEAST_MESSAGE = 120
 _LEAST_USEFUL_RESULT = 250
-_TURN_SHARE = 0.7
+_TURN_SHARE, _CALL_SHARE = 0.7, 0.85
 _QUESTION_DISTANCE = 40
 _OLDER_RESULT_WEIGHT = 0.35
 
@@ -125,8 +125,10 @@ def fit_turn(
     meter: Meter = shrinker.meter
     # A call can be as large as a result: the content of a file to write, say.
     cap = max(room // 2, _LEAST_MESSAGE)
+    most_of_a_call = int(room * _CALL_SHARE)
     trimmed = [
-        Step(s.position, [shrinker.message(s.messages[0], cap, ""), *s.messages[1:]]) for s in steps
+        Step(s.position, [shrinker.call(s.messages[0], cap, most_of_a_call), *s.messages[1:]])
+        for s in steps
     ]
     least = {
         k: shrinker.least(m) for s in trimmed for k, m in zip(_keys(s), s.messages[1:], strict=True)

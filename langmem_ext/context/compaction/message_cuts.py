@@ -8,8 +8,9 @@ from functools import partial
 from langchain_core.messages import BaseMessage
 
 from langmem_ext.context.compaction.excerpts import cut
-from langmem_ext.context.conversation import Step, with_arguments, with_text
+from langmem_ext.context.conversation import Step, with_text
 from langmem_ext.context.counting import Meter
+from langmem_ext.context.providers.blocks import as_plain_text, with_arguments
 from langmem_ext.text.messages import shorten, text_of
 
 _ARGUMENT_CHARS = (1_000, 200, 40)
@@ -29,10 +30,23 @@ class Shrinker:
         stub = with_text(message, self._marker(message))
         return min(self.meter.message(message), self.meter.message(stub))
 
-    def message(self, message: BaseMessage, size: int, query: str) -> BaseMessage:
+    def call(self, message: BaseMessage, size: int, most: int) -> BaseMessage:
+        """One of this turn's. Its opaque blocks stay whole, unless it would pass `most`."""
+        opaque = self.meter.opaque(message)
+        if not opaque or self.meter.message(message) <= size:
+            return self.message(message, size, "")
+        brief = self._with_brief_arguments(message, size + opaque)
+        return brief if self.meter.message(brief) <= most else self.message(message, size, "")
+
+    def _with_brief_arguments(self, message: BaseMessage, size: int) -> BaseMessage:
         for characters in _ARGUMENT_CHARS:
             if self.meter.message(message) > size:
                 message = with_arguments(message, partial(_brief, characters))
+        return message
+
+    def message(self, message: BaseMessage, size: int, query: str) -> BaseMessage:
+        if self.meter.message(message) > size:
+            message = self._with_brief_arguments(as_plain_text(message), size)
         if self.meter.message(message) <= max(size, self.least(message)):
             return message
         marker, text = self._marker(message), text_of(message)

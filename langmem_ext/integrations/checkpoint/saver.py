@@ -1,6 +1,7 @@
 """LangGraph's checkpoint saver, in the memory's database."""
 
 import asyncio
+import logging
 import secrets
 from collections import deque
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
@@ -31,6 +32,8 @@ from langmem_ext.storage import checkpoints, spaces, threads
 from langmem_ext.storage.threads import StoredThread
 from langmem_ext.support import inputs
 from langmem_ext.support.twins import overriding
+
+logger = logging.getLogger("langmem_ext")
 
 
 class MemoryCheckpointer(BaseCheckpointSaver[str]):
@@ -96,6 +99,8 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         rest = {key: value for key, value in checkpoint.items() if key != "channel_values"}
         described = [self.serde.dumps_typed(rest), self.serde.dumps_typed(metadata)]
         with self._writing(config, checkpoint["id"]) as (thread, packer):
+            if parent and not namespace and metadata.get("source") == "loop":
+                _notice_rival(thread, parent, checkpoint["id"])
             refs = self._unchanged(thread, namespace, parent, checkpoint, new_versions)
             for channel, value in checkpoint["channel_values"].items():
                 if channel not in refs:
@@ -147,9 +152,9 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                 threads.copy(source, threads.ensure(conn, name, source.secret))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        inputs.choice(strategy, "strategy", ("keep_latest", "delete"))
+        inputs.choice(strategy, "strategy", ("keep_latest", "delete", "delete_all"))
         for thread_id in [thread_ids] if isinstance(thread_ids, str) else thread_ids:
-            if strategy == "delete":
+            if strategy != "keep_latest":
                 self.delete_thread(thread_id)
                 continue
             with self._db.write() as conn:
@@ -279,6 +284,16 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                 for (_, writes), task in sorted(tasks, key=lambda task: (task[0][0], task[1]))
                 for _, channel, ref in writes
             ],
+        )
+
+
+def _notice_rival(thread: StoredThread, parent: str, own: str) -> None:
+    """Within a run, each checkpoint follows the thread's latest, unless another run is writing."""
+    if checkpoints.latest_id(thread) not in (parent, own):
+        logger.warning(
+            "Another run has written to thread #%d since this one's last step. Its state will "
+            "keep only one of their turns: let a thread's runs take turns.",
+            thread.id,
         )
 
 

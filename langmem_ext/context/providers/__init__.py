@@ -1,0 +1,1 @@
+"""What providers ask of a prompt. Their rules live here and nowhere else."""

@@ -1,0 +1,44 @@
+"""A smoke test at the oldest version of each dependency: `python -m tests.floors`."""
+
+import re
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+SMOKE = [
+    "tests/integrations/test_graphs.py",
+    "tests/integrations/test_branches.py",
+    "tests/integrations/test_authorship.py",
+    "tests/integrations/test_tools.py",
+    "tests/documents/test_documents.py::test_each_format_is_split_by_its_structure_and_cited",
+    "tests/integrations/test_store.py::test_items_are_put_replaced_and_deleted",
+]
+TOOLS = [
+    "pytest",
+    "pytest-asyncio",
+    "pytest-timeout",
+    "hypothesis",
+    "psycopg[binary]",
+    "python-docx",
+]
+TOOLS += ["langgraph-checkpoint-sqlite", "langmem", "langchain-tests"]
+
+
+def main():
+    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    floors = [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in wanted]
+    with tempfile.TemporaryDirectory() as folder:
+        python, uv = f"{folder}/bin/python", [sys.executable, "-m", "uv", "-q"]
+        subprocess.run([*uv, "venv", "-p", sys.executable, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "-p", python, *floors, *TOOLS], check=True)
+        chosen = "not postgres and not deepagents and not supervisor"
+        return subprocess.run(
+            [python, "-m", "pytest", "-q", "-k", chosen, *SMOKE], cwd=ROOT
+        ).returncode
+
+
+if __name__ == "__main__":
+    sys.exit(main())
