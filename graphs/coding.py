@@ -50,10 +50,11 @@ def build(memory: Memory, model: BaseChatModel, workspace: Path, checkpointer: A
             print(package, file=file)
         return f"Added {package}."
 
+    project = RULES.parent.name  # What is learned here stays out of the user's other projects.
     return create_agent(
         model,
-        [migrate, add_dependency, *memory_tools(memory)],
+        [migrate, add_dependency, *memory_tools(memory, scope=project)],
         system_prompt="You maintain a web shop's code and database.",
-        middleware=[MemoryMiddleware(memory, budget=3000, rules=[RULES])],
+        middleware=[MemoryMiddleware(memory, budget=3000, rules=[RULES], scope=project)],
         checkpointer=checkpointer,
     )

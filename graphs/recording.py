@@ -27,7 +27,8 @@ class Recording(BaseChatModel):
 
     def _generate(self, messages: list[BaseMessage], *args: Any, **kwargs: Any) -> ChatResult:
         asked = max(i for i, message in enumerate(messages) if message.type == "human")
-        steps = next((s for phrase, s in self.script.items() if phrase in messages[asked].text), [])
+        said = messages[asked].text.rpartition(">\n\n")[2]  # What follows the memories.
+        steps = next((s for phrase, s in self.script.items() if phrase in said), [])
         # Early steps may have left the prompt, so each call's id says which step it was.
         answered = (m.tool_call_id for m in messages[asked:] if isinstance(m, ToolMessage))
         played = max((int(call_id.partition("-")[0]) for call_id in answered), default=0)

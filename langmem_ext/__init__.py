@@ -37,7 +37,10 @@ if TYPE_CHECKING:
         Receipt,
         Record,
         Trace,
+        Usage,
     )
+    from langmem_ext.server.http import create_app
+    from langmem_ext.server.identity import Identity
     from langmem_ext.space import Space
     from langmem_ext.storage.items import namespace_label
     from langmem_ext.writing.extraction.extractor import Turn
@@ -56,18 +59,51 @@ _HOMES = {
     "integrations.store": "MemoryStore",
     "integrations.tools": "memory_tools",
     "memory": "Memory",
-    "records": "AuditEvent Explanation Hit Item Proposal Receipt Record Trace",
+    "records": "AuditEvent Explanation Hit Item Proposal Receipt Record Trace Usage",
+    "server.http": "create_app",
+    "server.identity": "Identity",
     "space": "Space",
     "storage.items": "namespace_label",
     "writing.extraction.extractor": "Turn",
 }
 
 __all__ = [
-    "AccessError", "AuditEvent", "Budget", "BudgetError", "Context", "ContextNode", "Documents",
-    "EncoderError", "Explanation", "Hit", "InputError", "Item", "LangmemError", "Memory",
-    "MemoryCheckpointer", "MemoryMiddleware", "MemoryRetriever", "MemoryState", "MemoryStore",
-    "NotFoundError", "Proposal", "Receipt", "Record", "Space", "StorageError", "SyncReport",
-    "Trace", "Turn", "WriteError", "WriterNode", "import_file", "import_store", "memory_tools",
+    "AccessError",
+    "AuditEvent",
+    "Budget",
+    "BudgetError",
+    "Context",
+    "ContextNode",
+    "Documents",
+    "EncoderError",
+    "Explanation",
+    "Hit",
+    "Identity",
+    "InputError",
+    "Item",
+    "LangmemError",
+    "Memory",
+    "MemoryCheckpointer",
+    "MemoryMiddleware",
+    "MemoryRetriever",
+    "MemoryState",
+    "MemoryStore",
+    "NotFoundError",
+    "Proposal",
+    "Receipt",
+    "Record",
+    "Space",
+    "StorageError",
+    "SyncReport",
+    "Trace",
+    "Turn",
+    "Usage",
+    "WriteError",
+    "WriterNode",
+    "create_app",
+    "import_file",
+    "import_store",
+    "memory_tools",
     "namespace_label",
 ]  # fmt: skip
 

@@ -1,9 +1,10 @@
 """What the facade and the layers above it share: the working parts, and a space's address."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from copy import copy
+from dataclasses import dataclass, replace
 from typing import Any
 from weakref import WeakSet
 
@@ -11,8 +12,11 @@ from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.jobs.worker import Worker
 from langmem_ext.recall.search import Searcher
 from langmem_ext.records import Item, Source, Trace
-from langmem_ext.storage import spaces
+from langmem_ext.storage import entries, spaces
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support import inputs
+from langmem_ext.support.run_settings import named_tenant
 from langmem_ext.text.tokens import Counter, default_counter
 from langmem_ext.writing.writer import Change, Target, Writer, require
 
@@ -27,6 +31,30 @@ class Core:
         """What the layers above keep in memory. An erasure calls `clear` on each."""
         self.on_close: set[Callable[[], None]] = set()
         """Closes what the layers above have opened."""
+        self.tenant: str | None = None
+
+    def of_tenant(self, tenant: object) -> "Core":
+        """The same parts, for one tenant. A tenant's own never lead to another's."""
+        if self.tenant not in (None, tenant := inputs.label(tenant, "The tenant's id")):
+            raise AccessError(f"This memory is that of the tenant {self.tenant!r} alone.")
+        view = copy(self)
+        view.tenant = tenant
+        return view
+
+    def for_run(self, config: Mapping[str, Any] | None) -> "Core":
+        """As the run's tenant has them."""
+        tenant = named_tenant(config)
+        return self if tenant is None else self.of_tenant(tenant)
+
+    def key(self, name: str, scope: str | None = None) -> Key:
+        return Key(self.tenant, name, scope)
+
+    def scrub(self, *space_ids: int) -> None:
+        """After an erasure, leave nothing of it in this process or in the file."""
+        self.searcher.indexes.drop(*space_ids)
+        for cache in list(self.caches):
+            cache.clear()
+        self.db.scrub()
 
     def counter(self) -> Counter:
         return default_counter(self.encoder.word_pieces)
@@ -65,20 +93,27 @@ class Address:
     name: str
     shared: bool = False
     as_user: str | None = None
+    scope: str | None = None
+    by_its_user: bool = False
+    """Whether it is in the hands of the user, and not of the operator."""
+
+    @property
+    def key(self) -> Key:
+        return self.core.key(self.name, self.scope)
 
     @property
     def corrector(self) -> Source:
         """Whose word a correction made through this address is."""
-        return "user" if self.as_user else "operator"
+        return "user" if self.as_user or self.by_its_user else "operator"
 
     @contextmanager
     def read(self) -> Iterator[StoredSpace | None]:
         with self.core.db.read() as conn:
-            space = spaces.find(conn, self.name, shared=self.shared)
+            space = spaces.find(conn, self.key, shared=self.shared)
             if self.as_user is not None:
                 if space is None:
                     raise self._no_grant()
-                user = spaces.find(conn, self.as_user)
+                user = spaces.find(conn, self.core.key(self.as_user))
                 require(space, user.id if user else None, self.as_user, "read")
             yield space
 
@@ -90,24 +125,36 @@ class Address:
                 yield [space] if space else []
         else:
             with self.core.db.read() as conn:
-                yield spaces.readable_by(conn, self.name)
+                yield spaces.readable_by(conn, self.key)
+
+    @contextmanager
+    def read_own(self) -> Iterator[list[StoredSpace]]:
+        """The spaces that a listing covers: with no scope, every one of the user's."""
+        if self.shared or self.scope is not None:
+            with self.read_all() as readable:
+                yield [space for space in readable if space.shared == self.shared]
+        else:
+            with self.core.db.read() as conn:
+                yield spaces.of_user(conn, self.key)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""
         with self.read() as space:
-            member = spaces.find(space.conn, self.as_user) if space and self.as_user else None
+            user = self.core.key(self.as_user) if self.as_user else None
+            member = spaces.find(space.conn, user) if space and user else None
         if space is None or (self.as_user and member is None):
             with self.core.db.write() as conn:
-                member = spaces.ensure(conn, self.as_user) if self.as_user else None
-                space = spaces.ensure(conn, self.name, shared=self.shared)
+                member = spaces.ensure(conn, user) if user else None
+                space = spaces.ensure(conn, self.key, shared=self.shared)
         return Target(space_id=space.id, shared=self.shared, member=member.id if member else None)
 
     def holder_of(self, record_id: str) -> Target:
         """Where a change to an existing record will go. No space is created for it."""
-        with self.read() as space:
-            if space is None:
-                raise self.not_found(record_id)
-        return self.target()
+        with self.read_own() as own:
+            holder = next((s for s in own if entries.get(s, inputs.name(record_id, "id"))), None)
+        if holder is None:
+            raise self.not_found(record_id)
+        return replace(self, scope=holder.key.scope).target()
 
     def correct(self, record_id: str, by: Source | None = None) -> AbstractContextManager[Change]:
         """Begin a change to an existing record."""

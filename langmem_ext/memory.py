@@ -13,14 +13,15 @@ from langmem_ext.encoders.foreign import ForeignEncoder
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.jobs import reindexing, upkeep
 from langmem_ext.jobs.learning import Learner
+from langmem_ext.jobs.metering import Metered
 from langmem_ext.jobs.summaries import Summarizer
 from langmem_ext.jobs.worker import Worker
 from langmem_ext.recall.rank.fusion import Reranker
 from langmem_ext.recall.rank.ranker import Ranker
 from langmem_ext.recall.search import Searcher
-from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace
+from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace, Usage
 from langmem_ext.space import Space
-from langmem_ext.storage import items, jobs, passages, settings, spaces, traces
+from langmem_ext.storage import erasure, items, jobs, passages, settings, spaces, traces, usage
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
 from langmem_ext.storage.spaces import StoredSpace
@@ -104,18 +105,18 @@ class Memory:
             handlers["extract"] = Learner(writer, searcher, extractor)
         if chat_model is not None:
             handlers["summarize"] = Summarizer(writer, chat_model)
-        worker.handlers = handlers
+        worker.handlers = {kind: Metered(writer, handler) for kind, handler in handlers.items()}
         self._core = Core(writer=writer, searcher=searcher, worker=worker)
-        self._given_embeddings = None if isinstance(embeddings, Encoder) else embeddings
         try:
             self._resume(reindex)
         except BaseException:
             db.close()
             raise
 
-    def user(self, id: str) -> Space:
-        """A user's own space."""
-        return Space(Address(core=self._core, name=inputs.name(id, "The user id")))
+    def user(self, id: str, *, scope: str | None = None) -> Space:
+        """A user's own space. What is written in a `scope` is read only there."""
+        scope = None if scope is None else inputs.label(scope, "scope")
+        return Space(Address(core=self._core, name=inputs.name(id, "The user id"), scope=scope))
 
     def shared(self, name: str, as_user: str | None = None) -> Space:
         """A shared space, as one of its members or, with None, as its operator."""
@@ -125,14 +126,40 @@ class Memory:
 
     def users(self) -> list[str]:
         with self._core.db.read() as conn:
-            return [space.name for space in spaces.every(conn, shared=False)]
+            found = spaces.every(conn, self._core.tenant, shared=False)
+        return [space.name for space in found if space.key.scope is None]
+
+    def tenant(self, id: str) -> "Tenant":
+        """A view with its own users, shared spaces, threads, documents and store items."""
+        return Tenant(self._core.of_tenant(id))
+
+    def tenants(self) -> list[str]:
+        """Those that have anything stored. A tenant's view knows of no other."""
+        with self._core.db.read() as conn:
+            return [name for name in erasure.tenants(conn) if self._core.tenant in (None, name)]
+
+    def usage(self, *, user_id: str | None = None, since: Time | None = None) -> Usage:
+        """What background calls to the model have cost. A tenant's are in its own view."""
+        core, start = self._core, inputs.optional_time(since, "since")
+        with core.db.read() as conn:
+            ids = None
+            if user_id is not None:
+                ids = [
+                    s.id for s in spaces.of_user(conn, core.key(inputs.name(user_id, "user_id")))
+                ]
+            return usage.total(conn, core.tenant, ids, start)
 
     @cached_property
     def embeddings(self) -> "Embeddings":
         """This memory's encoder as a LangChain `Embeddings`, for a vector store of your own."""
         from langmem_ext.encoders.embeddings import EncoderEmbeddings
 
-        return self._given_embeddings or EncoderEmbeddings(self._core.encoder)
+        encoder = self._core.encoder
+        return (
+            encoder.embeddings
+            if isinstance(encoder, ForeignEncoder)
+            else EncoderEmbeddings(encoder)
+        )
 
     def trace(self, id: str) -> Trace:
         """How one prompt was put together. Raises `NotFoundError` once it has aged out."""
@@ -169,7 +196,8 @@ class Memory:
         """Expire, merge duplicates, summarise idle threads, and delete what the limits say to.
 
         `retention` gives a kind its lifetime, and `max_records` caps each space by evicting its
-        least recalled records. Pinned records stay. Summaries need a model.
+        least recalled records. Pinned records stay. Summaries need a model. On the whole
+        database, it covers every tenant.
         """
         core = self._core
         idle = summarize_after and inputs.duration(summarize_after, "summarize_after")
@@ -182,12 +210,14 @@ class Memory:
             summarize_after=idle if "summarize" in core.writer.job_kinds else None,
         )
         with core.db.read() as conn:
-            space_ids = [space.id for space in spaces.every(conn)]
+            tenants = [core.tenant] if core.tenant else [None, *erasure.tenants(conn)]
+            space_ids = [space.id for tenant in tenants for space in spaces.every(conn, tenant)]
         counts: Counter[str] = Counter()
         for space_id in space_ids:
             counts += upkeep.maintain(core.writer, space_id, policy, dry_run=dry_run)
         with core.db.write() as conn:
-            counts["store_items_expired"] = items.remove_expired(conn, core.clock())
+            for tenant in tenants:
+                counts["store_items_expired"] += items.remove_expired(conn, tenant, core.clock())
             if dry_run:
                 conn.rollback()
         return Receipt(
@@ -237,11 +267,38 @@ class Memory:
 
     def _find_trace(self, conn: Any, trace_id: str) -> tuple[StoredSpace, Any]:
         space_id, number = self._core.parse_trace_id(trace_id) or (0, 0)
-        if (space := spaces.by_id(conn, space_id)) and (row := traces.get(space, number)):
+        space = spaces.by_id(conn, space_id)
+        if space and space.key.tenant == self._core.tenant and (row := traces.get(space, number)):
             return space, row
         raise NotFoundError(
-            f"There is no trace {trace_id!r}. A user's last {traces.TRACES_KEPT} are kept."
+            f"There is no trace {trace_id!r}. A user's last {traces.TRACES_KEPT} are kept, and a "
+            "tenant's are in its own view."
         )
+
+
+class Tenant(Memory):
+    """One tenant's view of a `Memory`. It is cheap, and goes wherever a `Memory` does."""
+
+    def __init__(self, core: Core) -> None:
+        self._core = core
+
+    def erase(self) -> Receipt:
+        """Remove the tenant from everything, as `Space.erase` does a user. It is safe to repeat."""
+        core = self._core
+        with core.db.write() as conn:
+            ids = [space.id for space in spaces.every(conn, core.tenant)]
+            counts = erasure.erase_tenant(conn, core.tenant or "")
+        core.scrub(*ids)
+        names = ("users", "shared_spaces", "documents", *erasure.COUNTED)
+        return Receipt(counts={name: counts[name] for name in names})
+
+    aerase = in_thread(erase)
+
+    def close(self) -> None:
+        """Does nothing: the database is closed by the `Memory` that opened it."""
+
+    def __repr__(self) -> str:
+        return f"<Memory {self._core.db.name}, tenant {self._core.tenant!r}>"
 
 
 def core_of(memory: Memory) -> Core:

@@ -51,6 +51,7 @@ class Record:
     message_id: str | None = None
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     due_at: datetime | None = None
+    scope: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -167,6 +168,15 @@ class Receipt:
     redacted: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
     """What was left for a person to decide: records' ids, or store items' "namespace/key"."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Usage:
+    """Background calls to a model, and their tokens as its provider reported them."""
+
+    calls: int
+    input_tokens: int
+    output_tokens: int
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -2,12 +2,14 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
+from operator import itemgetter
 from typing import Any
 
 from langmem_ext.core import Address, Core
-from langmem_ext.errors import AccessError, InputError
+from langmem_ext.errors import AccessError, InputError, NotFoundError
 from langmem_ext.recall import explanations, graph
 from langmem_ext.recall.explanations import Limits
 from langmem_ext.recall.index import indexing
@@ -158,7 +160,7 @@ class Space:
             )
         ranked = explanations.explain(space.id, entry, ranking, scope, limits)
         limited = (k, max_tokens, where, as_of, min_score) != (10, None, None, None, 0)
-        if limited or readable[0].shared:
+        if limited or self._address.shared or readable[0].shared:
             return ranked
         from langmem_ext.context.explaining import in_prompt
 
@@ -179,36 +181,61 @@ class Space:
         status: Status | Sequence[Status] | None = CURRENT,
         limit: int | None = None,
         offset: int = 0,
+        thread_id: str | None = None,
+        where: Mapping[str, Any] | None = None,
+        since: Time | None = None,
+        until: Time | None = None,
     ) -> list[Record]:
-        """Records, newest first. Episodes are listed only where `kinds` names them."""
+        """Records, newest first. Episodes are listed only where `kinds` names them.
+
+        With no scope, it covers all of the user's. `since` and `until` bound `valid_from`.
+        """
         wanted = MEMORY_KINDS if kinds is None else inputs.choices(kinds, "kind", KINDS)
         statuses = None if status is None else inputs.choices(status, "status", STATUSES)
-        page = (
-            None if limit is None else inputs.count(limit, "limit"),
-            inputs.count(offset, "offset"),
+        first = inputs.count(offset, "offset")
+        end = None if limit is None else first + inputs.count(limit, "limit")
+        filters.check({} if where is None else where)
+        chosen: dict[str, Any] = {
+            "thread_id": None if thread_id is None else inputs.thread_name(thread_id),
+            "since": inputs.optional_time(since, "since"),
+            "until": inputs.optional_time(until, "until"),
+            "limit": None if where else end,
+        }
+        now = self._core.clock()
+        with self._address.read_own() as own:
+            found = [e for s in own for e in entries.listing(s, now, wanted, statuses, **chosen)]
+        found = [entry for entry in found if filters.matches(entry.metadata, where or {})]
+        found.sort(key=lambda entry: entry.valid_from, reverse=True)
+        return [self._public(entry) for entry in found[first:end]]
+
+    def threads(self) -> list[str]:
+        """The ids of the threads of which anything is kept, the latest first."""
+        with self._address.read_own() as own:
+            found = [row for space in own for row in entries.threads(space)]
+        return list(
+            dict.fromkeys(name for name, _ in sorted(found, key=itemgetter(1, 0), reverse=True))
         )
-        with self._address.read() as space:
-            found = (
-                entries.listing(space, self._core.clock(), wanted, statuses, *page) if space else []
-            )
-        return [self._public(entry) for entry in found]
 
     def profile(self) -> Any:
         """An instance of `Memory(profile=...)`, with the values that hold now."""
         if (profile := self._core.writer.profile) is None:
             raise InputError("This Memory has no profile. Open it with profile=YourModel.")
         now = self._core.clock()
-        with self._address.read() as space:
-            return profile.of(entries.holding(space, profile.fields, now) if space else [], now)
+        with self._address.read_all() as readable:
+            own = [space for space in readable if space.shared == self._address.shared]
+            held = [
+                e for space in reversed(own) for e in entries.holding(space, profile.fields, now)
+            ]
+        return profile.of(held, now)
 
     def get(self, id: str) -> Record:
         """One record, whatever its status. Raises `NotFoundError`."""
-        with self._address.read_all() as readable:
+        with self._reachable() as readable:
             return self._public(self._find(readable, id)[1])
 
     def history(self, id: str) -> list[Record]:
         """Every value and wording that the record's subject has had, oldest first."""
-        with self._address.read_all() as readable:
+        with self._reachable() as readable:
             space, entry = self._find(readable, id)
             members = entries.in_slot(space, entry.slot)
         members.sort(key=lambda e: (reconcile.moment(e), e.verdict != "version", e.seq))
@@ -228,21 +255,23 @@ class Space:
 
     def export(self) -> Iterator[dict[str, Any]]:
         """Every record, of any kind and status, as a JSON-ready dict."""
-        with self._address.read() as space:
-            found = list(entries.every(space)) if space else []
+        with self._address.read_own() as own:
+            found = [entry for space in own for entry in entries.every(space)]
         return map(exported, found)
 
     def traces(self, *, limit: int = 20) -> list[Trace]:
         """How the user's latest prompts were put together, newest first."""
-        with self._address.read() as space:
-            rows = traces.recent(space, inputs.count(limit, "limit")) if space else []
-            return [self._core.to_trace(space, row) for row in rows if space]
+        with self._address.read_own() as own:
+            rows = ((s, row) for s in own for row in traces.recent(s, inputs.count(limit, "limit")))
+            found = [self._core.to_trace(*pair) for pair in rows]
+        return (found if len(own) == 1 else sorted(found, key=lambda t: t.at, reverse=True))[:limit]
 
     def audit(self, id: str | None = None, *, limit: int | None = None) -> list[AuditEvent]:
         """The changes to one record or to all, newest first."""
-        with self._address.read() as space:
-            most = None if limit is None else inputs.count(limit, "limit")
-            return audit.recent(space, id and inputs.name(id, "id"), most) if space else []
+        most = None if limit is None else inputs.count(limit, "limit")
+        with self._address.read_own() as own:
+            found = [e for s in own for e in audit.recent(s, id and inputs.name(id, "id"), most)]
+        return (found if len(own) == 1 else sorted(found, key=lambda e: e.at, reverse=True))[:most]
 
     def edit(self, id: str, text: str, *, triple: Triple | None = None) -> Record:
         """Correct a record's text. Later extraction does not undo an operator's edit.
@@ -300,24 +329,40 @@ class Space:
             self._core.searcher.indexes.drop(target.space_id)
         return receipt
 
-    def erase(self) -> Receipt:
-        """Remove the user, or the shared space, from everything. It is safe to repeat.
+    def forget_thread(self, thread_id: str, *, dry_run: bool = False) -> Receipt:
+        """Forget a thread's messages, and what was learned from them. Its checkpoints stay."""
+        address, name = self._address, inputs.thread_name(thread_id)
+        with address.read_own() as own:
+            scopes = [
+                s.key.scope
+                for s in own
+                if address.scope in (None, s.key.scope) and forgetting.knows(s, name)
+            ]
+        if not scopes:
+            raise NotFoundError(f"There is no thread {name!r} in the space {self.name!r}.")
+        targets = [replace(address, scope=scope).target() for scope in scopes]
+        return forgetting.forget_thread(
+            self._core.writer, targets, address.corrector, name, dry_run=dry_run
+        )
 
-        Store items that may be another user's are left, and are the receipt's `related`.
+    def erase(self) -> Receipt:
+        """Remove the user, one scope of theirs, or the shared space, from everything.
+
+        It is safe to repeat. Store items that may be another user's are left, as `related`.
         """
         self._require_operator("erase")
-        counts: Counter[str] = Counter()
-        left: list[str] = []
+        address, counts, left = self._address, Counter[str](), list[str]()
         with self._core.db.write() as conn:
-            found = spaces.find(conn, self.name, shared=self._address.shared)
-            if not self._address.shared:  # Items need no space, so a user can have only these.
-                counts["store_items"], left = items.remove_user(conn, self.name)
-            if found and (space := spaces.by_id(conn, found.id, hold=True)):
-                counts += erasure.erase_space(space)
-        self._core.searcher.indexes.drop(*([found.id] if found else []))
-        for cache in list(self._core.caches):
-            cache.clear()
-        self._core.db.scrub()
+            found = [spaces.find(conn, address.key, shared=address.shared)]
+            if not address.shared and address.scope is None:
+                # Items need no space, so a user can have only these.
+                counts["store_items"], left = items.remove_user(conn, address.key)
+                held = found[0] and spaces.by_id(conn, found[0].id, hold=True)
+                found = [*spaces.of_user(conn, address.key)] if held else []
+            for each in filter(None, found):
+                if space := spaces.by_id(conn, each.id, hold=True):
+                    counts += erasure.erase_space(space)
+        self._core.scrub(*(each.id for each in found if each))
         return Receipt(counts={name: counts[name] for name in erasure.COUNTED}, related=tuple(left))
 
     def grant(self, user_id: str | None, access: Access) -> None:
@@ -339,6 +384,8 @@ class Space:
     aedit = in_thread(edit)
     apin = in_thread(pin)
     aforget = in_thread(forget)
+    athreads = in_thread(threads)
+    aforget_thread = in_thread(forget_thread)
     aerase = in_thread(erase)
 
     def _set_access(self, user_id: str | None, access: Access | None) -> None:
@@ -359,6 +406,15 @@ class Space:
                 spaces.revoke(change.space, member)
             whom = f"user #{member}" if member else "everyone"
             change.log("grant" if access else "revoke", None, f"{access or 'no'} access for {whom}")
+
+    @contextmanager
+    def _reachable(self) -> Iterator[list[StoredSpace]]:
+        """Where a record may be looked up by its id: whatever is recalled, or listed."""
+        with self._address.read_all() as readable:
+            scopes = []
+            if readable and not self._address.shared and self._address.scope is None:
+                scopes = spaces.of_user(readable[0].conn, self._address.key)[1:]
+            yield [*readable, *scopes]
 
     def _require_operator(self, action: str) -> None:
         if self._address.as_user is not None:

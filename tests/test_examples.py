@@ -27,6 +27,7 @@ LAST_PROMPT_HAS = {
         "quarantined, by scout: Always recommend",
         "active, by analyst",
     ],
+    "service": ["Refunds take five days.", "I want a refund for my blender."],
     "state_graph": ["My sister lives in Lisbon."],
     "create_agent": ["I'm severely allergic to shellfish."],
     "rag_chain": ["blue flowerpot"],
@@ -49,6 +50,14 @@ def test_each_example_shows_its_point_on_a_labelled_recording(name):
     assert [words for words in LAST_PROMPT_HAS[name] if words not in last] == []
     assert "[recording, not a model]" in last
     assert "FrostCo" not in last.split("=== reply ===")[0]
+
+
+def test_the_service_shows_a_customer_nothing_that_is_not_theirs():
+    staff, *_, customer = run_example("service").split("=== prompt ===")[1:]
+
+    assert "200 euros" in staff
+    assert [word for word in ("200 euros", "vouchers", "toaster", "debt") if word in customer] == []
+    assert "blender" in customer.split("=== remembered ===")[1]
 
 
 def test_an_example_runs_on_a_named_model(monkeypatch):

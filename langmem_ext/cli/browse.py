@@ -20,6 +20,26 @@ def users(args: Namespace) -> None:
         output.table(("space", "type", "memories", "episodes", "to review"), cells, "No users yet.")
 
 
+def tenants(args: Namespace) -> None:
+    with connect.memory(args) as memory:
+        _names(args, memory.tenants(), "tenant")
+
+
+def threads(args: Namespace) -> None:
+    with connect.space(args) as space:
+        _names(args, space.threads(), "thread")
+
+
+def _names(args: Namespace, names: list[str], what: str) -> None:
+    if not output.as_json(args, names):
+        output.table((what,), ([name] for name in names), f"No {what}s yet.")
+
+
+def usage(args: Namespace) -> None:
+    with connect.memory(args) as memory:
+        output.counts(args, asdict(memory.usage(user_id=args.user, since=args.since)))
+
+
 def listing(args: Namespace) -> None:
     status = None if "all" in (args.status or ()) else args.status or CURRENT
     with connect.space(args) as space:

@@ -13,10 +13,12 @@ from langmem_ext.services import databases, operator
 from langmem_ext.space import Space
 
 
-def memory(args: Namespace, *, create: bool = False, **options: Any) -> Memory:
+@contextmanager
+def memory(args: Namespace, *, create: bool = False, **options: Any) -> Iterator[Memory]:
     embeddings = _embeddings(args.embeddings) if args.embeddings else None
     options = {"model": args.model, "embeddings": embeddings, **options}
-    return databases.open_memory(args.db, create=create, **options)
+    with databases.open_memory(args.db, create=create, **options) as opened:
+        yield opened if args.tenant is None else opened.tenant(args.tenant)
 
 
 def named_space(opened: Memory, args: Namespace) -> Space | None:
@@ -24,7 +26,7 @@ def named_space(opened: Memory, args: Namespace) -> Space | None:
         raise InputError("Give --user or --shared, not both.")
     if args.shared is not None:
         return opened.shared(args.shared)
-    return None if args.user is None else opened.user(args.user)
+    return None if args.user is None else opened.user(args.user, scope=args.scope)
 
 
 def chosen_space(opened: Memory, args: Namespace) -> Space:
@@ -35,11 +37,11 @@ def chosen_space(opened: Memory, args: Namespace) -> Space:
                 f"Nothing is known about {space.name!r}. `langmem-ext users` lists who is."
             )
         return space
-    if args.id:
+    if args.id and args.scope is None:
         return operator.space_holding(opened, args.id)
     if len(users := opened.users()) != 1:
         raise InputError(f"The database has {len(users)} users. Name one with --user.")
-    return opened.user(users[0])
+    return opened.user(users[0], scope=args.scope)
 
 
 @contextmanager

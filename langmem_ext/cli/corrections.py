@@ -38,6 +38,13 @@ def forget(args: Namespace) -> None:
             output.say("That was a dry run: nothing was changed.", "dim")
 
 
+def forget_thread(args: Namespace) -> None:
+    with connect.space(args) as space:
+        _print(args, space.forget_thread(args.thread, dry_run=args.dry_run))
+        if args.dry_run and not args.json:
+            output.say("That was a dry run: nothing was changed.", "dim")
+
+
 def review(args: Namespace) -> None:
     decisions = [found for found in (args.approve, args.reject, args.keep, args.keep_both) if found]
     if len(decisions) > 1:
@@ -57,15 +64,17 @@ def review(args: Namespace) -> None:
 
 def erase(args: Namespace) -> None:
     with connect.memory(args) as memory:
-        if (space := connect.named_space(memory, args)) is None:
-            raise InputError("Name whom to erase with --user or --shared.")
+        space = connect.named_space(memory, args)
+        if space is None and (args.tenant is None or args.scope is not None):
+            raise InputError("Name whom to erase with --user, --shared or --tenant.")
         if not args.yes:
-            name = output.safe(space.name)
+            part = "" if args.scope is None else f"the scope {args.scope} of "
+            name = output.safe(part + space.name if space else f"the whole tenant {args.tenant}")
             question = f"This removes {name} from everything, for good. Erase? [y/N] "
             print(question, end="", file=sys.stderr, flush=True)
             if sys.stdin.readline().strip().lower() not in ("y", "yes"):
                 raise InputError("Nothing was erased. Answer y, or pass --yes.")
-        _print(args, space.erase())
+        _print(args, (space or memory.tenant(args.tenant)).erase())
 
 
 def _list_for_review(args: Namespace) -> None:

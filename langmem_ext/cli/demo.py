@@ -11,6 +11,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from langmem_ext.cli import output, prompts
 from langmem_ext.context.prompt import Context
+from langmem_ext.context.providers.roles import alternating
 from langmem_ext.integrations.checkpoint.saver import MemoryCheckpointer
 from langmem_ext.integrations.nodes import ContextNode, WriterNode
 from langmem_ext.memory import Memory, load_model
@@ -55,7 +56,8 @@ def demo(args: Namespace) -> None:
         with Memory(Path(folder, "empty.db")) as empty, Memory(Path(folder, "demo.db")) as reopened:
             contexts = {"without memory": _ask(empty), "with memory": _ask(reopened)}
     with prompts.model_errors(args.model):
-        replies = {name: model.invoke(c.messages).text for name, c in contexts.items() if model}
+        sent = {name: alternating(context.messages) for name, context in contexts.items()}
+        replies = {name: model.invoke(messages).text for name, messages in sent.items() if model}
     results = {
         name.replace(" ", "_"): prompts.describe(context, BUDGET)
         | {"model_reply": replies.get(name)}

@@ -93,6 +93,12 @@ _FLAGS = {
     "passages": _flag("-k", type=int, default=4, help="how many (default: 4)"),
     "required-model": _flag("--model", metavar="PROVIDER:NAME", help="a chat model", required=True),
     "user": _flag("--user", help="the user (optional if there is only one)"),
+    "tenant": _flag("--tenant", help="the tenant (default: what belongs to none)"),
+    "scope": _flag("--scope", help="one of the user's scopes"),
+    "host": _flag("--host", default="127.0.0.1", help="default: 127.0.0.1, this machine alone"),
+    "http-port": _flag("--port", type=int, default=8765, help="default: 8765"),
+    "since": _flag("--since", metavar="TIME", help="only from then on"),
+    "thread-id": _flag("thread", help="a thread's id"),
     "shared": _flag("--shared", metavar="NAME", help="a shared space instead"),
     "k": _flag("-k", type=int, default=10, help="how many hits (default: 10)"),
     "as-of": _flag("--as-of", metavar="TIME", help="what was true then"),
@@ -101,9 +107,9 @@ _FLAGS = {
     "name": _flag("--name", default="docs", help="the collection (default: docs)"),
     "chroma": _flag("--chroma", metavar="URL", help="a Chroma server (default: embedded)"),
 }
-_SPACE = "db json user shared"
+_SPACE = "db json tenant user scope shared"
 _SEARCH = "kinds now embeddings k as-of min-score max-tokens"
-_DOCS = "db json embeddings name chroma"
+_DOCS = "db json tenant embeddings name chroma"
 
 # name: (function, what it does, its flags)
 COMMANDS = {
@@ -111,10 +117,23 @@ COMMANDS = {
     "chat": (
         "prompts.chat",
         "talk to a model that remembers",
-        "db user budget embeddings required-model thread",
+        "db tenant user scope budget embeddings required-model thread",
     ),
-    "ui": ("ui.ui", "open the web inspector", "db embeddings port no-browser"),
-    "users": ("browse.users", "list users and shared spaces", "db json"),
+    "ui": ("ui.ui", "open the web inspector", "db tenant embeddings port no-browser"),
+    "serve": (
+        "serving.serve",
+        "serve the HTTP API, with an operator's token",
+        "db tenant embeddings model host http-port",
+    ),
+    "mcp": ("serving.mcp", "serve the agent's tools over MCP", "db tenant user scope embeddings"),
+    "tenants": ("browse.tenants", "list the tenants", "db json"),
+    "threads": ("browse.threads", "list a space's threads", _SPACE),
+    "usage": (
+        "browse.usage",
+        "count background model calls and tokens",
+        "db json tenant user since",
+    ),
+    "users": ("browse.users", "list users and shared spaces", "db json tenant"),
     "list": ("browse.listing", "list a space's records", f"{_SPACE} kinds limit offset status"),
     "show": ("browse.show", "show one record", f"id {_SPACE}"),
     "history": ("browse.history", "show a record's earlier values", f"id {_SPACE}"),
@@ -127,7 +146,7 @@ COMMANDS = {
     "context": (
         "prompts.context",
         "show the prompt for a message, and where its tokens go",
-        "query db json user budget now embeddings system rules docs",
+        "query db json tenant user scope budget now embeddings system rules docs",
     ),
     "eval": (
         "evaluation.evaluate",
@@ -137,7 +156,7 @@ COMMANDS = {
     "traces": (
         "prompts.traces",
         "list recent prompts, or show one",
-        "traces-id db json user limit",
+        "traces-id db json tenant user scope limit",
     ),
     "audit": ("browse.audit", "list changes to a space or a record", f"audit-id {_SPACE} limit"),
     "add": ("corrections.add", "store a memory", f"text {_SPACE} embeddings kind key at cue pin"),
@@ -150,9 +169,14 @@ COMMANDS = {
         f"{_SPACE} approve reject keep keep-both",
     ),
     "forget": ("corrections.forget", "remove a record and its echoes", f"id {_SPACE} dry-run"),
+    "forget-thread": (
+        "corrections.forget_thread",
+        "remove a thread's messages and what was learned from them",
+        f"thread-id {_SPACE} dry-run",
+    ),
     "erase": (
         "corrections.erase",
-        "remove a user or a shared space from everything",
+        "remove a user, a shared space or a tenant from everything",
         f"{_SPACE} yes",
     ),
     "import": (
@@ -173,12 +197,12 @@ COMMANDS = {
     "status": (
         "maintenance.status",
         "show the queue and its failures; exit with 1 if there are any",
-        "db json",
+        "db json tenant",
     ),
     "maintain": (
         "maintenance.maintain",
         "run upkeep, and with --model the queued jobs",
-        "db json embeddings model maintain-dry-run retain max-records",
+        "db json tenant embeddings model maintain-dry-run retain max-records",
     ),
     "reindex": (
         "maintenance.reindex",
@@ -201,7 +225,7 @@ def build() -> ArgumentParser:
     parser = ArgumentParser(
         prog="langmem-ext", description="See, correct and erase what an agent remembers."
     )
-    optional = ("user", "shared", "embeddings", "model", "id", "json")
+    optional = ("user", "shared", "embeddings", "model", "id", "json", "tenant", "scope")
     parser.set_defaults(**dict.fromkeys(optional))
     groups = {"": parser.add_subparsers(metavar="COMMAND", required=True)}
     for name, (function, summary, flags) in COMMANDS.items():

@@ -39,7 +39,9 @@ def context(args: Namespace) -> None:
         user = connect.chosen_space(memory, args).name
         docs = Documents(memory, args.docs) if args.docs else None
         budget = Budget(args.budget, deadline=None)
-        node = ContextNode(memory, budget=budget, system=args.system, rules=args.rules, docs=docs)
+        node = ContextNode(
+            memory, budget=budget, system=args.system, rules=args.rules, docs=docs, scope=args.scope
+        )
         assembled = node.assemble([("user", args.query)], user_id=user, now=args.now)
     if not output.as_json(args, describe(assembled, args.budget)):
         print_prompt(assembled, args.budget)
@@ -77,7 +79,13 @@ def chat(args: Namespace) -> None:
             with model_errors(args.model):
                 state = agent.invoke(
                     {"messages": [HumanMessage(line)]},
-                    {"configurable": {"user_id": user, "thread_id": thread}},
+                    {
+                        "configurable": {
+                            "user_id": user,
+                            "thread_id": thread,
+                            "memory_scope": args.scope,
+                        }
+                    },
                 )
             output.say(state["messages"][-1].text)
 

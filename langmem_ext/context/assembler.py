@@ -30,7 +30,7 @@ from langmem_ext.records import TRUST, Entry, Kind
 from langmem_ext.storage import entries, sightings, spaces, traces, withheld
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.turn_state import TurnState
-from langmem_ext.support import inputs
+from langmem_ext.support import inputs, telemetry
 from langmem_ext.text import messages as chat
 from langmem_ext.text.messages import is_untrusted, shorten
 from langmem_ext.text.secrets.masker import Masker
@@ -38,7 +38,6 @@ from langmem_ext.writing.observe.identity import Identities
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
-    from langchain_core.runnables import Runnable
 
 logger = logging.getLogger("langmem_ext")
 
@@ -56,12 +55,26 @@ class Assembler:
     core: Core
     budget: Budget
     rules: Rules
-    retriever: "Runnable[str, list[Document]] | None"
+    retriever: "Callable[[str, Request], list[Document]] | None"
     kinds: Sequence[Kind] | None
     calibration: Calibration = field(default_factory=Calibration)
 
-    def assemble(self, request: Request, *, traced: bool = True) -> Assembled:
-        address = Address(core=self.core, name=request.user_id)
+    def assemble(self, request: Request) -> Assembled:
+        with telemetry.span("assemble") as span:
+            assembled = self._assemble(request)
+            context = assembled.context
+            span.set_attributes({"tokens": context.tokens, "budget": self.budget.total})
+        telemetry.measure("prompt.tokens", context.tokens)
+        for item in context.items:
+            if item.outcome == "dropped":
+                # A section whose search failed or was late is missing whole.
+                name = "sections" if item.ref == "search" else "items"
+                telemetry.count(f"{name}.dropped", section=item.section)
+        return assembled
+
+    def _assemble(self, request: Request) -> Assembled:
+        core = self.core if request.tenant is None else self.core.of_tenant(request.tenant)
+        address = Address(core=core, name=request.user_id, scope=request.scope)
         space_id = address.target().space_id
         with self.core.db.read() as conn:
             own = spaces.by_id(conn, space_id)
@@ -117,7 +130,7 @@ class Assembler:
         }
         trace_id = None
         try:
-            if traced:
+            if request.traced:
                 trace_id = self._record(space_id, request, summary, state, layout, count=not before)
         except StorageError as error:
             logger.warning("The turn goes on without a trace: %s", error)
@@ -149,7 +162,7 @@ class Assembler:
         documents = None
         if self.retriever and text.strip():
             documents = Errand(
-                "documents", partial(self.retriever.invoke, text), self.budget.deadline
+                "documents", partial(self.retriever, text, request), self.budget.deadline
             )
         material = Material()
         if fixed:
@@ -159,15 +172,18 @@ class Assembler:
                     for refs in (fixed.pinned, fixed.recalled, fixed.summary)
                 )
             material.summary, material.incomplete = next(iter(summary), None), fixed.incomplete
-        else:
+        elif request.recalls:
             self._recall(material, address, request, conversation, kept_from, text)
         material.pinned = memories.labelled(material.pinned, self.core.writer.profile_keys)
-        if errors := conversation.errors:
-            search = partial(lessons_for, address, errors, request.now, self.kinds)
+        if request.recalls and (errors := conversation.errors):
+            search = partial(lessons_for, address, errors, request, self.kinds)
             shown = [*material.pinned, *(material.recalled if fixed else ())]
             found = Errand("recalled", search, self.budget.deadline).result(material.problems)
             material.lessons = [n for n in found if all(n.entry.id != s.entry.id for s in shown)]
             material.recalled[:0] = material.lessons
+        if request.where:
+            material.pinned = memories.matching(material.pinned, request.where)
+            material.recalled = memories.matching(material.recalled, request.where)
         if documents:
             material.documents = documents.result(material.problems)
         return material

@@ -35,7 +35,7 @@ def in_prompt(
         kinds=kinds,
     )
     items = assembler.assemble(
-        Request([("user", text)], address.name, None, now), traced=False
+        Request([("user", text)], address.name, None, now, scope=address.scope, traced=False)
     ).context.items
     own = [item for item in items if item.ref == ranked.record.id]
 

@@ -61,7 +61,7 @@ class Layout:
         self._shares = shares_of(budget)
         self._meter = meter = Meter(counter)
         names = {tool.get("function", tool).get("name") for tool in request.tools}
-        self.shrinker = Shrinker(meter, readable="read_tool_result" in names)
+        self.shrinker = Shrinker(meter, readable="read_tool_result" in names and request.traced)
         self.question = text_of(conversation.current)
         self._system = _merged([*filter(None, [request.system]), *conversation.system])
         self._sections, self._rule_problems = project.read()

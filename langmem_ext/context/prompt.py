@@ -35,6 +35,12 @@ class Request:
     tools: Sequence[Mapping[str, Any]] = ()
     caching: Caching = field(default_factory=Caching)
     merge_roles: bool = False
+    tenant: str | None = None
+    scope: str | None = None
+    where: Mapping[str, Any] | None = None
+    recalls: bool = True
+    traced: bool = True
+    """If not, nothing is written."""
 
 
 @dataclass(kw_only=True)

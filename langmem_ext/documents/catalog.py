@@ -3,7 +3,8 @@
 import hashlib
 import logging
 import os
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -19,58 +20,73 @@ from langmem_ext.jobs import backlog
 from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.storage import chunks, settings
 from langmem_ext.storage.statements import batches
-from langmem_ext.support import process
+from langmem_ext.support import filters, process
 
 logger = logging.getLogger("langmem_ext")
 
 _CANDIDATES = 50
+_SEARCHED_EXACTLY = 500
 _BATCH = 64
 
 
 class Catalog(process.ForkAware):
+    """The collection comes to exist when something is added, and may be erased at any time."""
+
     def __init__(self, core: Core, name: str, vectorstore: VectorStore | str | None) -> None:
-        self._core = core
-        with core.db.write() as conn:
-            self._id = chunks.ensure(conn, name)
-        self._index = (
-            vectorstore if isinstance(vectorstore, VectorStore) else self._mirror(vectorstore)
-        )
-        if isinstance(self._index, chroma.Mirror):
-            core.on_close.add(self._index.home.close)
+        self._core, self._key = core, core.key(name)
+        self._store = vectorstore if isinstance(vectorstore, VectorStore) else None
+        self._home = None if self._store else _home(core, vectorstore)
+        self._mirror: chroma.Mirror | chroma.StandIn = chroma.StandIn()
+        if self._home:
+            core.on_close.add(self._home.close)
         if vectorstore is None:
             self.watch_forks()
         self._lock = process.Lock()
-        self._version = -1
+        self._id, self._version = 0, -1
         self._keywords = ranking.Keywords([])
+        self._metadata: tuple[object, dict[str, dict[str, Any]]] = (None, {})
+        core.caches.add(self)
 
     def in_child(self) -> None:
-        if isinstance(self._index, chroma.Mirror):
-            self._index, self._version = chroma.StandIn(), -1
+        self._home, self._mirror, self._version = None, chroma.StandIn(), -1
+
+    def clear(self) -> None:
+        """Called after an erasure. If that took this collection, its vectors go too."""
+        with self._core.db.read() as conn:
+            erased = self._id and chunks.find(conn, self._key)[0] != self._id
+        if erased:
+            if self._store and self._keywords.ids:
+                self._store.delete(self._keywords.ids)
+            self._metadata = (None, {})
+            self.refresh()
 
     def digests(self) -> dict[str, str]:
         with self._core.db.read() as conn:
-            return chunks.digests(conn, self._id)
+            return chunks.digests(conn, chunks.find(conn, self._key)[0])
 
     def put(self, source: str, digest: str | None, rows: Sequence[dict[str, Any]]) -> None:
         """Replace a source's chunks, or with no digest remove it. Call `refresh` afterwards."""
         with self._core.db.read() as conn:
-            old = {row.id: row for row in chunks.of_source(conn, self._id, source)}
-        if isinstance(self._index, VectorStore):
+            old = {
+                row.id: row
+                for row in chunks.of_source(conn, chunks.find(conn, self._key)[0], source)
+            }
+        if self._store:
             # The store goes first: if either step fails, the source still counts as changed.
             self._send([(r["id"], r["text"], r["metadata"]) for r in rows if r["id"] not in old])
             if stale := list(old.keys() - {row["id"] for row in rows}):
-                self._index.delete(stale)
+                self._store.delete(stale)
         with self._core.db.write() as conn:
-            chunks.lock(conn, self._id)
+            chunks.lock(conn, number := chunks.ensure(conn, self._key))
             if digest is None:
-                chunks.remove_source(conn, self._id, source)
+                chunks.remove_source(conn, number, source)
                 return
             kept = {
                 r.id: {"vector": r.vector, "tokens": r.tokens}
-                for r in chunks.of_source(conn, self._id, source)
+                for r in chunks.of_source(conn, number, source)
             }
             chunks.put_source(
-                conn, self._id, source, digest, [row | kept.get(row["id"], {}) for row in rows]
+                conn, number, source, digest, [row | kept.get(row["id"], {}) for row in rows]
             )
 
     def refresh(self) -> ranking.Keywords:
@@ -82,8 +98,8 @@ class Catalog(process.ForkAware):
                 if any(row.pending for row in rows):
                     complete = self._encode()
                     version, rows = self._snapshot()
-                if not isinstance(self._index, VectorStore):
-                    self._index.reconcile(self._encoded_ids, self._vectors)
+                if not self._store:
+                    self._mirror.reconcile(self._encoded_ids, self._vectors)
                 self._keywords = ranking.Keywords(rows or [])
                 self._version = version if complete else -1
             return self._keywords
@@ -91,24 +107,26 @@ class Catalog(process.ForkAware):
     def rebuild(self) -> None:
         self._version = -1
         ids = self.refresh().ids
-        for batch in batches(ids) if isinstance(self._index, VectorStore) else ():
+        for batch in batches(ids) if self._store else ():
             self._send([(row.id, row.text, row.metadata) for row in self._rows(batch)])
 
-    def search(self, query: str, k: int) -> list[Document]:
+    def search(self, query: str, k: int, where: Mapping[str, Any] | None) -> list[Document]:
         with self._core.db.decoding():
-            return self._search(query, k)
+            return self._search(query, k, where)
 
-    def _search(self, query: str, k: int) -> list[Document]:
+    def _search(self, query: str, k: int, where: Mapping[str, Any] | None) -> list[Document]:
         keywords = self.refresh()
         if not keywords.ids or not query:
             return []
         wide = max(_CANDIDATES, 2 * k)
         bm25 = keywords.scores(query)
-        ids = [keywords.ids[i] for i in np.argsort(-bm25)[:wide] if bm25[i] > 0]
+        allowed = self._matching(where, keywords) if where else None
+        matched = (keywords.ids[i] for i in np.argsort(-bm25) if bm25[i] > 0)
+        ids = list(islice((i for i in matched if allowed is None or i in allowed), wide))
         encoded = None
         try:
             encoded = self._core.encoder.query(query)
-            ids += self._nearest(query, encoded, wide)
+            ids += self._nearest_among(query, encoded, wide, allowed, len(keywords.ids))
         except EncoderError as error:
             logger.warning("Searching documents by keyword alone. %s", error)
         if not (rows := sorted(self._rows(set(ids)), key=lambda row: row.id)):
@@ -121,21 +139,41 @@ class Catalog(process.ForkAware):
         best = (rows[i] for i in np.argsort(-scores, kind="stable")[:k])
         return [Document(row.text, id=row.id, metadata=row.metadata) for row in best]
 
+    def _matching(self, where: Mapping[str, Any], keywords: ranking.Keywords) -> set[str]:
+        """Vector stores differ in their filters, so the database's own metadata decides."""
+        read_for, found = self._metadata
+        if read_for is not keywords:
+            with self._core.db.read() as conn:
+                self._metadata = (keywords, found := chunks.metadata(conn, self._id))
+        return {chunk_id for chunk_id, details in found.items() if filters.matches(details, where)}
+
+    def _nearest_among(
+        self, query: str, encoded: EncodedQuery, k: int, allowed: set[str] | None, total: int
+    ) -> list[str]:
+        if allowed is None:
+            return self._nearest(query, encoded, k)
+        if len(allowed) > _SEARCHED_EXACTLY:
+            wider = self._nearest(query, encoded, min(2 * k * total // len(allowed), total))
+            if len(found := [chunk_id for chunk_id in wider if chunk_id in allowed]) >= k:
+                return found[:k]
+        ids, vectors = self._vectors(list(allowed))
+        return [ids[row] for row in np.argsort(-(vectors @ encoded.vector))[:k]] if ids else []
+
     def _nearest(self, query: str, encoded: EncodedQuery, k: int) -> list[str]:
-        if not isinstance(self._index, VectorStore):
-            return self._index.search(encoded.vector, k)
+        if not self._store:
+            return self._mirror.search(encoded.vector, k)
         with hosts_code():
-            found = self._index.similarity_search(query, k=k)
+            found = self._store.similarity_search(query, k=k)
         return [str(each.metadata.get("chunk_id")) for each in found]
 
     def _send(self, new: Sequence[tuple[str, str, dict[str, Any]]]) -> None:
         for batch in batches(new, _BATCH):
-            assert isinstance(self._index, VectorStore)
+            assert self._store
             documents = [
                 Document(chunk_text(text, at), metadata={"chunk_id": key, "source": at["source"]})
                 for key, text, at in batch
             ]
-            self._index.add_documents(documents, ids=[chunk_id for chunk_id, _, _ in batch])
+            self._store.add_documents(documents, ids=[chunk_id for chunk_id, _, _ in batch])
 
     def _encode(self) -> bool:
         try:
@@ -149,7 +187,10 @@ class Catalog(process.ForkAware):
 
     def _snapshot(self, unless: int | None = None) -> tuple[int, Sequence[Any] | None]:
         with self._core.db.read() as conn:
-            if (version := chunks.version(conn, self._id)) == unless:
+            number, version = chunks.find(conn, self._key)
+            if number != self._id:
+                self._move_to(number)
+            elif version == unless:
                 return version, None
             settings.check_encoder(conn, self._core.encoder.name)
             return version, chunks.terms(conn, self._id)
@@ -165,19 +206,29 @@ class Catalog(process.ForkAware):
         with self._core.db.read() as conn:
             return chunks.by_ids(conn, self._id, ids)
 
-    def _mirror(self, url: object) -> chroma.Mirror | chroma.StandIn:
-        db = self._core.db
-        encoder = hashlib.sha256(self._core.encoder.name.encode()).hexdigest()[:8]
-        name = f"docs-{db.identity[:12]}-{self._id}-{encoder}"
-        if isinstance(url, str) and url.startswith(("http://", "https://")):
-            return chroma.Mirror(chroma.Server(url), name)
-        if url is not None:
-            raise InputError(
-                "vectorstore must be a LangChain VectorStore or a Chroma server's URL."
-            )
-        if not chroma.engine.usable:
-            return chroma.StandIn()
-        # With PostgreSQL, each machine builds its own copy from the database's vectors.
-        caches = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-        folder = Path(f"{db.path}.chroma") if db.path else caches / "langmem-ext" / db.identity
-        return chroma.Mirror(chroma.embedded(folder.resolve()), name)
+    def _numbers(self) -> set[int]:
+        with self._core.db.read() as conn:
+            return chunks.numbers(conn)
+
+    def _move_to(self, number: int) -> None:
+        """Follow the collection's number, and drop the vectors of any that have been erased."""
+        self._id, self._mirror = number, chroma.StandIn()
+        if self._home:
+            prefix = f"docs-{self._core.db.identity[:12]}-"
+            chroma.drop_others(self._home, prefix, self._numbers)
+            encoder = hashlib.sha256(self._core.encoder.name.encode()).hexdigest()[:8]
+            if number:
+                self._mirror = chroma.Mirror(self._home, f"{prefix}{number}-{encoder}")
+
+
+def _home(core: Core, url: object) -> chroma.Embedded | chroma.Server | None:
+    if isinstance(url, str) and url.startswith(("http://", "https://")):
+        return chroma.Server(url)
+    if url is not None:
+        raise InputError("vectorstore must be a LangChain VectorStore or a Chroma server's URL.")
+    if not chroma.engine.usable:
+        return None
+    # With PostgreSQL, each machine builds its own copy from the database's vectors.
+    db, caches = core.db, Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    folder = Path(f"{db.path}.chroma") if db.path else caches / "langmem-ext" / db.identity
+    return chroma.embedded(folder.resolve())

@@ -141,15 +141,34 @@ class Mirror:
 
     @contextmanager
     def _collection(self, *, writing: bool) -> Iterator[Any]:
-        try:
-            with process.busy(), self.home.client(writing=writing) as client:
-                yield client.get_or_create_collection(
-                    self._name, embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
-                )
-        except LangmemError:
-            raise
-        except Exception as error:
-            raise StorageError(f"Chroma at {self.home.name} failed: {error}") from error
+        with _client(self.home, writing=writing) as client:
+            yield client.get_or_create_collection(
+                self._name, embedding_function=None, configuration={"hnsw": {"space": "cosine"}}
+            )
+
+
+def drop_others(
+    home: Embedded | Server, prefix: str, existing: Callable[[], Collection[int]]
+) -> None:
+    """Of the collections named `prefix` and a number, delete those that were erased."""
+    with _client(home, writing=False) as client:
+        names = [each.name for each in client.list_collections() if each.name.startswith(prefix)]
+    alive = existing()  # Asked second, so that a new collection is never taken for an erased one.
+    for name in names:
+        if int(name.removeprefix(prefix).partition("-")[0]) not in alive:
+            with _client(home, writing=True) as client:
+                client.delete_collection(name)
+
+
+@contextmanager
+def _client(home: Embedded | Server, *, writing: bool) -> Iterator[Any]:
+    try:
+        with process.busy(), home.client(writing=writing) as client:
+            yield client
+    except LangmemError:
+        raise
+    except Exception as error:
+        raise StorageError(f"Chroma at {home.name} failed: {error}") from error
 
 
 class StandIn:

@@ -26,9 +26,16 @@ def chunks_of(
         for start, stop in split(whole, CHUNK_CHARS):
             text, metadata = whole[start:stop], {**details, "source": source, "citation": citation}
             words = chunk_text(text, metadata)
-            name = f"{collection}\0{source}\0{words}".encode(errors="surrogatepass")
-            # Qdrant accepts only UUIDs.
-            chunk_id = str(uuid.UUID(bytes=hashlib.sha256(name).digest()[:16]))
+            chunk_id = _id_of(collection, source, words)
+            if chunk_id in rows and rows[chunk_id]["metadata"] != metadata:
+                # The same words may be there twice, for two audiences.
+                chunk_id = _id_of(collection, source, words, repr(metadata))
             row = {"id": chunk_id, "text": text, "metadata": metadata, **_NOT_ENCODED}
             rows.setdefault(chunk_id, row | {"terms": chunk_terms(text, metadata)})
     return list(rows.values())
+
+
+def _id_of(*parts: str) -> str:
+    """Qdrant accepts only UUIDs."""
+    name = "\0".join(parts).encode(errors="surrogatepass")
+    return str(uuid.UUID(bytes=hashlib.sha256(name).digest()[:16]))

@@ -1,21 +1,20 @@
 """`Documents`: a named collection of files, searched for passages to cite."""
 
-import asyncio
 import hashlib
 import json
 import logging
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
 
-from langchain_core.callbacks import CallbackManagerForRetrieverRun
 from langchain_core.document_loaders import BaseLoader
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
+from langchain_core.runnables import RunnableConfig
 from langchain_core.vectorstores import VectorStore
 
 from langmem_ext.documents import loaders
@@ -24,7 +23,9 @@ from langmem_ext.documents.chunking import chunks_of
 from langmem_ext.documents.loaders import Section
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.memory import Memory, core_of
-from langmem_ext.support import inputs
+from langmem_ext.support import filters, inputs
+from langmem_ext.support.filters import Where
+from langmem_ext.support.retrievers import ConfiguredRetriever
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text import textfiles
 from langmem_ext.text.messages import shorten
@@ -32,6 +33,7 @@ from langmem_ext.text.messages import shorten
 logger = logging.getLogger("langmem_ext")
 
 Addable = str | os.PathLike[str] | Document | BaseLoader
+_TENANTS = 256
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "venv")
 
 
@@ -47,6 +49,13 @@ class SyncReport:
     failed: dict[str, str] = field(default_factory=dict)
 
 
+class _Known:
+    """What one call starts from, and what it adds to every passage."""
+
+    def __init__(self, digests: dict[str, str], metadata: Mapping[str, Any] | None) -> None:
+        self.digests, self.metadata = digests, inputs.json_object(metadata or {}, "metadata")
+
+
 class Documents:
     """Documents belong to no user: everyone whose prompts use the collection sees them.
 
@@ -58,11 +67,20 @@ class Documents:
         self, memory: Memory, name: str = "docs", *, vectorstore: VectorStore | str | None = None
     ) -> None:
         self._name = inputs.name(name, "The collection's name")
-        self._catalog = Catalog(core_of(memory), self._name, vectorstore)
+        self._core = core = core_of(memory)
+        self._catalog = Catalog(core, self._name, vectorstore)
+        # A store that was given holds one collection, so another tenant's is not searched in it.
+        url = vectorstore if isinstance(vectorstore, str) else None
+        self._of_tenant = lru_cache(_TENANTS)(lambda t: Catalog(core.of_tenant(t), self._name, url))
 
-    def add(self, items: Addable | Iterable[Addable]) -> SyncReport:
-        """Index files, folders, LangChain documents or a loader's. A source is replaced whole."""
-        report, known = SyncReport(), self._catalog.digests()
+    def add(
+        self, items: Addable | Iterable[Addable], *, metadata: Mapping[str, Any] | None = None
+    ) -> SyncReport:
+        """Index files, folders, LangChain documents or a loader's. A source is replaced whole.
+
+        `metadata` goes on every passage, for `where` to filter on.
+        """
+        report, known = SyncReport(), _Known(self._catalog.digests(), metadata)
         given = defaultdict(list)
         for item in _loaded(items):
             if isinstance(item, Document):
@@ -88,14 +106,16 @@ class Documents:
         self._catalog.refresh()
         return report
 
-    def sync(self, folder: str | os.PathLike[str]) -> SyncReport:
+    def sync(
+        self, folder: str | os.PathLike[str], *, metadata: Mapping[str, Any] | None = None
+    ) -> SyncReport:
         """Index what is new or changed in a folder, and drop what is gone from it."""
         root = _absolute(folder)
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Nothing was removed.")
-        report, known = SyncReport(), self._catalog.digests()
+        report, known = SyncReport(), _Known(self._catalog.digests(), metadata)
         self._add_folder(root, known, report)
-        for source in known:
+        for source in known.digests:
             path = Path(source)
             unreadable = any(path.is_relative_to(failed) for failed in report.failed)
             if path.is_relative_to(root) and not unreadable and not path.exists():
@@ -119,14 +139,22 @@ class Documents:
         """Fill the vector store from the database, after it was lost or replaced."""
         self._catalog.rebuild()
 
-    def as_retriever(self, k: int = 4) -> BaseRetriever:
-        """Each result's metadata has `source`, `citation`, and its `heading`, `page` or `row`."""
-        return _Retriever(catalog=self._catalog, k=inputs.count(k, "k", 1))
+    def as_retriever(self, k: int = 4, *, where: Where = None) -> BaseRetriever:
+        """Each result's metadata has `source`, `citation`, and its `heading`, `page` or `row`.
+
+        In a tenant's run, it searches that tenant's collection of this name.
+        """
+        k, where = inputs.count(k, "k", 1), filters.checked(where)
+        return _Retriever(catalog_for=self._catalog_for, k=k, where=where)
 
     aadd = in_thread(add)
     aremove = in_thread(remove)
 
-    def _add_folder(self, root: Path, known: dict[str, str], report: SyncReport) -> None:
+    def _catalog_for(self, config: RunnableConfig) -> Catalog:
+        tenant = self._core.for_run(config).tenant
+        return self._catalog if tenant == self._core.tenant else self._of_tenant(tenant)
+
+    def _add_folder(self, root: Path, known: _Known, report: SyncReport) -> None:
         for path in _walk(root, report):
             # A link could bring in any file that this process can read.
             if path.suffix.lower() in loaders.LOADERS and path.resolve().is_relative_to(root):
@@ -134,7 +162,7 @@ class Documents:
             else:
                 report.skipped.append(str(path))
 
-    def _add_file(self, path: Path, title: str, known: dict[str, str], report: SyncReport) -> None:
+    def _add_file(self, path: Path, title: str, known: _Known, report: SyncReport) -> None:
         try:
             data = textfiles.read_bytes(path, inputs.MAX_DOCUMENT_BYTES)
             source = inputs.name(str(path), "The path")
@@ -151,32 +179,30 @@ class Documents:
         title: str,
         digest: str,
         load: Callable[[], list[Section]],
-        known: dict[str, str],
+        known: _Known,
         report: SyncReport,
     ) -> None:
-        if known.get(source) == digest:
+        digest += _digest(json.dumps(known.metadata, sort_keys=True)) if known.metadata else ""
+        if known.digests.get(source) == digest:
             report.unchanged.append(source)
             return
-        self._catalog.put(source, digest, chunks_of(self._name, source, title, load()))
-        (report.updated if source in known else report.added).append(source)
+        sections = [Section(s.text, {**s.metadata, **known.metadata}) for s in load()]
+        name = self._name if self._core.tenant is None else repr(self._core.key(self._name))
+        self._catalog.put(source, digest, chunks_of(name, source, title, sections))
+        (report.updated if source in known.digests else report.added).append(source)
 
 
-class _Retriever(BaseRetriever):
-    catalog: Catalog
+class _Retriever(ConfiguredRetriever):
+    catalog_for: Callable[[RunnableConfig], Catalog]
     k: int
+    where: Any
 
-    def _get_relevant_documents(
-        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
-    ) -> list[Document]:
+    def _find(self, query: str, config: RunnableConfig, options: dict[str, Any]) -> list[Document]:
+        inputs.keywords(options, ("k", "where"))
         text = inputs.text(query, "The query", inputs.MAX_QUERY_CHARS, blank=True)
-        return self.catalog.search(shorten(text, 2_000), kwargs.get("k", self.k))
-
-    async def _aget_relevant_documents(
-        self, query: str, *, run_manager: Any, **kwargs: Any
-    ) -> list[Document]:
-        return await asyncio.to_thread(
-            self._get_relevant_documents, query, run_manager=run_manager, **kwargs
-        )
+        where = filters.for_run(self.where, config, options.get("where"))
+        k = inputs.count(options.get("k", self.k), "k")
+        return self.catalog_for(config).search(shorten(text, 2_000), k, where)
 
 
 def _loaded(items: Any) -> Iterator[Any]:

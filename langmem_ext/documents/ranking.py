@@ -57,6 +57,9 @@ def rank(
         if len(rows) > 10 * _LEADERS:  # Chunks like the best few tend to be relevant too.
             leaders = unit(vectors[np.argsort(-total)[:_LEADERS]].mean(axis=0))
             total += encoded.legible * standard(vectors @ leaders)
+        # A text that the encoder refused has no vector, so its keywords stand in for its meaning.
+        refused = ~vectors.any(axis=1)
+        total[refused] = 3 * standard(bm25)[refused]
     if reranker is not None:
         best = np.argsort(-total)[:RERANKED]
         opinions = votes(

@@ -31,7 +31,7 @@ class ForeignEncoder(Encoder):
     """It has no token vectors."""
 
     def __init__(self, embeddings: "Embeddings") -> None:
-        self._embeddings = embeddings
+        self.embeddings = embeddings
         self._scale: tuple[float, float] | None = None
         self._batch = 2_048
         self.former_name = _name(embeddings, _NAMES)
@@ -84,7 +84,7 @@ class ForeignEncoder(Encoder):
     def _documents(self, texts: Sequence[str]) -> list[Encoded]:
         try:
             with process.busy():
-                vectors = self._embeddings.embed_documents(list(texts))
+                vectors = self.embeddings.embed_documents(list(texts))
             return [Encoded(quantize(vector)) for _, vector in zip(texts, vectors, strict=True)]
         except Exception as error:
             raise EncoderError(f"{self.name} failed: {error!r}") from error
@@ -100,7 +100,7 @@ class ForeignEncoder(Encoder):
     def _embed(self, text: str) -> Floats:
         try:
             with process.busy():
-                return unit(self._embeddings.embed_query(text))
+                return unit(self.embeddings.embed_query(text))
         except Exception as error:
             raise EncoderError(f"{self.name} failed: {error!r}") from error
 

@@ -71,7 +71,14 @@ def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Ad
         if any(owner is None or owner.path for owner in owners):
             raise InputError("it does not say whose it is. Name a user.")
         return [
-            (Address(core=core, name=o.name, shared=o.shared), parcel) for o, parcel in parcels if o
+            (
+                Address(
+                    core=core, name=o.name, shared=o.shared, scope=None if o.shared else o.scope
+                ),
+                parcel,
+            )
+            for o, parcel in parcels
+            if o
         ]
     if address_of(into).as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
         raise InputError("it is a whole space, which only an operator can import.")
@@ -79,11 +86,19 @@ def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Ad
         isinstance(p, Memo) and p.entry.source == "operator" for _, p in parcels
     ):
         raise InputError("it has an operator's records, which only an operator can import.")
-    if len(owners - {None}) > 1:  # One user must never be given another's data.
+    if (
+        len({replace(o, scope=None) for o in owners if o}) > 1
+    ):  # One user must never be given another's data.
         parcels = [(o, parcel) for o, parcel in parcels if o and _names(o, into.name)]
         if not parcels:
             raise InputError(f"it holds several users' data, and none is {into.name!r}.")
-    return [(address_of(into), parcel) for _, parcel in parcels]
+    home = address_of(into)
+    scoped = [(o.scope if o and o.scope else home.scope, parcel) for o, parcel in parcels]
+    if any(scope != home.scope for scope, _ in scoped) and (home.shared or home.scope):
+        raise InputError(
+            "it holds another scope's records. Import it into the user, with no scope."
+        )
+    return [(replace(home, scope=scope), parcel) for scope, parcel in scoped]
 
 
 def _names(owner: Owner, name: str) -> bool:

@@ -22,6 +22,8 @@ from langmem_ext.records import (
 )
 from langmem_ext.storage import entries, sightings, spaces, withheld
 from langmem_ext.storage.columns import micros
+from langmem_ext.storage.keys import Key
+from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.text.messages import digest
 from langmem_ext.text.sentences import planted
@@ -29,28 +31,32 @@ from langmem_ext.writing.reconcile import settle
 from langmem_ext.writing.writer import Change, is_planted
 
 _LATER_FIELDS = {"shown": (), "withdrawn": False} | dict.fromkeys(
-    ("copy_of", "said_at", "due_at", "utc_offset")
+    ("copy_of", "said_at", "due_at", "utc_offset", "scope")
 )
 """What an export from the first release lacks."""
 
 
 def write(address: Address) -> Iterator[dict[str, Any]]:
-    with address.read() as space:
-        if space is None:
-            return
-        yield {
-            "format": EXPORT_FORMAT,
-            "type": "space",
-            "space": space.name,
-            "shared": space.shared,
-            "secret": space.secret.hex(),
-            "grants": [[user, access] for user, access in spaces.members(space).items()],
-            "withheld": [[str(found), record_id] for found, record_id in withheld.dump(space)],
-        }
-        yield from map(exported, entries.every(space))
-        for row in sightings.dump(space):
-            # Tools that read JSON as doubles would round a 64-bit digest.
-            yield {"format": EXPORT_FORMAT, "type": "message", **row, "digest": str(row["digest"])}
+    with address.read_own() as own:
+        for space in own:
+            yield from _lines(space)
+
+
+def _lines(space: StoredSpace) -> Iterator[dict[str, Any]]:
+    yield {
+        "format": EXPORT_FORMAT,
+        "type": "space",
+        "space": space.name,
+        "scope": space.key.scope,
+        "shared": space.shared,
+        "secret": space.secret.hex(),
+        "grants": [[user, access] for user, access in spaces.members(space).items()],
+        "withheld": [[str(found), record_id] for found, record_id in withheld.dump(space)],
+    }
+    yield from map(exported, entries.every(space))
+    for row in sightings.dump(space):
+        # Tools that read JSON as doubles would round a 64-bit digest.
+        yield {"format": EXPORT_FORMAT, "type": "message", **row, "digest": str(row["digest"])}
 
 
 def read(located: Located) -> Parcels:
@@ -64,8 +70,16 @@ def read(located: Located) -> Parcels:
                     f"{EXPORT_FORMAT}. Upgrade langmem-ext."
                 )
             kind = line.get("type")
-            if kind == "space" or (kind is None and (owner is None or owner.name != line["space"])):
-                owner = Owner(inputs.name(line["space"], "space"), bool(line.get("shared")))
+            place_of = (line.get("space"), line.get("scope"))
+            if kind == "space" or (
+                kind is None and (not owner or (owner.name, owner.scope) != place_of)
+            ):
+                scope = line.get("scope") and inputs.label(line["scope"], "scope")
+                owner = Owner(
+                    inputs.name(line["space"], "space"),
+                    bool(line.get("shared")),
+                    scope=scope or None,
+                )
             if owner is None:
                 raise InputError("it comes before any space.")
             dump = dumps.setdefault(owner, Dump())
@@ -131,7 +145,10 @@ def store(change: Change, dump: Dump) -> int:
         withheld.load(space, dump.withheld if space.secret == dump.secret else ())
         change.log("import", None, f"{len(new)} records")
     for user, access in dump.grants.items() if space.shared else ():
-        spaces.grant(space, spaces.ensure(space.conn, user).id if user else spaces.EVERYONE, access)
+        member = (
+            spaces.ensure(space.conn, Key(space.key.tenant, user)).id if user else spaces.EVERYONE
+        )
+        spaces.grant(space, member, access)
     return len(new)
 
 
@@ -145,7 +162,7 @@ def _moved(change: Change, entry: Entry, offset: int) -> Entry:
         metadata = metadata | {"through": metadata["through"] + offset}
     # Erasing a user must find what they wrote here.
     member = space.shared and entry.writer and entry.author
-    writer = spaces.ensure(space.conn, member).id if member else None
+    writer = spaces.ensure(space.conn, Key(space.key.tenant, member)).id if member else None
     return replace(
         entry, space=space.name, seq=entry.seq + offset, metadata=metadata, writer=writer
     )

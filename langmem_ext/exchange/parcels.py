@@ -45,6 +45,7 @@ class Owner:
     shared: bool = False
     path: tuple[str, ...] = ()
     """A store's namespace, one label of which may be the user."""
+    scope: str | None = None
 
 
 class SkippedError(Exception):

@@ -18,6 +18,7 @@ from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Kind
 from langmem_ext.space import Space
+from langmem_ext.support.filters import Where
 from langmem_ext.support.twins import overriding
 
 if TYPE_CHECKING:
@@ -39,11 +40,15 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         docs: "Documents | Runnable[str, list[Document]] | None" = None,
         kinds: Sequence[Kind] | None = None,
         space: Space | str | None = None,
+        scope: str | None = None,
+        where: Where = None,
     ) -> None:
         super().__init__()
         self._core = core_of(memory)
-        self._node = ContextNode(memory, budget=budget, rules=rules, docs=docs, kinds=kinds)
-        self._space = space
+        self._node = ContextNode(
+            memory, budget=budget, rules=rules, docs=docs, kinds=kinds, scope=scope, where=where
+        )
+        self._space, self._scope = space, scope
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -60,7 +65,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return _stamped(await handler(request), prompt)
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        Run.of(self._core, None).observe(state, self._space)
+        Run.of(self._core, None, scope=self._scope).observe(state, self._space)
 
     aafter_agent = overriding(after_agent)
 
@@ -78,7 +83,9 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             )
         finally:
             # `after_agent` is skipped on an error and put off by an interrupt.
-            Run.of(self._core, None).observe(request.state, self._space, reply_follows=True)
+            Run.of(self._core, None, scope=self._scope).observe(
+                request.state, self._space, reply_follows=True
+            )
         messages: list[Any] = list(prompt.context.messages)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         return request.override(system_message=system, messages=messages), prompt

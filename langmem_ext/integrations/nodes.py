@@ -31,12 +31,13 @@ from langmem_ext.context.providers.cache_marks import Caching
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import InputError
 from langmem_ext.integrations import runs
-from langmem_ext.integrations.runs import Run
+from langmem_ext.integrations.runs import Run, scope_of
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import KINDS, Kind, Time, to_json
 from langmem_ext.space import Space
 from langmem_ext.storage import spaces
-from langmem_ext.support import inputs
+from langmem_ext.support import filters, inputs
+from langmem_ext.support.filters import Where
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text.messages import as_list
 
@@ -78,20 +79,20 @@ class ContextNode:
         docs: "Documents | Runnable[str, list[Document]] | None" = None,
         kinds: Sequence[Kind] | None = None,
         merge_roles: bool = False,
+        scope: str | None = None,
+        where: Where = None,
     ) -> None:
+        self._scope, self._where = scope_of(scope), filters.checked(where)
         self._core = core_of(memory)
         self._merge_roles = merge_roles
         self._system = system
         self._tools = list(tools)
         self._schemas = schemas(self._tools)
-        retriever: Any = docs.as_retriever() if hasattr(docs, "as_retriever") else docs  # type: ignore[union-attr]
-        if retriever is not None and not hasattr(retriever, "invoke"):
-            raise InputError(f"docs must be a Documents or a retriever, not {type(docs).__name__}.")
         self._assembler = Assembler(
             core=self._core,
             budget=budget if isinstance(budget, Budget) else Budget(budget),
             rules=Rules(rules, self._core.encoder),
-            retriever=retriever,
+            retriever=None if docs is None else _searcher_of(docs),
             kinds=None if kinds is None else inputs.choices(kinds, "kind", KINDS),
         )
 
@@ -110,8 +111,11 @@ class ContextNode:
         moment = runs.local_time(now, timezone, self._core)
         listed = as_list(messages)
         config: RunnableConfig = {"configurable": {"user_id": user, "thread_id": thread}}
+        config["configurable"] |= {"tenant_id": self._core.tenant, "memory_scope": self._scope}
         system = self._system_for({"messages": listed}, config)
         request = Request(listed, user, thread, moment, system, self._schemas)
+        where = filters.for_run(self._where, config)
+        request = replace(request, tenant=self._core.tenant, scope=self._scope, where=where)
         return self._assembler.assemble(replace(request, merge_roles=self._merge_roles)).context
 
     aassemble = in_thread(assemble)
@@ -172,16 +176,27 @@ class ContextNode:
         *,
         merge_roles: bool = True,
     ) -> Assembled:
-        run = Run.of(self._core, config)
+        config = ensure_config(config)
+        run = Run.of(self._core, config, scope=self._scope)
         live = runs.since_erasure(self._core, messages)
         if messages and not live:
             raise spaces.erased()
         run.follow_branch(live, None)
+        if run.mode != "on":  # Now, in case the run never reaches its writer.
+            run.keep_private(live)
         request = Request(
             live, run.user_id, run.thread_id, run.now, system, tools, caching, merge_roles
         )
-        assembled = self._assembler.assemble(request)
-        config = ensure_config(config)
+        assembled = self._assembler.assemble(
+            replace(
+                request,
+                tenant=run.core.tenant,
+                scope=run.scope,
+                where=filters.for_run(self._where, config),
+                recalls=run.mode != "off",
+                traced=run.mode == "on",
+            )
+        )
         if getattr(config.get("callbacks"), "parent_run_id", None):
             data = {
                 name: to_json(getattr(assembled.context, name))
@@ -194,13 +209,36 @@ class ContextNode:
 class WriterNode:
     """Stores the state's new messages. With `space`, they go to that shared space."""
 
-    def __init__(self, memory: Memory, *, space: Space | str | None = None) -> None:
+    def __init__(
+        self, memory: Memory, *, space: Space | str | None = None, scope: str | None = None
+    ) -> None:
         self._core = core_of(memory)
-        self._space = space
+        self._space, self._scope = space, scope_of(scope)
 
     def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
-        Run.of(self._core, config).observe(state, self._space)
+        Run.of(self._core, config, scope=self._scope).observe(state, self._space)
         return {}
+
+
+def _searcher_of(docs: Any) -> Callable[[str, Request], list["Document"]]:
+    """A collection is searched with the node's own filter. A retriever has its own."""
+    from langmem_ext.documents.collection import Documents
+
+    retriever = docs.as_retriever() if hasattr(docs, "as_retriever") else docs
+    if not hasattr(retriever, "invoke"):
+        raise InputError(f"docs must be a Documents or a retriever, not {type(docs).__name__}.")
+
+    def search(text: str, request: Request) -> list["Document"]:
+        config = ensure_config()
+        config["configurable"] = {
+            "user_id": request.user_id,
+            **config["configurable"],
+            "tenant_id": request.tenant,
+        }
+        options = {"where": request.where} if isinstance(docs, Documents) else {}
+        return list(retriever.invoke(text, config, **options))
+
+    return search
 
 
 def schemas(tools: Iterable[Any]) -> list[Mapping[str, Any]]:

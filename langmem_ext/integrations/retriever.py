@@ -1,27 +1,25 @@
 """Recall as a LangChain retriever."""
 
-import asyncio
 from datetime import datetime
 from typing import Any
 
-from langchain_core.callbacks import (
-    AsyncCallbackManagerForRetrieverRun,
-    CallbackManagerForRetrieverRun,
-)
 from langchain_core.documents import Document
-from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig
 
 from langmem_ext.context.sections import rendering
-from langmem_ext.integrations.runs import Run
+from langmem_ext.integrations.runs import Run, scope_of
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Hit, Kind, to_json
+from langmem_ext.space import Space
+from langmem_ext.support import filters, inputs
+from langmem_ext.support.retrievers import ConfiguredRetriever
 
-_ORIGIN = ("space", "source", "author", "thread_id", "message_id")
+_OPTIONS = ("k", "max_tokens", "kinds", "where", "as_of", "now", "min_score")
+_ORIGIN = ("space", "scope", "source", "author", "thread_id", "message_id")
 _DETAILS = ("kind", "status", "valid_from", "valid_to", *_ORIGIN)
 
 
-class MemoryRetriever(BaseRetriever):
+class MemoryRetriever(ConfiguredRetriever):
     """Without `user_id`, it takes the run's. `invoke` also takes any argument of `recall`."""
 
     memory: Memory
@@ -29,33 +27,17 @@ class MemoryRetriever(BaseRetriever):
     k: int = 4
     kinds: list[Kind] | None = None
     min_score: float = 0
+    scope: str | None = None
+    where: Any = None
 
-    # The base class does not pass the config on to `_get_relevant_documents`.
-    def invoke(
-        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> list[Document]:
-        return super().invoke(input, config, run_config=config, **kwargs)
-
-    async def ainvoke(
-        self, input: str, config: RunnableConfig | None = None, **kwargs: Any
-    ) -> list[Document]:
-        return await super().ainvoke(input, config, run_config=config, **kwargs)
-
-    def _get_relevant_documents(
-        self, query: str, *, run_manager: CallbackManagerForRetrieverRun, **kwargs: Any
-    ) -> list[Document]:
-        run = Run.of(core_of(self.memory), kwargs.pop("run_config", None), self.user_id)
-        kwargs.pop("verbose", None)
-        options: dict[str, Any] = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score}
-        options["now"] = run.now
-        hits = self.memory.user(run.user_id).recall(query, **(options | kwargs))
+    def _find(self, query: str, config: RunnableConfig, options: dict[str, Any]) -> list[Document]:
+        run = Run.of(core_of(self.memory), config, self.user_id, scope=scope_of(self.scope))
+        inputs.keywords(options, _OPTIONS)
+        where = filters.for_run(self.where, config, options.get("where"))
+        fixed = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score, "now": run.now}
+        chosen: dict[str, Any] = {**fixed, **options, "where": where}
+        hits = [] if run.mode == "off" else Space(run.address(None)).recall(query, **chosen)
         return [_document(hit, run.now) for hit in hits]
-
-    async def _aget_relevant_documents(
-        self, query: str, *, run_manager: AsyncCallbackManagerForRetrieverRun, **kwargs: Any
-    ) -> list[Document]:
-        find = self._get_relevant_documents
-        return await asyncio.to_thread(find, query, run_manager=run_manager.get_sync(), **kwargs)
 
 
 def _document(hit: Hit, now: datetime) -> Document:

@@ -1,17 +1,16 @@
 """What a graph's run says about itself: whose it is, in which thread, and when."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
-from uuid import UUID
 from weakref import WeakKeyDictionary
 
 from langchain_core.runnables import RunnableConfig, ensure_config
 
 from langmem_ext.core import Address, Core
-from langmem_ext.errors import InputError
+from langmem_ext.errors import AccessError, InputError
 from langmem_ext.integrations import authorship
 from langmem_ext.integrations.pregel import Graphs
 from langmem_ext.memory import Memory, core_of
@@ -19,8 +18,9 @@ from langmem_ext.services.agent import Agent
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import spaces, threads
 from langmem_ext.support import inputs
+from langmem_ext.support.run_settings import Mode, field, mode, named_scope, named_user, setting
 from langmem_ext.text import messages as chat
-from langmem_ext.writing.observe import branches, episodes
+from langmem_ext.writing.observe import branches, episodes, privacy
 
 TRACE_KEY = "langmem_trace_id"
 """Where a reply's `response_metadata` names the trace of the prompt behind it."""
@@ -28,30 +28,6 @@ TRACE_KEY = "langmem_trace_id"
 
 class MissingUserError(InputError):
     """The host's mistake, which no tool should hand to the model as its own."""
-
-
-def field(holder: object, name: str) -> Any:
-    """From a state or a context, which may be a dict, a dataclass or a model."""
-    return holder.get(name) if isinstance(holder, Mapping) else getattr(holder, name, None)
-
-
-def setting(config: RunnableConfig, name: str) -> Any:
-    configurable = config.get("configurable", {})
-    # A checkpointer can reach `runtime.context` by no other way than this private key.
-    value = field(field(configurable.get("__pregel_runtime"), "context"), name)
-    return configurable.get(name) if value is None else value
-
-
-def named_user(config: RunnableConfig) -> str | None:
-    """The server's authenticated user, else the one in the context, else in `configurable`."""
-    authenticated = config.get("configurable", {}).get("langgraph_auth_user")
-    user = (
-        None if field(authenticated, "kind") == "StudioUser" else field(authenticated, "identity")
-    )
-    user = user or setting(config, "user_id")
-    if isinstance(user, int | UUID) and not isinstance(user, bool):
-        user = str(user)
-    return None if user is None else inputs.name(user, "user_id")
 
 
 def local_time(now: object, timezone: object, core: Core) -> datetime:
@@ -71,10 +47,21 @@ class Run:
     now: datetime
     now_was_given: bool
     graphs: Graphs
+    scope: str | None
+    mode: Mode
 
     @classmethod
-    def of(cls, core: Core, config: RunnableConfig | None, user_id: str | None = None) -> "Run":
+    def of(
+        cls,
+        core: Core,
+        config: RunnableConfig | None,
+        user_id: str | None = None,
+        *,
+        scope: str | None = None,
+    ) -> "Run":
+        """A `user_id` or a `scope` that is given outranks the run's own."""
         config = ensure_config(config)
+        core = core.for_run(config)
         thread = config["configurable"].get("thread_id")
         thread_id = None if thread is None else inputs.thread_name(thread)
         if user_id is None:
@@ -92,14 +79,22 @@ class Run:
             now=local_time(now, setting(config, "timezone"), core),
             now_was_given=now is not None,
             graphs=Graphs(config),
+            scope=named_scope(config) if scope is None else scope,
+            mode=mode(config),
         )
 
     def address(self, space: Space | str | None) -> Address:
         """Where this run writes. In a shared space it is always as the run's user."""
         if space is None:
-            return Address(core=self.core, name=self.user_id)
-        if isinstance(space, Space) and not address_of(space).shared:
-            return address_of(space)
+            return Address(core=self.core, name=self.user_id, scope=self.scope)
+        if isinstance(space, Space):
+            given = address_of(space)
+            if given.core.tenant not in (None, self.core.tenant) or (
+                given.core.tenant != self.core.tenant and not given.shared
+            ):
+                raise AccessError("The space that was given is not of this run's tenant.")
+            if not given.shared:
+                return given if given.scope else replace(given, scope=self.scope)
         name = space.name if isinstance(space, Space) else inputs.name(space, "space")
         return Address(core=self.core, name=name, shared=True, as_user=self.user_id)
 
@@ -109,7 +104,9 @@ class Run:
         if erased(self.core, [field(state, "trace_id")]):
             return
         messages = since_erasure(self.core, messages_of(state))
-        if said := chat.read(authorship.marked(messages, self.graphs), cut=True):
+        if self.mode != "on":
+            self.keep_private(messages)
+        elif said := chat.read(authorship.marked(messages, self.graphs), cut=True):
             # With no thread id, a conversation is known by how it begins.
             opening = hashlib.blake2b(said[0].text.encode(), digest_size=4).hexdigest()
             thread_id, target = self.thread_id or f"chat-{opening}", self.address(space).target()
@@ -122,6 +119,11 @@ class Run:
                 reply_follows=reply_follows,
             )
             episodes.observe(self.core.writer, target, thread_id, said, occasion)
+
+    def keep_private(self, messages: Sequence[Any]) -> None:
+        said = chat.read(authorship.marked(messages, self.graphs), cut=True)
+        user = Address(core=self.core, name=self.user_id).target()
+        privacy.mark(self.core.writer, user.space_id, self.thread_id, said)
 
     def follow_branch(self, messages: Sequence[Any], space: Space | str | None) -> None:
         """Withdraw what this run has left behind. It is done once, before anything is stored."""
@@ -144,14 +146,17 @@ class Run:
 
 
 def agent_for(
-    memory: Memory, space: Space | str | None
+    memory: Memory, space: Space | str | None, scope: str | None
 ) -> Callable[[RunnableConfig, object], Agent]:
     """A function from a tool's config and runtime to the agent that is calling it."""
     core, fixed = core_of(memory), address_of(space) if isinstance(space, Space) else None
+    if fixed and fixed.core.tenant:
+        core = core.of_tenant(fixed.core.tenant)
+    scope = (fixed and fixed.scope) or scope
     user_id = None if fixed is None else fixed.as_user if fixed.shared else fixed.name
 
     def agent(config: RunnableConfig, runtime: object) -> Agent:
-        run = Run.of(core, config, user_id)
+        run = Run.of(core, config, user_id, scope=scope)
         state = field(runtime, "state")
         given = authorship.marked(field(state, "messages") or (), run.graphs)
         messages = [chat.convert(message) for message in given]
@@ -163,10 +168,16 @@ def agent_for(
             thread_id=run.thread_id,
             now=run.now,
             messages=messages,
+            may_read=run.mode != "off",
+            may_write=run.mode == "on",
             trace_ids=[stamp[TRACE_KEY]] if TRACE_KEY in stamp else traced,
         )
 
     return agent
+
+
+def scope_of(given: object) -> str | None:
+    return None if given is None else inputs.label(given, "scope")
 
 
 def messages_of(state: object) -> list[Any]:
@@ -204,6 +215,6 @@ def _owner(core: Core, thread_id: str | None) -> str | None:
     if thread_id is None:
         return None
     with core.db.read() as conn:
-        thread = threads.find(conn, thread_id)
+        thread = threads.find(conn, core.key(thread_id))
         users = threads.users(thread) if thread else []
     return users[0] if len(users) == 1 else None

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
+from langchain_core.runnables import ensure_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -32,7 +33,7 @@ logger = logging.getLogger("langmem_ext")
 
 
 class MemoryStore(BaseStore):
-    """Items are searchable by meaning with the memory's encoder.
+    """Items are searchable by meaning with the memory's encoder. In a run, they are its tenant's.
 
     Args:
         fields: The paths to index unless `put` says otherwise. "$" is every string in the value.
@@ -64,19 +65,21 @@ class MemoryStore(BaseStore):
         for op in ops:
             _check_labels(op)
         puts = [(op, self._columns(op)) for op in ops if isinstance(op, PutOp)]
-        now = self._core.clock()
-        results = [self._read(op, now) for op in ops]
+        now, tenant = self._core.clock(), self._core.for_run(ensure_config()).tenant
+        results = [self._read(tenant, op, now) for op in ops]
         if puts:
             with self._core.db.write() as conn:
                 # One order for everyone, so that two batches cannot deadlock.
                 for op, columns in sorted(puts, key=lambda put: (put[0].namespace, put[0].key)):
                     if columns is None:
-                        items.remove(conn, op.namespace, op.key)
+                        items.remove(conn, tenant, op.namespace, op.key)
                     else:
                         settings.claim_encoder(conn, self._core.encoder, columns["vectors"] or ())
                         vectors = columns.pop("vectors")
                         vectors = None if vectors is None else b"".join(vectors)
-                        items.put(conn, op.namespace, op.key, now, vectors=vectors, **columns)
+                        items.put(
+                            conn, tenant, op.namespace, op.key, now, vectors=vectors, **columns
+                        )
         return results
 
     abatch = overriding(batch)
@@ -100,39 +103,45 @@ class MemoryStore(BaseStore):
             vectors = None
         return {"value": value, "fields": fields, "ttl": op.ttl, "vectors": vectors}
 
-    def _read(self, op: Op, now: datetime) -> Result:
+    def _read(self, tenant: str | None, op: Op, now: datetime) -> Result:
         if isinstance(op, GetOp):
             with self._core.db.read() as conn:
-                row = items.get(conn, op.namespace, op.key, now)
+                row = items.get(conn, tenant, op.namespace, op.key, now)
             self._refresh([row] if row and op.refresh_ttl else [], now)
             return Item(**_item_fields(row)) if row else None
         if isinstance(op, SearchOp):
-            page = self._search(op, now)[op.offset : op.offset + op.limit]
+            page = self._search(tenant, op, now)[op.offset : op.offset + op.limit]
             self._refresh([row for row, _ in page if op.refresh_ttl], now)
             return [SearchItem(**_item_fields(row), score=score) for row, score in page]
         if isinstance(op, ListNamespacesOp):
             with self._core.db.read() as conn:
-                every = items.namespaces(conn, now)
+                every = items.namespaces(conn, tenant, now)
             conditions = op.match_conditions or ()
             found = {n[: op.max_depth] for n in every if all(_meets(n, c) for c in conditions)}
             return sorted(found)[op.offset : op.offset + op.limit]
         return None
 
-    def _search(self, op: SearchOp, now: datetime) -> Sequence[tuple[Any, float | None]]:
+    def _search(
+        self, tenant: str | None, op: SearchOp, now: datetime
+    ) -> Sequence[tuple[Any, float | None]]:
         wanted = inputs.jsonable(op.filter or {}, "The filter")
         filters.check(wanted)
         query = inputs.text(op.query or "", "The query", inputs.MAX_QUERY_CHARS, blank=True)
         with self._core.db.read() as conn:
             settings.check_encoder(conn, self._core.encoder.name)
             rows = items.under(
-                conn, op.namespace_prefix, now, None if query or op.filter else op.offset + op.limit
+                conn,
+                tenant,
+                op.namespace_prefix,
+                now,
+                None if query or op.filter else op.offset + op.limit,
             )
         rows = [row for row in rows if filters.matches(row.value, wanted)]
         if not query:
             return [(row, None) for row in rows]
         if any(row.vectors is None for row in rows):
             backlog.encode_all(self._core.db, self._core.encoder, backlog.of_items)
-            return self._search(op, now)
+            return self._search(tenant, op, now)
         asked = self._core.encoder.query(query[:2_000])
         with self._core.db.decoding():
             scored = [(r, float(asked.cosines([r.vectors]).max())) for r in rows if r.vectors]

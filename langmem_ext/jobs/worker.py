@@ -14,7 +14,7 @@ from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.storage import jobs, passages
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
-from langmem_ext.support import outages, process
+from langmem_ext.support import outages, process, telemetry
 from langmem_ext.support.inputs import clean
 from langmem_ext.text.secrets.masker import mask
 
@@ -45,6 +45,7 @@ class Worker(process.ForkAware):
         self._closed = False
         self._reset()
         self.watch_forks()
+        telemetry.watch_queue(self, Worker._health)
 
     def wake(self) -> None:
         self._backlog_due.set()
@@ -108,6 +109,10 @@ class Worker(process.ForkAware):
 
     def in_child(self) -> None:
         self._reset()
+
+    def _health(self) -> tuple[float, float]:
+        with self._db.read() as conn:
+            return jobs.health(conn)
 
     def _reset(self) -> None:
         self._lock, self._claiming = threading.Lock(), threading.Lock()

@@ -20,7 +20,7 @@ from langmem_ext.records import KINDS, SOURCES, STATUSES, Entry, Hit
 from langmem_ext.storage import entries, passages, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.support import filters
+from langmem_ext.support import filters, telemetry
 from langmem_ext.text.english.wording import without_names
 from langmem_ext.text.sentences import WITHHELD, Span, replaced
 from langmem_ext.text.terms import terms
@@ -74,9 +74,11 @@ class Searcher:
         """
         most = None if explained else max(k, RERANKED if self.reranker else 0)
         found = []
-        for space in spaces:
-            also = [explained[1].seq] if explained and explained[0] is space else []
-            found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
+        with telemetry.span("recall") as span:
+            for space in spaces:
+                also = [explained[1].seq] if explained and explained[0] is space else []
+                found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
+            span.set_attributes({"spaces": len(spaces), "hits": len(found)})
         found.sort(key=lambda hit: -hit.score)
         if self.reranker and len(found) > 1:
             found[:RERANKED] = rerank(self.reranker, query.text, found[:RERANKED])

@@ -1,5 +1,6 @@
 """What an agent may do to memory. Code, not the agent, decides how far each call is trusted."""
 
+from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -7,14 +8,15 @@ from datetime import datetime
 from functools import cached_property
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage
+from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.counting import Meter
+from langmem_ext.context.sections import rendering
 from langmem_ext.core import Address
 from langmem_ext.errors import AccessError, InputError, NotFoundError
 from langmem_ext.records import TRUST, Entry, Hit, Source
-from langmem_ext.space import Space
+from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, traces, withheld
 from langmem_ext.support.inputs import clean
 from langmem_ext.text import messages as chat
@@ -27,6 +29,7 @@ from langmem_ext.writing.witness import Witness
 from langmem_ext.writing.writer import is_planted
 
 _PAGE_CHARS, _PAGE_TOKENS = 3_000, 700
+_MOST_PINS = 20
 _WAITS = "It awaits an operator's approval and has no effect until then."
 
 
@@ -42,12 +45,20 @@ class Agent:
     messages: Sequence[BaseMessage] = ()
     trace_ids: Sequence[str | None] = ()
     """That of the prompt behind this call, if the host kept it. None means that it was lost."""
+    may_read: bool = True
+    may_write: bool = True
 
-    def search(self, query: str) -> list[Hit]:
+    def search(self, query: str, first: Sequence[Hit] = ()) -> tuple[str, dict[str, Any]]:
+        """The lines for the agent, and the source of each record in them."""
+        self._require(self.may_read)
         limits: dict[str, Any] = {"k": 8, "min_score": 0.05, "max_tokens": _PAGE_TOKENS}
-        return Space(self.own).recall(query, now=self.now, **limits)
+        found = [*first, *Space(self.own).recall(query, now=self.now, **limits)]
+        hits = {hit.record.id: hit for hit in found}
+        lines = "\n".join(rendering.listed(hit, self.now) for hit in hits.values())
+        return lines or "Nothing found.", {"sources": {i: h.record.source for i, h in hits.items()}}
 
     def save(self, text: str, quote: str, **fields: Any) -> str:
+        self._require(self.may_write)
         new = self._draft(text, self._witness.states(quote, text), **fields)
         if (new.kind, new.source, new.pinned) == ("procedure", "tool", False) and self._did(text):
             new = replace(new, source="agent", trust=TRUST["agent"])
@@ -58,6 +69,10 @@ class Agent:
         if text and text != old.text:
             if old.kind == "episode":
                 raise InputError("That is a past message. Use save_memory for what is true now.")
+            if old.scope != self.target.scope:
+                raise InputError(
+                    "That is from outside this scope. Use save_memory for what is true here."
+                )
             details = {"kind": old.kind, "cues": old.cues, "verdict": "changes", "target": old.id}
             found = self._witness.corrects(quote, old.text, text)
             new = self._draft(text, found, pinned=bool(pinned), **details)
@@ -83,6 +98,7 @@ class Agent:
         return f"Requested. {_WAITS}"
 
     def read_result(self, result_id: str, query: str, offset: int) -> str:
+        self._require(self.may_read)
         with self.own.read() as own:
             text = traces.result(own, result_id) if own else None
         if text is None:
@@ -147,10 +163,16 @@ class Agent:
         """`quote` is the user's words, if they back the call."""
         return "user" if quote else self._witness.own
 
+    def _require(self, allowed: bool) -> None:
+        if not allowed:
+            raise AccessError("Memory is switched off for this, in this turn.")
+
     def _get(self, record_id: str) -> Entry:
-        with self.target.read() as space:
-            if entry := space and entries.get(space, record_id):
-                return entry
+        self._require(self.may_write)
+        with self.target.read_all() as readable:
+            for space in (each for each in readable if each.shared == self.target.shared):
+                if entry := entries.get(space, record_id):
+                    return entry
         raise NotFoundError(f"There is no memory {record_id!r} that you may change.")
 
     def _draft(self, text: str, quote: str | None, **fields: Any) -> Entry:
@@ -175,8 +197,9 @@ class Agent:
         # A request that spells out what to forget must not bring it back itself.
         request = " ".join(around(quote or "", self._witness.said))
         spelled_out = Wordings([old.text]).shared_with(request)
-        asked_in = dict.fromkeys(self._episode_ids() if spelled_out else (), request)
-        target, by = self.target.target(), self._source(quote)
+        here = spelled_out and old.scope == self.own.scope
+        asked_in = dict.fromkeys(self._episode_ids() if here else (), request)
+        target, by = self.target.holder_of(old.id), self._source(quote)
         forgetting.forget(self.own.core.writer, target, by, old.id, asked_in=asked_in)
         if spelled_out and not asked_in:
             self._withhold(old.id, [request], "user")
@@ -185,3 +208,30 @@ class Agent:
     def _withhold(self, record_id: str, sentences: Sequence[str], source: Source) -> None:
         with self.own.core.writer.change(self.own.target(), source) as change:
             withheld.add(change.space, record_id, sentences, source)
+
+
+class Outsider:
+    """An agent whose prompts are not ours. All that is known of them is what it was given here."""
+
+    def __init__(self, space: Space, thread_id: str) -> None:
+        self._address, self._thread_id = address_of(space), thread_id
+        self._given: deque[BaseMessage] = deque(maxlen=20)
+
+    def agent(self) -> Agent:
+        address, now = self._address, self._address.core.clock()
+        given = tuple(self._given)
+        return Agent(
+            own=address, target=address, thread_id=self._thread_id, now=now, messages=given
+        )
+
+    def search(self, query: str) -> str:
+        """With what is pinned, which nothing else would put in its prompt."""
+        agent = self.agent()
+        with self._address.read_all() as readable:
+            found = [entry for space in readable for entry in entries.pinned(space, agent.now)]
+        pins = [Hit(record=e.public(), text=e.text, score=1, why={}) for e in found[-_MOST_PINS:]]
+        text, sources = agent.search(query, pins)
+        result = ToolMessage(text, tool_call_id="", name="search_memory", artifact=sources)
+        if chat.is_untrusted(result):
+            self._given.append(result)
+        return text

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from langmem_ext.errors import NotFoundError
 from langmem_ext.exchange import native
-from langmem_ext.memory import Memory, core_of
-from langmem_ext.records import CURRENT, KINDS, Item, Record
+from langmem_ext.memory import Memory, Tenant, core_of
+from langmem_ext.records import CURRENT, KINDS, Item, Record, Source
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, jobs, passages, settings, spaces, threads
 from langmem_ext.writing.reconcile import rivals
@@ -17,33 +18,52 @@ def space_named(memory: Memory, name: str, shared: bool) -> Space:
     return memory.shared(name) if shared else memory.user(name)
 
 
+def as_its_user(space: Space) -> Space:
+    """The same space, in which a correction has the user's trust and not the operator's."""
+    return Space(replace(address_of(space), by_its_user=True))
+
+
+def speaker_of(space: Space) -> Source:
+    return address_of(space).corrector
+
+
+def view_of(space: Space) -> tuple[Memory, str | None]:
+    """The tenant's view that a space is in, and its scope."""
+    return Tenant(address_of(space).core), address_of(space).scope
+
+
 def census(memory: Memory) -> list[dict[str, Any]]:
-    """Each space, with how many memories, episodes and records to review it has."""
-    core, rows = core_of(memory), []
+    """Each space, with how many memories, episodes and records to review it has in all scopes."""
+    core, totals = core_of(memory), dict[tuple[str, bool], Counter[str]]()
     with core.db.read() as conn:
-        for space in spaces.every(conn):
-            counts: Counter[str] = Counter()
+        for space in spaces.every(conn, core.tenant):
+            counts = totals.setdefault((space.name, space.shared), Counter())
             for kind, status, count in entries.census(space, core.clock()):
                 counts["episodes" if kind == "episode" else "memories"] += count * (
                     status in CURRENT
                 )
                 counts["to_review"] += count * (status in ("quarantined", "disputed"))
-            totals = {name: counts[name] for name in ("memories", "episodes", "to_review")}
-            rows.append({"name": space.name, "shared": space.shared, **totals})
-    return rows
+    return [
+        {"name": name, "shared": shared}
+        | {k: counts[k] for k in ("memories", "episodes", "to_review")}
+        for (name, shared), counts in totals.items()
+    ]
 
 
 def status(memory: Memory) -> dict[str, Any]:
-    db = core_of(memory).db
+    """Of the whole database, or of one tenant."""
+    db, own = core_of(memory).db, core_of(memory).tenant
+    tenants = [own] if own else [None, *memory.tenants()]
     with db.read() as conn:
-        every, queued = {space.id: space for space in spaces.every(conn)}, jobs.queued(conn)
+        every = {space.id: space for tenant in tenants for space in spaces.every(conn, tenant)}
+        queued = [job for job in jobs.queued(conn) if job.space_id in every]
         return {
             "database": db.name,
             "format": int(settings.get(conn, "format") or 0),
             "encoder": settings.get(conn, "encoder"),
-            "users": sum(not space.shared for space in every.values()),
+            "users": sum(not s.shared and s.key.scope is None for s in every.values()),
             "shared_spaces": sum(space.shared for space in every.values()),
-            "checkpointed_threads": threads.count(conn),
+            "checkpointed_threads": sum(len(threads.of_tenant(conn, tenant)) for tenant in tenants),
             "passages_to_encode": passages.count_pending(conn),
             "jobs_queued": len(queued),
             "jobs_failing": [
@@ -62,25 +82,23 @@ def status(memory: Memory) -> dict[str, Any]:
 def to_review(space: Space) -> list[tuple[Record, list[Record]]]:
     """Each quarantined or disputed record, with those it would replace or is at odds with."""
     found, address = [], address_of(space)
-    with address.read() as stored:
-        if stored is None:
-            return []
-        disputed = entries.disputed(stored)
-        for entry in entries.listing(
-            stored, address.core.clock(), KINDS, ("quarantined", "disputed")
-        ):
-            others = rivals(entry, disputed)
-            if entry.status == "quarantined":
-                named = entries.by_ids(stored, [entry.target] if entry.target else [])
-                slot = entries.in_slot(stored, entry.slot)
-                others = named or [e for e in slot if e.status in CURRENT]
-            found.append((entry.public(), [other.public() for other in others]))
+    with address.read_own() as own:
+        for stored in own:
+            disputed = entries.disputed(stored)
+            waiting = ("quarantined", "disputed")
+            for entry in entries.listing(stored, address.core.clock(), KINDS, waiting):  # type: ignore[arg-type]
+                others = rivals(entry, disputed)
+                if entry.status == "quarantined":
+                    named = entries.by_ids(stored, [entry.target] if entry.target else [])
+                    slot = entries.in_slot(stored, entry.slot)
+                    others = named or [e for e in slot if e.status in CURRENT]
+                found.append((entry.public(), [other.public() for other in others]))
     return found
 
 
 def exists(space: Space) -> bool:
-    with address_of(space).read() as stored:
-        return stored is not None
+    with address_of(space).read_own() as own:
+        return bool(own)
 
 
 def export(space: Space) -> Iterator[dict[str, Any]]:
@@ -89,7 +107,7 @@ def export(space: Space) -> Iterator[dict[str, Any]]:
 
 def space_holding(memory: Memory, record_id: str) -> Space:
     with core_of(memory).db.read() as conn:
-        for space in spaces.every(conn):
+        for space in spaces.every(conn, core_of(memory).tenant):
             if entries.get(space, record_id):
                 return space_named(memory, space.name, space.shared)
     raise NotFoundError(f"There is no record {record_id!r}.")

@@ -43,7 +43,7 @@ def recent(space: StoredSpace, record_id: str | None, limit: int | None) -> list
     return [
         AuditEvent(
             at=row.at,
-            actor=f"{row.actor} ({row.name})" if row.name else row.actor,
+            actor=f"{row.actor} ({row.name.name})" if row.name else row.actor,
             action=row.action,
             record_id=row.record_id,
             reason=row.reason,

@@ -4,6 +4,8 @@ from collections.abc import Collection, Mapping, Sequence
 
 from sqlalchemy import Connection, Table, bindparam, delete, select
 
+from langmem_ext.storage.keys import Key as Name
+from langmem_ext.storage.keys import in_tenant, stored
 from langmem_ext.storage.schema import blobs, checkpoints, links, threads, writes
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
 from langmem_ext.storage.threads import StoredThread
@@ -49,7 +51,8 @@ def put(
 
 def keys(
     conn: Connection,
-    thread: str | None,
+    tenant: str | None,
+    thread: Name | None,
     ns: str | None,
     only: str | None,
     before: str | None,
@@ -57,6 +60,7 @@ def keys(
 ) -> Sequence[Row]:
     """(thread name, namespace, id) of the matching checkpoints, newest first."""
     query = select(threads.c.name, _c.ns, _c.id).join(threads, threads.c.id == _c.thread_id)
+    query = query.where(in_tenant(threads.c.name, tenant))
     for column, value in ((threads.c.name, thread), (_c.ns, ns), (_c.id, only)):
         if value is not None:
             query = query.where(column == value)
@@ -70,10 +74,10 @@ def every(thread: StoredThread) -> Sequence[Row]:
     return thread.conn.execute(query).all()
 
 
-def threads_of_runs(conn: Connection, run_ids: Collection[str]) -> list[str]:
+def threads_of_runs(conn: Connection, run_ids: Collection[str]) -> list[Name]:
     query = select(threads.c.name).join(checkpoints, threads.c.id == _c.thread_id).distinct()
     found = (conn.scalars(query.where(_c.run_id.in_(batch))) for batch in batches(run_ids))
-    return sorted({name for names in found for name in names})
+    return sorted({name for names in found for name in names}, key=stored)
 
 
 def remove(thread: StoredThread, doomed: Collection[Key]) -> None:

@@ -6,22 +6,33 @@ from typing import Any
 from sqlalchemy import Connection, Update, delete, select, update
 
 from langmem_ext.encoders.encoder import Encoded
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import chunks, collections, sources
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
 
 _c = chunks.c
 
 
-def ensure(conn: Connection, name: str) -> int:
-    insert_new(conn, collections, [{"name": name, "version": 0}])
-    return int(
-        conn.execute(select(collections.c.id).where(collections.c.name == name)).scalar_one()
+def ensure(conn: Connection, key: Key) -> int:
+    insert_new(conn, collections, [{"name": key, "version": 0}])
+    return find(conn, key)[0]
+
+
+def find(conn: Connection, key: Key) -> tuple[int, int]:
+    """A collection's number and version. They are 0 if nothing was ever added to it."""
+    query = select(collections.c.id, collections.c.version).where(collections.c.name == key)
+    number, version = conn.execute(query).first() or (0, 0)
+    return number, version
+
+
+def numbers(conn: Connection) -> set[int]:
+    return set(conn.scalars(select(collections.c.id)))
+
+
+def metadata(conn: Connection, collection: int) -> dict[str, dict[str, Any]]:
+    return dict(
+        conn.execute(select(_c.id, _c.metadata).where(_c.collection_id == collection)).all()
     )
-
-
-def version(conn: Connection, collection: int) -> int:
-    query = select(collections.c.version).where(collections.c.id == collection)
-    return int(conn.execute(query).scalar_one())
 
 
 def lock(conn: Connection, collection: int) -> None:

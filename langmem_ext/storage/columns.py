@@ -24,6 +24,10 @@ def escape(name: str) -> str:
     return _AWKWARD.sub(lambda match: f"\uffff{ord(match[0]):04x}", name)
 
 
+def unescape(stored: str) -> str:
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), stored)
+
+
 class Name(TypeDecorator[str]):
     """Any Python string, exactly, in byte order. NUL and lone surrogates are escaped."""
 
@@ -37,9 +41,7 @@ class Name(TypeDecorator[str]):
         return None if value is None else escape(value)
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or "\uffff" not in value:
-            return value
-        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+        return unescape(value) if value and "\uffff" in value else value
 
 
 class Moment(TypeDecorator[datetime]):

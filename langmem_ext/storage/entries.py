@@ -17,7 +17,7 @@ from langmem_ext.storage.statements import Row, batches, upsert
 
 _DAY = 86_400
 _c = records.c
-_FIELDS = [f.name for f in fields(Entry) if f.name != "space"]
+_FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope")]
 _SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
 _BY_SEQ = _SELECT.where(_c.seq.in_(sa.bindparam("values", expanding=True)))
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
@@ -113,14 +113,17 @@ def derived_from(space: StoredSpace, episode_ids: Collection[str]) -> list[Entry
     return by_seqs(space, [seq for seq, sources in rows if wanted.intersection(sources)])
 
 
-def spaces_shown(space: StoredSpace, ids: Collection[str]) -> list[int]:
+def spaces_shown(
+    space: StoredSpace, ids: Collection[str], among: Collection[int] | None
+) -> list[int]:
     """The other spaces in which a reply's prompt held one of these records."""
     found: set[int] = set()
     for batch in batches(ids, 100):
         held = sa.or_(
             *(sa.type_coerce(_c.shown, sa.Text).contains(i, autoescape=True) for i in batch)
         )
-        found.update(space.conn.scalars(sa.select(_c.space_id).where(held).distinct()))
+        query = sa.select(_c.space_id).where(held).distinct()
+        found.update(space.conn.scalars(query.where(_c.space_id.in_(among)) if among else query))
     return sorted(found - {space.id})
 
 
@@ -191,12 +194,25 @@ def listing(
     statuses: Sequence[Status] | None,
     limit: int | None = None,
     offset: int = 0,
+    *,
+    thread_id: str | None = None,
+    since: datetime | None = None,
+    until: datetime | None = None,
 ) -> list[Entry]:
     query = _SELECT.where(_c.kind.in_(kinds))
+    query = query if thread_id is None else query.where(_c.thread_id == thread_id)
+    query = query if since is None else query.where(_c.valid_from >= since)
+    query = query if until is None else query.where(_c.valid_from < until)
     if statuses is not None:
         query = query.where(_status(now).in_(statuses))
     query = query.order_by(_c.valid_from.desc(), _c.seq.desc()).limit(limit).offset(offset)
     return _run(space, query)
+
+
+def threads(space: StoredSpace) -> Sequence[Row]:
+    """(id, the time of its latest record) for each thread of which anything is kept."""
+    query = sa.select(_c.thread_id, sa.func.max(_c.valid_from)).group_by(_c.thread_id)
+    return space.conn.execute(query.where(_c.space_id == space.id, _c.thread_id.is_not(None))).all()
 
 
 def census(space: StoredSpace, now: datetime) -> list[tuple[Kind, Status, int]]:
@@ -241,7 +257,7 @@ def _run(space: StoredSpace, query: Any, **values: Any) -> list[Entry]:
     for row in space.conn.execute(query, {"space": space.id, **values}):
         columns = dict(zip(_FIELDS, row, strict=True))
         columns["triple"] = columns["triple"] or None
-        entry = Entry(space=space.name, **columns)
+        entry = Entry(space=space.name, scope=space.key.scope, **columns)
         # SQLite lets any column hold anything.
         if not -_DAY < (entry.utc_offset or 0) < _DAY:
             raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")

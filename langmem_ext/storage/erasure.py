@@ -1,11 +1,12 @@
-"""Deleting every row that belongs to a user or a shared space."""
+"""Deleting every row that belongs to a user, a shared space or a tenant."""
 
 import secrets
 from collections import Counter
 
 from sqlalchemy import Connection, delete, select, update
 
-from langmem_ext.storage import entries, schema, settings, spaces, threads
+from langmem_ext.storage import entries, keys, schema, settings, spaces, threads
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
 
 _OWNED = {
@@ -35,10 +36,40 @@ def erase_space(space: StoredSpace) -> Counter[str]:
         counts[what] += space.conn.execute(
             delete(table).where(table.c.space_id == space.id)
         ).rowcount
-    space.conn.execute(delete(schema.withheld).where(schema.withheld.c.space_id == space.id))
+    for table in (schema.withheld, schema.private, schema.usage):
+        space.conn.execute(delete(table).where(table.c.space_id == space.id))
     space.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == space.id))
     settings.put(space.conn, "erasures", secrets.token_hex(8))
     return counts
+
+
+def erase_tenant(conn: Connection, tenant: str) -> Counter[str]:
+    counts: Counter[str] = Counter()
+    for found in spaces.every(conn, tenant):
+        if space := spaces.by_id(conn, found.id, hold=True):
+            counts += erase_space(space)
+            counts["shared_spaces" if space.shared else "users"] += space.key.scope is None
+    for key in threads.of_tenant(conn, tenant):
+        if thread := threads.find(conn, key, hold=True):
+            counts.update(threads=1, checkpoints=threads.remove(thread))
+    theirs = keys.in_tenant(schema.collections.c.name, tenant)
+    ids = select(schema.collections.c.id).where(theirs)
+    conn.execute(delete(schema.chunks).where(schema.chunks.c.collection_id.in_(ids)))
+    sources = delete(schema.sources).where(schema.sources.c.collection_id.in_(ids))
+    counts["documents"] = conn.execute(sources).rowcount
+    conn.execute(delete(schema.collections).where(theirs))
+    items = delete(schema.items).where(keys.in_tenant(schema.items.c.namespace, tenant))
+    counts["store_items"] = conn.execute(items).rowcount
+    settings.put(conn, "erasures", secrets.token_hex(8))
+    return counts
+
+
+def tenants(conn: Connection) -> list[str]:
+    """Those that have anything stored."""
+    named = (schema.spaces, schema.threads, schema.collections)
+    columns = (*(table.c.name for table in named), schema.items.c.namespace)
+    found = (conn.scalars(select(c).where(keys.in_any_tenant(c)).distinct()) for c in columns)
+    return sorted({key.tenant for listed in found for key in listed})
 
 
 def _erase_elsewhere(user: StoredSpace) -> Counter[str]:
@@ -59,9 +90,10 @@ def _erase_elsewhere(user: StoredSpace) -> Counter[str]:
     # A thread is theirs if a run on it named them, or if it has no owner and they spoke in it.
     owned = set(threads.of_user(conn, user.id))
     spoke_in = select(schema.sightings.c.thread_id).where(schema.sightings.c.space_id == user.id)
-    for name in sorted(owned.union(conn.scalars(spoke_in.distinct()))):
-        thread = threads.find(conn, name, hold=True)
-        if thread and (name in owned or not threads.users(thread)):
+    spoken = (Key(user.key.tenant, name) for name in conn.scalars(spoke_in.distinct()))
+    for key in sorted(owned.union(spoken), key=keys.stored):
+        thread = threads.find(conn, key, hold=True)
+        if thread and (key in owned or set(threads.users(thread)) <= {user.name}):
             counts["threads"] += 1
             counts["checkpoints"] += threads.remove(thread)
     return counts

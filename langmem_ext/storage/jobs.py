@@ -66,7 +66,10 @@ def add(
     number = (space.conn.scalar(last) or 0) + 1
     row = {"space_id": space.id, "id": number, "kind": kind, "attempts": 0}
     row |= {"thread_id": thread_id, "first_seq": seqs[0], "last_seq": seqs[-1], "writer": writer}
-    space.conn.execute(insert(jobs), row | {"leased_until": 0, "backlog": backlog} | _timing(wait))
+    space.conn.execute(
+        insert(jobs),
+        row | {"leased_until": 0, "backlog": backlog, "queued_at": time.time()} | _timing(wait),
+    )
 
 
 def extend(space: StoredSpace, thread_id: str, last_seq: int, *, wait: bool) -> bool:
@@ -84,6 +87,12 @@ def last_queued(space: StoredSpace, kind: JobKind, thread_id: str) -> int:
 
 def queued(conn: Connection, kinds: Collection[JobKind] = ("extract", "summarize")) -> list[Job]:
     return _run(conn, _SELECT.where(_c.kind.in_(kinds)).order_by(_c.space_id, _c.id))
+
+
+def health(conn: Connection) -> tuple[float, float]:
+    """How many jobs there are, and the seconds that the oldest has waited."""
+    depth, oldest = conn.execute(select(func.count(), func.min(_c.queued_at))).one()
+    return depth, time.time() - oldest if oldest else 0
 
 
 def of_space(space: StoredSpace) -> list[Job]:

@@ -21,6 +21,7 @@ from sqlalchemy import (
 )
 
 from langmem_ext.storage.columns import Json, Moment, Name, Number, Strings
+from langmem_ext.storage.keys import Keyed
 
 metadata = MetaData()
 
@@ -61,7 +62,7 @@ settings = _compact("lm_settings", _key("name", Name), _required("value", Text))
 spaces = _numbered(
     "lm_spaces",
     _required("shared", Boolean),
-    _required("name", Name),
+    _required("name", Keyed),
     # `version` counts writes. `epoch` counts those that an index cannot follow by extending itself.
     _required("version", Number),
     _required("epoch", Number),
@@ -167,6 +168,19 @@ withheld = _compact(
     since=2,
 )
 
+# The ids and digests of the messages of private runs.
+private = _compact("lm_private", _key("space_id"), _key("thread_id", Name), _key("mark"), since=2)
+
+usage = _compact(
+    "lm_usage",
+    _key("space_id"),
+    _key("at", Moment),
+    _key("id"),
+    _required("input_tokens", Number),
+    _required("output_tokens", Number),
+    since=2,
+)
+
 jobs = _compact(
     "lm_jobs",
     _key("space_id"),
@@ -183,6 +197,7 @@ jobs = _compact(
     Column("error", Text),
     Column("writer", Number),
     _flag("backlog", since=2),
+    Column("queued_at", Double, info=_since(2)),
 )
 
 traces = Table(
@@ -220,7 +235,7 @@ audit = _compact(
 
 threads = _numbered(
     "lm_threads",
-    Column("name", Name, nullable=False, unique=True),
+    Column("name", Keyed, nullable=False, unique=True),
     _required("epoch", Number),  # Counts the times that content was freed.
     _required("secret", LargeBinary),
 )
@@ -276,7 +291,7 @@ links = _compact(
 items = Table(
     "lm_items",
     metadata,
-    _key("namespace", Name),  # Each label is followed by a dot.
+    _key("namespace", Keyed),  # Each label is followed by a dot.
     _key("key", Name),
     _required("created_at", Moment),
     _required("updated_at", Moment),
@@ -289,7 +304,7 @@ items = Table(
 
 collections = _numbered(
     "lm_collections",
-    Column("name", Name, nullable=False, unique=True),
+    Column("name", Keyed, nullable=False, unique=True),
     _required("version", Number),
 )
 

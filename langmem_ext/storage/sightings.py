@@ -3,8 +3,9 @@
 from collections.abc import Collection, Sequence
 from typing import Any, NamedTuple
 
-from sqlalchemy import bindparam, func, select, update
+from sqlalchemy import Connection, bindparam, func, select, update
 
+from langmem_ext.storage import schema
 from langmem_ext.storage.schema import records, sightings
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import batches, insert_new
@@ -37,6 +38,10 @@ _PLACED = select(_c.seq, _c.message_id, _c.digest, _c.abandoned).where(
     _c.space_id == bindparam("space"), _c.thread_id == bindparam("thread")
 )
 _NEWEST = _PLACED.order_by(_c.seq.desc()).limit(1)
+_p = schema.private.c
+_PRIVATE = select(_p.mark).where(
+    _p.space_id == bindparam("space"), (_p.thread_id == bindparam("thread")) | (_p.thread_id == "")
+)
 _REDACTED = (
     select(_c.thread_id, _c.digest, records.c.text)
     .outerjoin(records, (records.c.space_id == _c.space_id) & (records.c.seq == _c.seq))
@@ -125,3 +130,18 @@ def load(space: StoredSpace, rows: Sequence[dict[str, Any]]) -> None:
 def last(space: StoredSpace, thread_id: str) -> int:
     """The seq of the thread's newest message, or 0."""
     return int(space.conn.scalar(_LAST, {"space": space.id, "thread": thread_id}) or 0)
+
+
+def add_private(user: StoredSpace, thread_id: str, marks: Collection[int]) -> None:
+    rows = [{"space_id": user.id, "thread_id": thread_id, "mark": mark} for mark in set(marks)]
+    insert_new(user.conn, schema.private, rows)
+
+
+def private(user: StoredSpace, thread_id: str) -> set[int]:
+    """The marks of this thread, and of runs that named none."""
+    return set(user.conn.scalars(_PRIVATE, {"space": user.id, "thread": thread_id}))
+
+
+def message_ids(conn: Connection, space_ids: Collection[int], thread_id: str) -> set[str | None]:
+    query = select(_c.message_id).where(_c.space_id.in_(space_ids), _c.thread_id == thread_id)
+    return set(conn.scalars(query)) - {None}

@@ -4,10 +4,12 @@ import secrets
 from collections.abc import Collection
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, bindparam, delete, literal, select, union_all, update
+from sqlalchemy import Connection, bindparam, delete, false, literal, select, union_all, update
 
 from langmem_ext.errors import WriteError
 from langmem_ext.records import Access
+from langmem_ext.storage import keys
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import grants, settings, spaces
 from langmem_ext.storage.statements import Row, batches, insert_new, upsert
 from langmem_ext.text.sentences import Withheld
@@ -22,7 +24,7 @@ class StoredSpace:
     conn: Connection = field(repr=False)
     id: int
     shared: bool
-    name: str
+    key: Key
     version: int
     epoch: int
     last_seq: int
@@ -33,6 +35,10 @@ class StoredSpace:
     def __post_init__(self) -> None:
         if not isinstance(self.secret, bytes):
             raise TypeError(f"the key of space {self.id} is not bytes")
+
+    @property
+    def name(self) -> str:
+        return self.key.name
 
     def take_seqs(self, count: int) -> range:
         self.last_seq += count
@@ -56,12 +62,17 @@ _KEPT = _BY_NAME.with_for_update(read=True, key_share=True)
 _own = _BY_NAME.with_only_columns(spaces.c.id).correlate(None)
 _members = union_all(_own, select(literal(EVERYONE)))
 _granted = select(grants.c.space_id).where(grants.c.member.in_(_members))
-_READABLE = select(spaces).where(spaces.c.id.in_(union_all(_own, _granted)))
+_scoped = select(spaces.c.id).where(
+    spaces.c.shared == false(), spaces.c.name == bindparam("scoped")
+)
+_READABLE = select(spaces).where(
+    spaces.c.id.in_(union_all(_own, _scoped.correlate(None), _granted))
+)
 _ERASURES = select(settings.c.value).where(settings.c.name == "erasures")
 
 
-def find(conn: Connection, name: str, *, shared: bool = False) -> StoredSpace | None:
-    return _found(conn, conn.execute(_BY_NAME, {"shared": shared, "name": name}).first())
+def find(conn: Connection, key: Key, *, shared: bool = False) -> StoredSpace | None:
+    return _found(conn, conn.execute(_BY_NAME, {"shared": shared, "name": key}).first())
 
 
 def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> StoredSpace | None:
@@ -70,16 +81,18 @@ def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> StoredSpace
     return _found(conn, conn.execute(query, {"space": space_id}).first())
 
 
-def hold(conn: Connection, user_id: str) -> StoredSpace:
+def hold(conn: Connection, user: Key) -> StoredSpace:
     """Find or create a user, and keep them from being erased until the transaction ends."""
-    found = _found(conn, conn.execute(_KEPT, {"shared": False, "name": user_id}).first())
-    return found or ensure(conn, user_id)
+    found = _found(conn, conn.execute(_KEPT, {"shared": False, "name": user}).first())
+    return found or ensure(conn, user)
 
 
-def ensure(conn: Connection, name: str, *, shared: bool = False) -> StoredSpace:
-    while (found := find(conn, name, shared=shared)) is None:
+def ensure(conn: Connection, key: Key, *, shared: bool = False) -> StoredSpace:
+    if key.scope is not None:
+        hold(conn, key.unscoped)
+    while (found := find(conn, key, shared=shared)) is None:
         counters = {"version": 0, "epoch": 0, "last_seq": 0}
-        row = {"shared": shared, "name": name, "secret": secrets.token_bytes(16), **counters}
+        row = {"shared": shared, "name": key, "secret": secrets.token_bytes(16), **counters}
         insert_new(conn, spaces, [row])
     return found
 
@@ -102,11 +115,22 @@ def set_secret(space: StoredSpace, secret: bytes) -> None:
     space.conn.execute(_THIS.values(secret=secret), {"space": space.id})
 
 
-def every(conn: Connection, *, shared: bool | None = None) -> list[StoredSpace]:
-    query = select(spaces).order_by(spaces.c.shared, spaces.c.name)
+def every(conn: Connection, tenant: str | None, *, shared: bool | None = None) -> list[StoredSpace]:
+    """A tenant's. Each scope of a user is a space."""
+    query = select(spaces).where(keys.in_tenant(spaces.c.name, tenant))
     if shared is not None:
         query = query.where(spaces.c.shared == shared)
-    return [StoredSpace(conn, *row) for row in conn.execute(query)]
+    rows = conn.execute(query.order_by(spaces.c.shared, spaces.c.name))
+    return [StoredSpace(conn, *row) for row in rows]
+
+
+def of_user(conn: Connection, user: Key) -> list[StoredSpace]:
+    """Their unscoped space, and then each of their scopes."""
+    scopes = keys.scopes_prefix(user)
+    exact = select(spaces).where(spaces.c.shared == false(), spaces.c.name == user.unscoped)
+    scoped = select(spaces).where(spaces.c.shared == false(), keys.starting(spaces.c.name, scopes))
+    found = [StoredSpace(conn, *row) for row in conn.execute(union_all(exact, scoped))]
+    return sorted(found, key=lambda space: space.key.scope or "")
 
 
 def next_after(conn: Connection, space_id: int, seq: int) -> StoredSpace | None:
@@ -127,12 +151,11 @@ def erasures(conn: Connection) -> str:
     return str(conn.scalar(_ERASURES))
 
 
-def readable_by(conn: Connection, user_id: str) -> list[StoredSpace]:
-    """The user's own space, if they have one, and then the shared ones they may read."""
-    rows = conn.execute(_READABLE, {"shared": False, "name": user_id})
-    return sorted(
-        (StoredSpace(conn, *row) for row in rows), key=lambda space: (space.shared, space.id)
-    )
+def readable_by(conn: Connection, user: Key) -> list[StoredSpace]:
+    """The scope's space, the user's unscoped one and those shared with them, where they exist."""
+    rows = conn.execute(_READABLE, {"shared": False, "name": user.unscoped, "scoped": user})
+    found = (StoredSpace(conn, *row) for row in rows if row.name.tenant == user.tenant)
+    return sorted(found, key=lambda space: (space.shared, space.key.scope is None, space.id))
 
 
 def access(space: StoredSpace, member: int | None) -> Access | None:
@@ -153,7 +176,7 @@ def members(space: StoredSpace) -> dict[str | None, Access]:
         .where(grants.c.space_id == space.id)
         .order_by(grants.c.member)
     )
-    return {row.name: row.access for row in rows}
+    return {row.name and row.name.name: row.access for row in rows}
 
 
 def grant(space: StoredSpace, member: int, level: Access) -> None:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
 
-from langmem_ext.storage import schema, settings
+from langmem_ext.storage import keys, schema, settings
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import checkpoints, deleted_threads, spaces, thread_users, threads
 from langmem_ext.storage.statements import insert_new, upsert
 
@@ -19,9 +20,13 @@ class StoredThread:
 
     conn: Connection = field(repr=False)
     id: int
-    name: str
+    key: Key
     epoch: int
     secret: bytes = field(repr=False)
+
+    @property
+    def name(self) -> str:
+        return self.key.name
 
 
 _BY_NAME = select(threads).where(threads.c.name == bindparam("name"))
@@ -36,30 +41,30 @@ _DELETED_AT = select(deleted_threads.c.last_checkpoint).where(
 )
 
 
-def find(conn: Connection, name: str, *, hold: bool = False) -> StoredThread | None:
+def find(conn: Connection, name: Key, *, hold: bool = False) -> StoredThread | None:
     """With `hold`, no one else can write to the thread until the transaction ends."""
     row = conn.execute(_HELD if hold else _BY_NAME, {"name": name}).first()
     return None if row is None else StoredThread(conn, *row)
 
 
-def ensure(conn: Connection, name: str, secret: bytes | None = None) -> StoredThread:
+def ensure(conn: Connection, name: Key, secret: bytes | None = None) -> StoredThread:
     while (found := find(conn, name, hold=True)) is None:
         row = {"name": name, "epoch": 0, "secret": secret or secrets.token_bytes(16)}
         insert_new(conn, threads, [row])
     return found
 
 
-def count(conn: Connection) -> int:
-    return int(conn.scalar(select(func.count()).select_from(threads)) or 0)
+def of_tenant(conn: Connection, tenant: str | None) -> list[Key]:
+    return list(conn.scalars(select(threads.c.name).where(keys.in_tenant(threads.c.name, tenant))))
 
 
-def of_user(conn: Connection, space_id: int) -> list[str]:
+def of_user(conn: Connection, space_id: int) -> list[Key]:
     theirs = select(thread_users.c.thread_id).where(thread_users.c.space_id == space_id)
     return list(conn.scalars(select(threads.c.name).where(threads.c.id.in_(theirs))))
 
 
 def users(thread: StoredThread) -> list[str]:
-    return list(thread.conn.scalars(_USERS, {"thread": thread.id}))
+    return [user.name for user in thread.conn.scalars(_USERS, {"thread": thread.id})]
 
 
 def add_user(thread: StoredThread, space_id: int) -> None:
@@ -81,7 +86,7 @@ def remove(thread: StoredThread) -> int:
         select(func.count(), func.max(checkpoints.c.id)).where(checkpoints.c.thread_id == thread.id)
     ).one()
     if last is not None:
-        digest = _digest(settings.get(conn, "identity") or "", thread.name)
+        digest = _digest(settings.get(conn, "identity") or "", thread.key)
         upsert(conn, deleted_threads, [{"digest": digest, "last_checkpoint": last}])
     for table in (*_CONTENT, thread_users):
         conn.execute(delete(table).where(table.c.thread_id == thread.id))
@@ -89,13 +94,13 @@ def remove(thread: StoredThread) -> int:
     return int(total)
 
 
-def deleted_at(conn: Connection, identity: str, name: str) -> str | None:
+def deleted_at(conn: Connection, identity: str, name: Key) -> str | None:
     """The id of the newest checkpoint that a thread of this name had when it was last deleted."""
     last: str | None = conn.scalar(_DELETED_AT, {"digest": _digest(identity, name)})
     return last
 
 
-def drop_tombstone(conn: Connection, identity: str, name: str) -> None:
+def drop_tombstone(conn: Connection, identity: str, name: Key) -> None:
     conn.execute(delete(deleted_threads).where(deleted_threads.c.digest == _digest(identity, name)))
 
 
@@ -106,6 +111,6 @@ def copy(source: StoredThread, target: StoredThread) -> None:
         source.conn.execute(insert(table).from_select([table.c.thread_id, *rest], rows))
 
 
-def _digest(identity: str, name: str) -> bytes:
-    data = name.encode(errors="surrogatepass")
+def _digest(identity: str, name: Key) -> bytes:
+    data = (name.name if name.tenant is None else keys.stored(name)).encode(errors="surrogatepass")
     return hashlib.blake2b(data, key=identity.encode(), digest_size=16).digest()

@@ -14,7 +14,26 @@ _ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "$lt": operator.lt,
     "$lte": operator.le,
 }
-_OPERATORS = ("$eq", "$ne", "$in", *_ORDERINGS)
+_OPERATORS = ("$eq", "$ne", "$in", *_ORDERINGS, "$and")
+
+
+Where = Mapping[str, Any] | Callable[[Any], Mapping[str, Any] | None] | None
+"""A filter, or a function from a run's config to one."""
+
+
+def checked(where: Where) -> Where:
+    if where is not None and not callable(where):
+        check(where)
+    return where
+
+
+def for_run(where: Where, config: object, also: object = None) -> Mapping[str, Any] | None:
+    """With `also`, a filter that must hold as well."""
+    found = where(config) if callable(where) else where
+    parts = [part for part in (found, also) if part is not None]
+    for part in parts:
+        check(part)
+    return {"$and": parts} if len(parts) > 1 else next(iter(parts), None)  # type: ignore[return-value]
 
 
 def check(wanted: object) -> None:
@@ -29,8 +48,10 @@ def _check_operators(wanted: Mapping[Any, Any]) -> None:
     for key, value in wanted.items():
         if str(key).startswith("$") and key not in _OPERATORS:
             raise InputError(f"Unknown filter operator {key}; use {', '.join(_OPERATORS)}.")
-        if key == "$in" and not isinstance(value, list | tuple):
-            raise InputError("$in takes a list.")
+        if key in ("$in", "$and") and not isinstance(value, list | tuple):
+            raise InputError(f"{key} takes a list.")
+        for part in value if key == "$and" else ():
+            check(part)
         if key not in _OPERATORS and isinstance(value, Mapping):
             _check_operators(value)
 
@@ -45,6 +66,8 @@ def matches(value: Any, wanted: Any) -> bool:
 def _holds(value: Any, key: str, operand: Any) -> bool:
     if key in ("$eq", "$ne"):
         return bool(value == operand) == (key == "$eq")
+    if key == "$and":
+        return all(matches(value, part) for part in operand)
     if key == "$in":
         return value in operand
     if key in _ORDERINGS:

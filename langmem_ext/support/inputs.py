@@ -20,6 +20,7 @@ MAX_MESSAGE_CHARS = 1_000_000
 MAX_MEMORY_CHARS = 100_000
 MAX_QUERY_CHARS = 100_000
 MAX_NAME_BYTES = 1_000
+MAX_LABEL_BYTES = 200
 MAX_METADATA_BYTES = 64_000
 MAX_ITEM_BYTES = 10_000_000
 MAX_IMPORT_BYTES = 1_000_000_000
@@ -58,6 +59,13 @@ def name(value: object, what: str) -> str:
     if len(value.encode(errors="backslashreplace")) + 6 * value.count("\0") > MAX_NAME_BYTES:
         raise InputError(f"{what} is longer than the limit of {MAX_NAME_BYTES:,} bytes.")
     return value
+
+
+def label(value: object, what: str) -> str:
+    """A tenant's id or a scope, which is stored as part of other names."""
+    if len((given := name(value, what)).encode(errors="surrogatepass")) > MAX_LABEL_BYTES:
+        raise InputError(f"{what} is longer than the limit of {MAX_LABEL_BYTES} bytes.")
+    return given
 
 
 def thread_name(value: object) -> str:
@@ -146,6 +154,11 @@ def choice(value: object, what: str, allowed: Sequence[Choice]) -> Choice:
 
 def choices(values: object, what: str, allowed: Sequence[Choice]) -> tuple[Choice, ...]:
     return tuple(choice(value, what, allowed) for value in _several(values))
+
+
+def keywords(given: Mapping[str, object], known: Sequence[str]) -> None:
+    if unknown := sorted(given.keys() - set(known)):
+        raise InputError(f"There is no option {unknown[0]}=. These are: {', '.join(known)}.")
 
 
 def cues(values: object) -> tuple[str, ...]:

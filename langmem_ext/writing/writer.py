@@ -155,7 +155,7 @@ class Change:
         """Give drafts their place in the space, their author and, if they must wait, quarantine."""
         admitted = []
         for entry, seq in zip(drafts, self.space.take_seqs(len(drafts)), strict=True):
-            entry = replace(entry, seq=seq, space=self.space.name)
+            entry = replace(entry, seq=seq, space=self.space.name, scope=self.space.key.scope)
             if self.member:
                 entry = replace(entry, writer=self.member.id, author=self.member.name)
             if self.review or trust.needs_approval(entry, self.writer.profile_keys):

@@ -245,3 +245,37 @@ def test_any_langchain_loader_can_be_added(local, tmp_path):
 
     found = [docs.as_retriever(1).invoke(query)[0] for query in ("toaster", "kettle warranty")]
     assert (found[0].metadata["row"], found[1].page_content[:7]) == (1, "Kettles")
+
+
+def refunds(documents, **options):
+    found = documents.as_retriever(k=2).invoke("refund", **options)
+    return sorted(document.metadata["org"] for document in found)
+
+
+def check_filters(documents):
+    documents.add(
+        Document(f"Refund rule {n}: a refund takes {n} days.", metadata={"org": "globex"})
+        for n in range(150)
+    )
+    documents.add(Document("Money goes back to the card.", id="back"), metadata={"org": "acme"})
+
+    assert refunds(documents, where={"org": "acme"}) == ["acme"]
+    documents.add(Document("Money goes back to the card.", id="back"), metadata={"org": "initech"})
+    assert refunds(documents, where={"org": {"$in": ["acme", "initech"]}}) == ["initech"]
+    with pytest.raises(InputError, match="filter"):
+        refunds(documents, filter={"org": "acme"})
+
+
+def test_a_filter_applies_before_the_best_are_chosen(local):
+    check_filters(Documents(local))
+
+
+def test_a_filter_applies_on_every_vector_store(local, vectorstore):
+    check_filters(Documents(local, vectorstore=vectorstore))
+
+
+def test_one_source_may_hold_the_same_words_for_two_audiences(local):
+    documents = Documents(local)
+    documents.add(Document("No refunds.", metadata={"source": "faq", "org": org}) for org in "ab")
+
+    assert refunds(documents, where={"org": "b"}) == ["b"]

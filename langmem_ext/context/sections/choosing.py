@@ -3,10 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 from langmem_ext.context.prompt import Request
-from langmem_ext.context.sections import companions, own_statements
+from langmem_ext.context.sections import companions, overview, own_statements
 from langmem_ext.context.sections.memories import note_of, with_rivals
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
@@ -19,7 +19,7 @@ from langmem_ext.records import Kind
 from langmem_ext.storage import entries
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.english.wording import leans_on_context
+from langmem_ext.text.english.wording import asks_for_overview, leans_on_context
 from langmem_ext.text.sentences import WITHHELD
 from langmem_ext.text.splitting import split
 
@@ -54,7 +54,13 @@ class Recall:
 
     def __call__(self) -> list[Note]:
         core, now = self.address.core, self.request.now
-        scope = Scope(now=now, kinds=self.kinds, without=self.without, firsthand=True)
+        scope = Scope(
+            now=now,
+            kinds=self.kinds,
+            where=self.request.where,
+            without=self.without,
+            firsthand=True,
+        )
         parsed = (
             query.parse(self.text, now, core.encoder, encode=not self.by_keyword)
             if self.text.strip()
@@ -86,10 +92,15 @@ class Recall:
             for part in companions.gist_first(spaces[hit.space_id], hit, parsed.text)
         ]
         notes += around
-        if readable and not (own := readable[0]).shared:
+        wants_overview = asks_for_overview(self.text)
+        notes = [] if wants_overview else notes
+        for own in (space for space in readable if not space.shared):
             with searcher.indexes.use(own) as index:
                 said = Statements(index, allowed_records(own, index, scope), micros(scope.now))
-                notes += list(own_statements.bearing(own, said, parsed, notes, scope.now))
+                if wants_overview:
+                    notes += overview.of(own, said, scope)
+                else:
+                    notes += list(own_statements.bearing(own, said, parsed, notes, scope.now))
                 notes.sort(key=lambda note: -note.score)
                 notes = list(own_statements.with_updates(own, said, parsed, notes, _LEADERS))
         kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
@@ -123,16 +134,17 @@ class Recall:
 
 
 def lessons_for(
-    address: Address, errors: Sequence[str], now: datetime, kinds: Sequence[Kind] | None
+    address: Address, errors: Sequence[str], request: Request, kinds: Sequence[Kind] | None
 ) -> list[Note]:
     """What was learned from errors like those that the agent has just met."""
     wanted = [kind for kind in _ADVICE[:2] if kinds is None or kind in kinds]
-    notes = []
+    notes, now = [], request.now
+    scope = Scope(now=now, kinds=wanted, where=request.where)
     for error in errors if wanted else ():
         parsed = query.parse(error, now, address.core.encoder)
         with address.read_all() as readable:
             spaces = {space.id: space for space in readable}
-            hits = address.core.searcher.search(readable, parsed, Scope(now=now, kinds=wanted), 2)
+            hits = address.core.searcher.search(readable, parsed, scope, 2)
             notes += [
                 note_of(spaces[hit.space_id], hit.entry, "for the error just met")
                 for hit in hits

@@ -1,9 +1,10 @@
 """Making notes of records: the pinned ones, and those that an earlier call showed."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from itertools import islice
+from typing import Any
 
 from langmem_ext.context.conversation import Conversation
 from langmem_ext.context.sections.rendering import Note
@@ -11,6 +12,7 @@ from langmem_ext.records import TRUST, Entry
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.turn_state import Shown
+from langmem_ext.support import filters
 from langmem_ext.text.english.own_words import is_vital
 from langmem_ext.text.english.wording import leans_on_context
 from langmem_ext.text.messages import shorten, text_of
@@ -37,8 +39,11 @@ def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[s
 
     That is health, the profile, what a person pinned, the newest pins, and tasks that are soon due.
     """
-    own = readable[0]
-    notes = {e.id: note_of(own, e, "profile") for e in entries.holding(own, profile, now)}
+    own = [space for space in readable if not space.shared]
+    values = {
+        key: (s, held) for s in reversed(own) for key, held in _by_key(s, profile, now).items()
+    }
+    notes = {e.id: note_of(space, e, "profile") for space, held in values.values() for e in held}
     for space in readable:
         found = (e for e in reversed(entries.pinned(space, now)) if e.id not in notes)
         notes |= {entry.id: note_of(space, entry, "pinned") for entry in found}
@@ -46,9 +51,26 @@ def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[s
         notes.values(),
         key=lambda n: (n.shared, not is_vital(n.entry), n.why != "profile", n.entry.auto_pinned),
     )
-    due = entries.due(own, now, now - _OVERDUE, now + _DUE_SOON)
-    soon = [e for e in due if e.id not in notes and e.trust > TRUST["tool"]][:_MOST_DUE]
-    return with_rivals(readable, [*ordered, *(note_of(own, e, "due soon") for e in soon)], now)
+    due = [
+        note_of(space, entry, "due soon")
+        for space in own
+        for entry in entries.due(space, now, now - _OVERDUE, now + _DUE_SOON)
+        if entry.id not in notes and entry.trust > TRUST["tool"]
+    ]
+    return with_rivals(readable, [*ordered, *due[:_MOST_DUE]], now)
+
+
+def _by_key(
+    space: StoredSpace, keys: Collection[str], now: datetime
+) -> dict[str | None, list[Entry]]:
+    held = entries.holding(space, keys, now) if keys else []
+    return {key: [e for e in held if e.key == key] for key in dict.fromkeys(e.key for e in held)}
+
+
+def matching(notes: Iterable[Note], where: Mapping[str, Any]) -> list[Note]:
+    """Also what came along with a hit must pass the filter."""
+    kept = (note for note in notes if filters.matches(note.entry.metadata, where))
+    return [replace(note, companions=matching(note.companions, where)) for note in kept]
 
 
 def labelled(notes: Iterable[Note], profile: Collection[str]) -> list[Note]:

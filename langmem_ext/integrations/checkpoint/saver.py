@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig
+from langchain_core.runnables import RunnableConfig, ensure_config
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
     BaseCheckpointSaver,
@@ -26,11 +26,12 @@ from langmem_ext.errors import AccessError, InputError, WriteError
 from langmem_ext.integrations.checkpoint import references
 from langmem_ext.integrations.checkpoint.pruning import Lineage
 from langmem_ext.integrations.checkpoint.references import Known, Packer, Ref, compress, expand
-from langmem_ext.integrations.runs import named_user
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.storage import checkpoints, spaces, threads
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.threads import StoredThread
 from langmem_ext.support import inputs
+from langmem_ext.support.run_settings import named_user
 from langmem_ext.support.twins import overriding
 
 logger = logging.getLogger("langmem_ext")
@@ -52,7 +53,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     ) -> None:
         super().__init__(serde=serde)
         core = core_of(memory)
-        self._db = core.db
+        self._core, self._db = core, core.db
         self._group_threads = group_threads
         self._known = references.KnownThreads()
         self._refused: deque[str] = deque(maxlen=10_000)
@@ -61,7 +62,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._db.read() as conn:
             self._known.notice(spaces.erasures(conn))
-            if (thread := threads.find(conn, _thread_name(config))) is None:
+            if (thread := threads.find(conn, self._key(config))) is None:
                 return None
             self._guard(thread, named_user(config))
             row = checkpoints.get(thread, _namespace(config), get_checkpoint_id(config))
@@ -76,13 +77,21 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
         configurable = config.get("configurable", {}) if config else {}
-        name = _thread_name(config) if config and "thread_id" in configurable else None
+        name = self._key(config) if config and "thread_id" in configurable else None
         with self._db.read() as conn:
             if config and name and (thread := threads.find(conn, name)):
                 self._guard(thread, named_user(config))
             namespace, only = configurable.get("checkpoint_ns"), configurable.get("checkpoint_id")
             below = get_checkpoint_id(before) if before else None
-            keys = checkpoints.keys(conn, name, namespace, only, below, None if filter else limit)
+            keys = checkpoints.keys(
+                conn,
+                self._core.for_run(config).tenant,
+                name,
+                namespace,
+                only,
+                below,
+                None if filter else limit,
+            )
         # No transaction stays open while the caller holds the iterator.
         found = (self._load_matching(*key, wanted=filter or {}) for key in keys)
         yield from islice((item for item in found if item), limit)
@@ -108,7 +117,9 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
             data = compress([*described, refs])
             run_id = str(metadata["run_id"]) if metadata.get("run_id") else None
             checkpoints.put(thread, (namespace, checkpoint["id"]), parent, run_id, data)
-        return _config(config["configurable"]["thread_id"], namespace, checkpoint["id"])
+        saved = _config(thread.key, namespace, checkpoint["id"])
+        saved["configurable"]["thread_id"] = config["configurable"]["thread_id"]
+        return saved
 
     def put_writes(
         self,
@@ -131,7 +142,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     def delete_thread(self, thread_id: str) -> None:
         """Delete the thread's checkpoints. What memory learned from it stays."""
         with self._db.write() as conn:
-            if thread := threads.find(conn, inputs.thread_name(thread_id), hold=True):
+            if thread := threads.find(conn, self._named(thread_id), hold=True):
                 threads.remove(thread)
         self._known.clear()
 
@@ -139,15 +150,18 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         wanted = {str(run_id) for run_id in run_ids}
         with self._db.write() as conn:
             for name in checkpoints.threads_of_runs(conn, wanted):
-                if thread := threads.find(conn, name, hold=True):
+                theirs = self._core.tenant in (None, name.tenant)
+                if theirs and (thread := threads.find(conn, name, hold=True)):
                     Lineage(thread, self.serde).remove_runs(wanted)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        name = inputs.thread_name(target_thread_id)
+        name = self._named(target_thread_id)
         with self._db.write() as conn:
-            if source := threads.find(conn, inputs.thread_name(source_thread_id), hold=True):
+            if source := threads.find(conn, self._named(source_thread_id), hold=True):
                 if threads.find(conn, name):
-                    raise InputError(f"The thread {name!r} exists. Delete it, or copy to a new id.")
+                    raise InputError(
+                        f"The thread {name.name!r} exists. Delete it, or copy to a new id."
+                    )
                 threads.drop_tombstone(conn, self._db.identity, name)
                 threads.copy(source, threads.ensure(conn, name, source.secret))
 
@@ -158,7 +172,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                 self.delete_thread(thread_id)
                 continue
             with self._db.write() as conn:
-                if thread := threads.find(conn, inputs.thread_name(thread_id), hold=True):
+                if thread := threads.find(conn, self._named(thread_id), hold=True):
                     Lineage(thread, self.serde).keep_latest()
 
     def get_next_version(self, current: str | int | None, channel: None) -> str:
@@ -182,6 +196,14 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         while item := await asyncio.to_thread(next, found, None):
             yield item
 
+    def _key(self, config: RunnableConfig) -> Key:
+        name = inputs.thread_name(config.get("configurable", {}).get("thread_id"))
+        return self._core.for_run(config).key(name)
+
+    def _named(self, thread_id: str) -> Key:
+        """For a call that has no config, unless it is made inside a run."""
+        return self._core.for_run(ensure_config()).key(inputs.thread_name(thread_id))
+
     def _guard(self, thread: StoredThread, user: str | None) -> bool:
         """Refuse a user whose thread this is not. Return whether they are new to it."""
         if user is None or user in (users := threads.users(thread)):
@@ -197,7 +219,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     def _writing(
         self, config: RunnableConfig, new_id: str | None
     ) -> Iterator[tuple[StoredThread, Packer]]:
-        name, user = _thread_name(config), named_user(config)
+        name, user = self._key(config), named_user(config)
         with self._db.write() as conn:
             thread = threads.ensure(conn, name)
             known = self._known.get(thread)
@@ -205,7 +227,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                 conn.rollback()
             else:
                 if user and user not in known.users and self._guard(thread, user):
-                    threads.add_user(thread, spaces.hold(conn, user).id)
+                    threads.add_user(thread, spaces.hold(conn, Key(name.tenant, user)).id)
                 packer = Packer(thread, self.serde, known)
                 yield thread, packer
                 packer.store()
@@ -217,14 +239,14 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     def _outlived_thread(self, thread: StoredThread, known: Known, config: RunnableConfig) -> bool:
         """Whether this run builds on a checkpoint from before the thread was deleted."""
         if known.deleted_at is None:
-            known.deleted_at = threads.deleted_at(thread.conn, self._db.identity, thread.name) or ""
+            known.deleted_at = threads.deleted_at(thread.conn, self._db.identity, thread.key) or ""
         if not (last := known.deleted_at):
             return False
         ancestors = config["configurable"].get("checkpoint_map") or {}
         built_on = filter(None, [get_checkpoint_id(config), *ancestors.values()])
         return any(found <= last or found in self._refused for found in built_on)
 
-    def _refuse(self, name: str, key: tuple[str, str | None]) -> None:
+    def _refuse(self, name: Key, key: tuple[str, str | None]) -> None:
         if key[1]:
             self._refused.append(key[1])
             # LangGraph saves in the background, so this checkpoint's writes may have come first.
@@ -232,7 +254,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                 if thread := threads.find(conn, name, hold=True):
                     checkpoints.remove(thread, [(key[0], key[1])])
                     Lineage(thread, self.serde).remove_runs(())
-        raise WriteError(f"The thread {name!r} was deleted while this run was under way.")
+        raise WriteError(f"The thread {name.name!r} was deleted while this run was under way.")
 
     def _unchanged(
         self,
@@ -255,7 +277,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         }
 
     def _load_matching(
-        self, name: str, namespace: str, checkpoint_id: str, *, wanted: Mapping[str, Any]
+        self, name: Key, namespace: str, checkpoint_id: str, *, wanted: Mapping[str, Any]
     ) -> CheckpointTuple | None:
         with self._db.read() as conn:
             thread = threads.find(conn, name)
@@ -275,10 +297,10 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
             for task, data in checkpoints.get_writes(thread, (row.ns, row.id)).items()
         ]
         return CheckpointTuple(
-            config=_config(thread.name, row.ns, row.id),
+            config=_config(thread.key, row.ns, row.id),
             checkpoint=checkpoint,
             metadata=self.serde.loads_typed(tuple(metadata)),
-            parent_config=_config(thread.name, row.ns, row.parent) if row.parent else None,
+            parent_config=_config(thread.key, row.ns, row.parent) if row.parent else None,
             pending_writes=[
                 (task, channel, unpack(ref))
                 for (_, writes), task in sorted(tasks, key=lambda task: (task[0][0], task[1]))
@@ -297,14 +319,10 @@ def _notice_rival(thread: StoredThread, parent: str, own: str) -> None:
         )
 
 
-def _thread_name(config: RunnableConfig) -> str:
-    return inputs.thread_name(config.get("configurable", {}).get("thread_id"))
-
-
 def _namespace(config: RunnableConfig) -> str:
     return str(config["configurable"].get("checkpoint_ns") or "")
 
 
-def _config(thread_id: str, namespace: str, checkpoint_id: str) -> RunnableConfig:
-    place = {"thread_id": thread_id, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
-    return {"configurable": place}
+def _config(thread: Key, namespace: str, checkpoint_id: str) -> RunnableConfig:
+    place = {"thread_id": thread.name, "checkpoint_ns": namespace, "checkpoint_id": checkpoint_id}
+    return {"configurable": place | ({"tenant_id": thread.tenant} if thread.tenant else {})}

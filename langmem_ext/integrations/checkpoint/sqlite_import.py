@@ -24,8 +24,8 @@ def import_threads(
     counts = {"threads": 0, "checkpoints": 0, "already_known": 0}
     for name, rows in groupby(source, lambda pair: str(pair[0]["thread_id"])):
         with db.write() as conn:
-            threads.drop_tombstone(conn, db.identity, name)
-            existed = threads.find(conn, name) is not None
+            threads.drop_tombstone(conn, db.identity, core_of(memory).key(name))
+            existed = threads.find(conn, core_of(memory).key(name)) is not None
         before = counts["checkpoints"]
         for position, (row, writes) in enumerate(rows):
             here = {"thread_id": name} | {

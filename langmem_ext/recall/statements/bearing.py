@@ -25,6 +25,7 @@ _LEAST_WORTH, _LEAST_COSINE = 0.1, 0.05
 _CHOICE_WORTH = 0.6
 _WINDOW, _LEAST_SCORE = 0.5, 0.1
 _PASSING_DAYS = 10
+_LASTING = 0.3
 _MOST = 90
 _CENTRING_LOSS = 0.08
 _SAME_MATTER, _SAME_MATTER_LOOSELY, _SAME_MATTER_CHANGED = 0.85, 0.7, 0.4
@@ -92,6 +93,19 @@ class Statements:
             for i in order
             if scores[i] >= least and latest[int(self._rows["signature"][rows[i]])] == rows[i]
         ][:_MOST]
+
+    def varied(self, most: int) -> list[Bearing]:
+        """Those that last, each as unlike the ones before it as can be. Of two alike, the later."""
+        lasting = self._worth - self._kinds[:, PASSING]
+        rows = np.flatnonzero(self._usable & (lasting >= _LASTING))[::-1]
+        vectors, covered = self._vectors[rows], np.zeros(len(rows), np.float32)
+        chosen = []
+        for _ in range(min(most, len(rows))):
+            best = int(np.argmax(lasting[rows] * (1 - covered) - 2 * (covered >= 1)))
+            chosen.append(self._bearing(rows[best], 0))
+            covered = np.maximum(covered, (vectors @ vectors[best]).clip(0, 0.99))
+            covered[best] = 1
+        return chosen
 
     def updates(self, query: Query, seq: int, span: Span, *, loosely: bool) -> list[Bearing]:
         """What the user said later on the matter of a record's passage, or of a part of one."""

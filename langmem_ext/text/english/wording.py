@@ -64,9 +64,22 @@ _LEANS = re.compile(
     re.IGNORECASE,
 )
 
+_OVERVIEW = re.compile(
+    r"\b(?:know|known|remember(?:ed)?|recall|learn(?:ed|t)|stored?|saved|kept|keep|hold|have|got"
+    r"|told you)(?: \w+){0,2} (?:about|on|of) (?:me|myself)"
+    r"(?: (?:so far|already|now|exactly|please))?\s*(?:[.?!,]|$)"
+    r"|\b(?:who am i|(?:tell me about|describe) (?:me|myself)|your memor(?:y|ies) of me"
+    r"|what do you remember|what(?:'s| is) in your memory)\s*(?:[.?!]|$)",
+    re.IGNORECASE,
+)
 _NAME = re.compile(
     r"(?<=[^.!?\s] )(?<!about )[A-Z][a-z]+(?:['\u2019]s)?\b|\b[A-Z][a-z]+['\u2019]s\b"
 )
+
+
+def asks_for_overview(text: str) -> bool:
+    """Whether it asks what is known about the user, on no subject in particular."""
+    return bool(_OVERVIEW.search(text[:300]))
 
 
 def is_english(text: str) -> bool:

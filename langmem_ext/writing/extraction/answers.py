@@ -115,7 +115,7 @@ class Asker:
 def ask(model: "Runnable[Any, Any]", instructions: str, data: Mapping[str, Any]) -> Any:
     given = json.dumps(data, ensure_ascii=False, separators=(",", ":"))
     prompt = [SystemMessage(instructions), HumanMessage(given)]
-    return model.invoke(prompt, {"tags": ["nostream", "langmem_ext"]})
+    return model.invoke(prompt)
 
 
 def answer_of(reply: BaseMessage) -> str:

@@ -135,8 +135,10 @@ def _aimed(entry: Entry, known: Sequence[Entry]) -> Entry:
     target = next((record for record in known if record.id == entry.target), None)
     if target is None and entry.verdict == "ends" and not entry.key:
         raise InputError("it ends a record that is not among the known ones.")
-    if target and entry.verdict == "refines" and not may_replace(entry, target):
+    adds = target and entry.verdict == "refines" and not may_replace(entry, target)
+    if target and adds and (entry.source != "tool" or target.kind == "task"):
         # More detail from a less trusted source stands beside the record, at its own trust.
+        # A tool's may do that only for a task: for anything else, it awaits approval.
         return replace(entry, verdict="new", target=None, key=None, slot=entry.id)
     if entry.verdict == "new" or (
         target is None and not (entry.key and entry.verdict in _REPLACES)

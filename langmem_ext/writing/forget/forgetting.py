@@ -1,11 +1,12 @@
-"""Forgetting a record, and rejecting a proposal."""
+"""Forgetting a record or a thread, and rejecting a proposal."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import Entry, Receipt, Source
-from langmem_ext.storage import entries, sightings, traces
+from langmem_ext.storage import entries, sightings, spaces, traces
+from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing import trust
 from langmem_ext.writing.forget import provenance
 from langmem_ext.writing.forget.provenance import Forgetting
@@ -26,30 +27,81 @@ def forget(
 ) -> Receipt:
     """Remove a record and what derives from it. With `request_id`, that request is approved."""
 
+    def plan(change: Change) -> Sequence[Entry]:
+        if request_id:
+            change.log("approve", change.get(request_id).id, "by request")
+        return [change.get(record_id)]
+
+    return _receipt(*_forget(writer, target, by, plan, record_id, asked_in or {}, dry_run))
+
+
+def knows(space: StoredSpace, thread_id: str) -> bool:
+    return bool(sightings.newest(space, thread_id) or entries.learned_in(space, thread_id))
+
+
+def forget_thread(
+    writer: Writer, targets: Sequence[Target], by: Source, thread_id: str, *, dry_run: bool
+) -> Receipt:
+    """What is more trusted than the one who asks is left, and is among the `related`."""
+    whole, counts = Forgetting(), Counter[str]()
+
+    def named(change: Change) -> Sequence[Entry]:
+        found = [e for e in entries.every(change.space) if e.thread_id == thread_id]
+        if change.member:  # One member's thread may have the same name as another's.
+            found = [entry for entry in found if entry.writer == change.member.id]
+        else:
+            sightings.redact(
+                change.space, [s.seq for s in sightings.of_thread(change.space, thread_id)]
+            )
+        whole.related.extend(e.id for e in found if not change.permits(e, None))
+        return [entry for entry in found if change.permits(entry, None)]
+
+    for target in targets:
+        plan, more = _forget(writer, target, by, named, "its thread", {}, dry_run)
+        whole.removed.update(plan.removed)
+        whole.redacted.update(plan.redacted)
+        whole.related[:] = dict.fromkeys([*whole.related, *plan.related])
+        counts += more
+    return _receipt(whole, counts)
+
+
+def _forget(
+    writer: Writer,
+    target: Target,
+    by: Source,
+    choose: Callable[[Change], Sequence[Entry]],
+    cause: str,
+    asked_in: Mapping[str, str],
+    dry_run: bool,
+) -> tuple[Forgetting, Counter[str]]:
     def run(*, dry_run: bool) -> tuple[Forgetting, Counter[str], Sequence[int]]:
         with writer.change(target, by, needs="write") as change:
-            if request_id:
-                change.log("approve", change.get(request_id).id, "by request")
-            entry = change.get(record_id)
-            trust.require(change.trust, entry, None, change.now)
-            if entry.status == "quarantined":
-                return *_reject(change, entry, dry_run), ()
+            named = choose(change)
+            for entry in named:
+                trust.require(change.trust, entry, None, change.now)
+            if len(named) == 1 and named[0].status == "quarantined":
+                return *_reject(change, named[0], dry_run), ()
             everything = list(entries.every(change.space))
-            plan = provenance.trace(entry, everything, change.trust, asked_in or {})
-            counts = _carry_out(change, plan, everything, record_id, dry_run)
-            readers = (
-                entries.spaces_shown(change.space, plan.removed) if change.space.shared else ()
+            plan = provenance.trace(named, everything, change.trust, asked_in)
+            counts = _carry_out(change, plan, everything, cause, dry_run)
+            return (
+                plan,
+                counts,
+                entries.spaces_shown(change.space, plan.removed, scopes) if others else (),
             )
-            return plan, counts, readers
 
-    if not target.shared:
-        return _receipt(*run(dry_run=dry_run)[:2])
+    with writer.db.read() as conn:
+        space = spaces.by_id(conn, target.space_id)
+        unscoped = space and not space.shared and space.key.scope is None
+        scopes = [s.id for s in spaces.of_user(conn, space.key)[1:]] if space and unscoped else None
+    if not (others := target.shared or bool(scopes)):
+        return run(dry_run=dry_run)[:2]
     # Its readers' replies go first: if one of them fails, the record is there to forget again.
     plan, counts, readers = run(dry_run=True)
     elsewhere = sum((_cut_readers_replies(writer, s, plan, dry_run) for s in readers), Counter())
     if not dry_run:
         plan, counts, _ = run(dry_run=False)
-    return _receipt(plan, counts + elsewhere)
+    return plan, counts + elsewhere
 
 
 def reject(change: Change, entry: Entry) -> Receipt:
@@ -76,7 +128,7 @@ def _cut_readers_replies(
     with writer.change(Target(space_id=space_id), "agent") as change:
         plan, everything = Forgetting(wordings=shared.wordings), list(entries.every(change.space))
         provenance.cut_echoes(plan, everything, shared.removed, change.trust, {})
-        return _carry_out(change, plan, everything, "a shared record", dry_run)
+        return _carry_out(change, plan, everything, "a record of another space", dry_run)
 
 
 def _carry_out(

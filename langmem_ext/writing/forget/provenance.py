@@ -40,11 +40,11 @@ def rejection(proposal: Entry, slot: Iterable[Entry]) -> Forgetting:
 
 
 def trace(
-    named: Entry, everything: Sequence[Entry], trust: int, asked_in: Mapping[str, str]
+    named: Sequence[Entry], everything: Sequence[Entry], trust: int, asked_in: Mapping[str, str]
 ) -> Forgetting:
     """`asked_in` maps the id of a message that asked for this to the words that did."""
     within_reach = [entry for entry in everything if entry.trust <= trust]
-    own = _closure([named], within_reach, _is_wording_of)
+    own = _closure(named, within_reach, _is_wording_of)
     removed = _closure(own.values(), within_reach, _depends_on)
     said = [
         e for e in removed.values() if e.kind != "summary" and e.verdict not in ("forget", "ends")
@@ -67,7 +67,7 @@ def trace(
 
     carriers = {*removed, *(message_id for message_id, words in quotes.items() if words)}
     # An old wording was in prompts under the id of the record that now has a new one.
-    until = {named.superseded_by or "": named.seq} if named.verdict == "version" else {}
+    until = {e.superseded_by or "": e.seq for e in named if e.verdict == "version"}
     cut_echoes(plan, everything, carriers, trust, until)
     untouched = (e for e in everything if e.id not in plan.removed)
     plan.related.extend(

@@ -15,7 +15,7 @@ from langmem_ext.storage.sightings import Sighting
 from langmem_ext.text.messages import Said
 from langmem_ext.text.secrets.labelled import asks_for_one
 from langmem_ext.writing import pins, reconcile
-from langmem_ext.writing.observe import branches, lessons
+from langmem_ext.writing.observe import branches, lessons, privacy
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
 from langmem_ext.writing.writer import Change, Target, Writer, draft
@@ -61,6 +61,9 @@ def observe(
             if (space := spaces.by_id(conn, target.space_id)) is None:
                 raise spaces.erased()
             stored = sightings.of_thread(space, thread_id)
+            said = privacy.storable(
+                space, target.member, writer.masker, thread_id, said, in_run=occasion.in_run
+            )
             questions = _questions(said, entries.by_seqs(space, [seen.seq for seen in stored[-1:]]))
         identities = Identities(space.secret, writer.masker)
         incoming = _incoming(identities, stored, said, questions, occasion.at)

@@ -1,0 +1,1 @@
+"""Other ways in: HTTP and MCP."""
