@@ -10,7 +10,8 @@ from weakref import WeakSet
 
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.jobs.worker import Worker
-from langmem_ext.recall.search import Searcher
+from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.search import Found, Searcher
 from langmem_ext.records import Item, Source, Trace
 from langmem_ext.storage import entries, spaces
 from langmem_ext.storage.keys import Key
@@ -136,6 +137,11 @@ class Address:
         else:
             with self.core.db.read() as conn:
                 yield spaces.of_user(conn, self.key)
+
+    def search(self, query: Query, scope: Scope, k: int) -> list[Found]:
+        with self.read_all() as readable:
+            found = self.core.searcher.search(readable, query, scope, k)
+        return self.core.searcher.best(found, query, k)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""

@@ -128,8 +128,7 @@ class Space:
         parsed, scope = self._request(query, kinds, where, as_of, now)
         if not parsed.text:
             return []
-        with self._address.read_all() as readable:
-            ranking = self._core.searcher.search(readable, parsed, scope, k)
+        ranking = self._address.search(parsed, scope, k)
         verdicts = zip(ranking, explanations.outcomes(ranking, limits), strict=True)
         return [found.hit() for found, outcome in verdicts if outcome == "recalled"]
 
@@ -158,6 +157,7 @@ class Space:
             ranking = self._core.searcher.search(
                 readable, parsed, scope, k, explained=(space, entry)
             )
+        ranking = self._core.searcher.best(ranking, parsed, None)
         ranked = explanations.explain(space.id, entry, ranking, scope, limits)
         limited = (k, max_tokens, where, as_of, min_score) != (10, None, None, None, 0)
         if limited or self._address.shared or readable[0].shared:

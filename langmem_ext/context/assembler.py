@@ -4,7 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import astuple, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -122,7 +122,7 @@ class Assembler:
             messages=len(conversation),
             **thinking,
         )
-        items = [astuple(item) for item in draft.items]
+        items = [(i.section, i.ref, i.outcome, i.why, i.tokens) for i in draft.items]
         summary = {
             "budget": self.budget.total - self.budget.reply,
             "tokens": tokens,

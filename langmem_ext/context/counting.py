@@ -36,6 +36,7 @@ class Meter:
     def __init__(self, counter: Counter) -> None:
         self._counter = counter
         self._seen: dict[str, int] = {"": 0}
+        self._sizes: dict[int, tuple[int, BaseMessage]] = {}
 
     def text(self, text: str) -> int:
         if text not in self._seen:
@@ -49,6 +50,11 @@ class Meter:
         return sum(map(self.message, messages))
 
     def message(self, message: BaseMessage) -> int:
+        if id(message) not in self._sizes:  # It is held, so that its id stays its own.
+            self._sizes[id(message)] = (self._message(message), message)
+        return self._sizes[id(message)][0]
+
+    def _message(self, message: BaseMessage) -> int:
         calls: list[Mapping[str, Any]] = []
         if isinstance(message, AIMessage):
             calls = [*message.tool_calls, *message.invalid_tool_calls]

@@ -27,6 +27,7 @@ from langmem_ext.text.tokens import Counter
 _USER_FIRST = "[The conversation so far:]"
 """Anthropic wants the user to speak first."""
 _LEDGER_STEPS = 120
+_LISTED_STEPS = 10
 _ROOM_FOR_TOOLS = 0.25
 _FRAMES = 2 * MESSAGE_OVERHEAD + 4
 """The two messages that hold remembered text, and the breaks between their blocks."""
@@ -220,10 +221,7 @@ class Layout:
                 *self._history_items(history),
                 *(*material.problems, *recalled_items, *document_items),
                 *_required("message", "current message", meter.messages(self.conversation.asked)),
-                *(
-                    self._step_item("tool_results", step, "in the ledger", kept=False)
-                    for step in turn.dropped
-                ),
+                *self._dropped_items(turn.dropped),
                 *(self._step_item("tool_results", step, "this turn") for step in steps),
             ],
         )
@@ -268,6 +266,15 @@ class Layout:
         if whole:
             tokens = sum(self._meter.messages(step.messages) for step in whole)
             items.append(item("history", f"messages {first + 1}-{end}", "kept", "recent", tokens))
+        return items
+
+    def _dropped_items(self, dropped: Sequence[Step]) -> list[Item]:
+        """The latest one by one, so that a trace does not grow with its turn."""
+        older, latest = dropped[:-_LISTED_STEPS], dropped[-_LISTED_STEPS:]
+        items = [self._step_item("tool_results", s, "in the ledger", kept=False) for s in latest]
+        if older:
+            ref = f"messages {older[0].position + 1}-{latest[0].position}"
+            items.insert(0, item("tool_results", ref, "dropped", "in the ledger"))
         return items
 
     def _step_item(self, section: str, step: Step, why: str, *, kept: bool = True) -> Item:

@@ -15,12 +15,15 @@ from numpy.typing import ArrayLike, NDArray
 from langmem_ext.encoders.loading import MODEL_DIR_VARIABLE, Loader
 from langmem_ext.encoders.minilm import REVISION, MiniLM, word_pieces
 from langmem_ext.errors import EncoderError
+from langmem_ext.support.arrays import dots
+from langmem_ext.support.threads import on_every_core
 
 if TYPE_CHECKING:
     pass
 
 Floats = NDArray[np.float32]
 _loader = cache(Loader)
+_FEW = 24
 
 
 @dataclass(frozen=True, slots=True)
@@ -71,6 +74,10 @@ class Encoder(ABC):
         """Do any slow, once-only set-up now, and wait up to `patience` seconds for a download."""
         return None
 
+    def impatient(self) -> "Encoder":
+        """The same encoder for a turn's writes: `passages` raises instead of keeping it waiting."""
+        return self
+
     def similarity(self, one: str, other: str) -> float:
         """On the default model's scale; 0 if the encoder is unavailable or cannot read them."""
         try:
@@ -109,12 +116,14 @@ class LocalEncoder(Encoder):
 
     def passages(self, texts: Sequence[str]) -> list[Encoded]:
         model = self.load()
-        encoded = []
-        for text in texts:
+
+        def encode(text: str) -> Encoded:
             _, states = model.run(text)
-            signs = _inner(states) @ model.rotation > 0
-            encoded.append(Encoded(quantize(states.mean(axis=0)), np.packbits(signs).tobytes()))
-        return encoded
+            signs = dots(_inner(states), model.rotation.T) > 0
+            return Encoded(quantize(states.mean(axis=0)), np.packbits(signs).tobytes())
+
+        # A turn's few texts stay on its own thread, and so never wait behind an import's.
+        return on_every_core(encode, texts) if len(texts) > _FEW else list(map(encode, texts))
 
     def query(self, text: str) -> EncodedQuery:
         model = self.load()
@@ -122,7 +131,7 @@ class LocalEncoder(Encoder):
         pieces = [model.piece(token_id) for token_id in ids[1:-1] or ids]
         return EncodedQuery(
             vector=unit(states.mean(axis=0)),
-            tokens=unit(_inner(states) @ model.rotation),
+            tokens=unit(dots(_inner(states), model.rotation.T)),
             states=_inner(states),
             words=_whole_words(pieces),
             legible=min(_latin_share(text), 1 - pieces.count("[UNK]") / len(pieces)),

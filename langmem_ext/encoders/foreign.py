@@ -15,6 +15,7 @@ from langmem_ext.encoders.encoder import (
     to_matrix,
     unit,
 )
+from langmem_ext.encoders.impatient import Impatient
 from langmem_ext.errors import EncoderError
 from langmem_ext.support import outages, process
 from langmem_ext.text.english.words import PROBES
@@ -42,6 +43,10 @@ class ForeignEncoder(Encoder):
         self.name = _name(
             inner, (*_NAMES, "deployment") if hasattr(inner, "azure_endpoint") else _NAMES
         )
+        self._impatient = Impatient(self)
+
+    def impatient(self) -> Encoder:
+        return self._impatient
 
     def passages(self, texts: Sequence[str]) -> list[Encoded]:
         encoded: list[Encoded] = []

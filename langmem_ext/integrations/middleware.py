@@ -1,6 +1,5 @@
 """Both nodes as middleware for `create_agent`."""
 
-import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -19,6 +18,7 @@ from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Kind
 from langmem_ext.space import Space
 from langmem_ext.support.filters import Where
+from langmem_ext.support.threads import off_loop
 from langmem_ext.support.twins import overriding
 
 if TYPE_CHECKING:
@@ -61,7 +61,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        request, prompt = await asyncio.to_thread(self._prepare, request, handler)
+        request, prompt = await off_loop(self._prepare, request, handler)
         return _stamped(await handler(request), prompt)
 
     def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:

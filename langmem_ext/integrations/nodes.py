@@ -1,6 +1,5 @@
 """The two nodes: one assembles the prompt, the other stores the conversation."""
 
-import asyncio
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -38,6 +37,7 @@ from langmem_ext.space import Space
 from langmem_ext.storage import spaces
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.filters import Where
+from langmem_ext.support.threads import off_loop
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text.messages import as_list
 
@@ -150,7 +150,7 @@ class ContextNode:
             return {"messages": [answered(prompt, bound.invoke(prompt.context.messages, config))]}
 
         async def acall(state: Any, config: RunnableConfig) -> dict[str, Any]:
-            prompt = await asyncio.to_thread(prepare, state, config)
+            prompt = await off_loop(prepare, state, config)
             reply = await bound.ainvoke(prompt.context.messages, config)
             return {"messages": [answered(prompt, reply)]}
 

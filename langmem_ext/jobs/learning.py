@@ -67,7 +67,7 @@ class Learner:
                 [n for n in missed if n.draft.text in texts.get(n.draft.derived_from[0], "")],
             )
             if not writer.keep_transcript:
-                entries.remove(change.space, now)
+                entries.discard(change.space, now)
 
     def _missed(
         self, turn: Sequence[Entry], stored: Mapping[int, list[Passage]], drafts: Sequence[Entry]

@@ -68,7 +68,7 @@ class Searcher:
         k: int,
         explained: tuple[StoredSpace, Entry] | None = None,
     ) -> list[Found]:
-        """The best `k` hits in any of the spaces.
+        """The hits in any of the spaces, from which `best` takes `k`.
 
         A record to be `explained` is always scored, and then the whole ranking is returned.
         """
@@ -79,10 +79,13 @@ class Searcher:
                 also = [explained[1].seq] if explained and explained[0] is space else []
                 found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
             span.set_attributes({"spaces": len(spaces), "hits": len(found)})
-        found.sort(key=lambda hit: -hit.score)
+        return sorted(found, key=lambda hit: -hit.score)
+
+    def best(self, found: list[Found], query: Query, k: int | None) -> list[Found]:
+        """A reranker may be slow, so no connection should be held meanwhile."""
         if self.reranker and len(found) > 1:
-            found[:RERANKED] = rerank(self.reranker, query.text, found[:RERANKED])
-        return found if explained else found[:k]
+            found = rerank(self.reranker, query.text, found[:RERANKED]) + found[RERANKED:]
+        return found[:k]
 
     def _search(
         self,

@@ -20,6 +20,14 @@ _c = records.c
 _FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope")]
 _SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
 _BY_SEQ = _SELECT.where(_c.seq.in_(sa.bindparam("values", expanding=True)))
+_IN_THREAD = (
+    sightings.c.space_id == sa.bindparam("space"),
+    sightings.c.thread_id == sa.bindparam("thread"),
+    ~sightings.c.abandoned,
+)
+_SEEN = sightings.c.seq
+_NEXT = sa.select(sa.func.min(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") < _SEEN)
+_PREVIOUS = sa.select(sa.func.max(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") > _SEEN)
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
 _IS_MEMORY = _c.kind.in_(MEMORY_KINDS)
 _PINNED = _SELECT.where(_c.kind.in_([*MEMORY_KINDS, "episode"]), _c.pinned == True)  # noqa: E712
@@ -35,10 +43,21 @@ def save(space: StoredSpace, entries: Iterable[Entry]) -> None:
     upsert(space.conn, records, rows)
 
 
-def remove(space: StoredSpace, entries: Collection[Entry]) -> None:
-    seqs = [entry.seq for entry in entries]
+def discard(space: StoredSpace, episodes: Collection[Entry]) -> None:
+    """Remove messages that were kept only for a job. Unless they were indexed, no index reloads."""
+    seqs = sorted(episode.seq for episode in episodes)
+    _delete(space, seqs)
+    passages.remove(space, [seq for seq, had in passages.of_records(space, seqs).items() if had])
+
+
+def _delete(space: StoredSpace, seqs: Collection[int]) -> None:
     for batch in batches(seqs):
         space.conn.execute(sa.delete(records).where(_c.space_id == space.id, _c.seq.in_(batch)))
+
+
+def remove(space: StoredSpace, entries: Collection[Entry]) -> None:
+    seqs = [entry.seq for entry in entries]
+    _delete(space, seqs)
     for ids in batches([entry.id for entry in entries if entry.kind != "episode"]):
         orphans = sa.update(records).where(_c.space_id == space.id, _c.superseded_by.in_(ids))
         space.conn.execute(orphans.values(superseded_by=None))
@@ -148,11 +167,8 @@ def episode_of(space: StoredSpace, thread_id: str | None, digest: int) -> Entry 
 
 def episode_beside(space: StoredSpace, episode: Entry, *, after: bool) -> Entry | None:
     """The current message that comes just before or just after it in its thread."""
-    s = sightings.c
-    nearest = sa.func.min(s.seq) if after else sa.func.max(s.seq)
-    side = s.seq > episode.seq if after else s.seq < episode.seq
-    query = sa.select(nearest).where(s.space_id == space.id, s.thread_id == episode.thread_id, side)
-    seq = space.conn.scalar(query.where(~s.abandoned))
+    values = {"space": space.id, "thread": episode.thread_id, "seq": episode.seq}
+    seq = space.conn.scalar(_NEXT if after else _PREVIOUS, values)
     return next((e for e in by_seqs(space, [seq] if seq else []) if e.status == "active"), None)
 
 

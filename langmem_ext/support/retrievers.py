@@ -1,12 +1,13 @@
 """A base for retrievers that depend on whose run it is."""
 
-import asyncio
 from abc import abstractmethod
 from typing import Any
 
 from langchain_core.documents import Document
 from langchain_core.retrievers import BaseRetriever
 from langchain_core.runnables import RunnableConfig, ensure_config
+
+from langmem_ext.support.threads import off_loop
 
 
 class ConfiguredRetriever(BaseRetriever):
@@ -35,6 +36,6 @@ class ConfiguredRetriever(BaseRetriever):
     async def _aget_relevant_documents(
         self, query: str, *, run_manager: Any, **kwargs: Any
     ) -> list[Document]:
-        return await asyncio.to_thread(
+        return await off_loop(
             self._get_relevant_documents, query, run_manager=run_manager, **kwargs
         )

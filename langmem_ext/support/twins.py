@@ -1,9 +1,10 @@
 """Async twins of blocking methods, so that each is written once."""
 
-import asyncio
 from collections.abc import Callable, Coroutine
 from functools import wraps
 from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from langmem_ext.support.threads import off_loop
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -18,7 +19,7 @@ def in_thread(
     @wraps(method)
     async def twin(self: S, /, *args: P.args, **kwargs: P.kwargs) -> R:
         bound: Callable[P, R] = getattr(self, method.__name__)
-        return await asyncio.to_thread(bound, *args, **kwargs)
+        return await off_loop(bound, *args, **kwargs)
 
     twin.__name__ = f"a{method.__name__}"
     return twin

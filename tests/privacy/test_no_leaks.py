@@ -8,7 +8,7 @@ from itertools import product
 from uuid import uuid4
 
 from fastapi.testclient import TestClient
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from langchain_core.documents import Document
 from langgraph.graph import START, MessagesState, StateGraph
@@ -154,7 +154,7 @@ def test_nothing_leaks_by_any_route(url, request, tmp_path):
             return str(tmp_path / f"{uuid4()}.db")
         return request.getfixturevalue("postgres").new_url()
 
-    @settings(max_examples=3)
+    @settings(max_examples=3, phases=[Phase.generate])  # Shrinking would take hours.
     @given(st.lists(turns, min_size=12, max_size=16), st.sampled_from(TENANTS[1:]))
     def check(played, erased):
         with Memory(place := new_url(), extractor=pin_everything) as memory:

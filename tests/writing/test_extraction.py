@@ -197,3 +197,17 @@ def test_a_proposals_metadata_is_its_records_and_cannot_replace_the_hosts(open_m
     memory.flush()
 
     assert memory.user(ANA).records()[0].metadata == {"order": 7, "shop": "a"}
+
+
+def test_dropping_a_transcript_does_not_reload_the_index(open_memory):
+    script = {"I live in Cork": {}, "I keep bees": {}}
+    memory = open_memory(extractor=extractor(script), keep_transcript=False)
+    ana, indexes = memory.user("ana"), []
+    for quote in script:
+        ana.observe([user(quote)], thread_id="T")
+        memory.flush()
+        assert ana.recall(quote, k=1)[0].text == quote
+        indexes += [holder.index for holder in memory._core.searcher.indexes._holders.values()]
+
+    assert indexes[0] is indexes[1]
+    assert ana.records(kinds=["episode"]) == []

@@ -1,5 +1,6 @@
 """Choosing how much of the earlier conversation stays, and fitting the current turn."""
 
+from bisect import bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -126,33 +127,28 @@ def fit_turn(
     # A call can be as large as a result: the content of a file to write, say.
     cap = max(room // 2, _LEAST_MESSAGE)
     most_of_a_call = int(room * _CALL_SHARE)
-    trimmed = [
-        Step(s.position, [shrinker.call(s.messages[0], cap, most_of_a_call), *s.messages[1:]])
-        for s in steps
-    ]
-    least = {
-        k: shrinker.least(m) for s in trimmed for k, m in zip(_keys(s), s.messages[1:], strict=True)
-    }
-    most = {
-        k: meter.message(m) for s in trimmed for k, m in zip(_keys(s), s.messages[1:], strict=True)
-    }
-    costs = [meter.message(s.messages[0]) + sum(least[k] for k in _keys(s)) for s in trimmed]
-    if start is not None:
-        first = sum(step.position < start for step in steps)
-    else:
-        # A result cut to a stub says less, for more tokens, than its line in the ledger.
-        useful = max(int(_RESULT_SHARE * room), _LEAST_USEFUL_RESULT)
-        fair = [
-            cost + sum(min(most[k] - least[k], useful) for k in _keys(s))
-            for cost, s in zip(costs, trimmed, strict=True)
-        ]
-        allowed = room * (_TURN_SHARE if sum(fair) <= _TURN_SHARE * room else _TURN_SHARE / 2)
-        first = next(
-            (i for i in range(len(steps)) if sum(fair[i:]) <= allowed), max(len(steps) - 1, 0)
-        )
-    keys = [key for step in trimmed[first:] for key in _keys(step)]
+    # A result cut to a stub says less, for more tokens, than its line in the ledger.
+    useful = max(int(_RESULT_SHARE * room), _LEAST_USEFUL_RESULT)
+    trimmed: list[Step] = []
+    least: dict[str, int] = {}
+    most: dict[str, int] = {}
+    costs, fair = list[int](), [0]
+    for step in reversed(steps):  # The older ones are not measured once the room is gone.
+        if fair[-1] > _TURN_SHARE * room if start is None else step.position < start:
+            break
+        call, *results = step.messages
+        call, keys = shrinker.call(call, cap, most_of_a_call), _keys(step)
+        trimmed.append(Step(step.position, [call, *results]))
+        least |= zip(keys, map(shrinker.least, results), strict=True)
+        most |= zip(keys, map(meter.message, results), strict=True)
+        costs.append(meter.message(call) + sum(least[k] for k in keys))
+        fair.append(fair[-1] + costs[-1] + sum(min(most[k] - least[k], useful) for k in keys))
+    if start is None and fair[-1] > _TURN_SHARE * room:
+        del trimmed[max(bisect_right(fair, room * _TURN_SHARE / 2) - 1, 1) :]
+    kept = trimmed[::-1]
+    keys = [key for step in kept for key in _keys(step)]
     least, most = ({key: sizes[key] for key in keys} for sizes in (least, most))
-    return FittedTurn(trimmed[first:], steps[:first], least, most, sum(costs[first:]))
+    return FittedTurn(kept, steps[: len(steps) - len(kept)], least, most, sum(costs[: len(kept)]))
 
 
 def _keys(step: Step) -> list[str]:

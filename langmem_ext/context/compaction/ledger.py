@@ -2,10 +2,11 @@
 
 import json
 import re
+import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -101,13 +102,13 @@ class Ledger:
         self._wanted: list[tuple[float, int, Value | None]] = []
         calls = 0
         for step in dropped:
-            message, *results = step.messages
-            for head, found in _calls(message, results):
+            parsed = _parsed(step)
+            for head, found in parsed.calls:
                 # Finished actions come before all else, or the agent would take them again.
                 self._add(head, found, rank=-1 if calls < _RECENT_CALLS else 1.0)
                 calls += 1
-            speaker = "the user said" if message.type == "human" else "you said"
-            self._add(speaker, [v for v in values(text_of(message)) if v.rank < 2], rank=None)
+            speaker = "the user said" if step.messages[0].type == "human" else "you said"
+            self._add(speaker, parsed.said, rank=None)
         self._wanted.sort(key=lambda item: item[:2])
 
     def lines(self, room: int, meter: Meter) -> list[str]:
@@ -131,6 +132,29 @@ class Ledger:
             self._wanted.append((rank + age, entry, None))
         spoken = 0.3 if rank is None else 0  # What was talked about is what will be acted on.
         self._wanted += [(value.rank + age - spoken, entry, value) for value in found]
+
+
+class _Parsed(NamedTuple):
+    source: list[object]
+    calls: list[tuple[str, list[Value]]]
+    said: list[Value]
+
+
+_known: dict[int, _Parsed] = {}
+"""By the identity of a step's first message, for as long as the host holds that message."""
+
+
+def _parsed(step: Step) -> _Parsed:
+    """A tool loop brings the same dropped steps to each of its model calls."""
+    message, *results = step.messages
+    source: list[object] = [repr(getattr(message, "tool_calls", None))]
+    source += [(text_of(each), getattr(each, "status", None)) for each in step.messages]
+    if (found := _known.get(id(message))) is None:
+        weakref.finalize(message, _known.pop, id(message), None)
+    if found is None or found.source != source:
+        said = [value for value in values(text_of(message)) if value.rank < 2]
+        found = _known[id(message)] = _Parsed(source, [*_calls(message, results)], said)
+    return found
 
 
 def _calls(

@@ -47,7 +47,7 @@ class Shrinker:
     def message(self, message: BaseMessage, size: int, query: str) -> BaseMessage:
         if self.meter.message(message) > size:
             message = self._with_brief_arguments(as_plain_text(message), size)
-        if self.meter.message(message) <= max(size, self.least(message)):
+        if (whole := self.meter.message(message)) <= size or whole <= self.least(message):
             return message
         marker, text = self._marker(message), text_of(message)
         if self.readable and message.type == "tool":

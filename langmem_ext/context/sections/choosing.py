@@ -66,8 +66,12 @@ class Recall:
             if self.text.strip()
             else None
         )
+        kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
+        found = self.address.search(parsed, scope, _HITS) if parsed else []
+        of_advice = replace(scope, kinds=kinds)
+        advice = self.address.search(parsed, of_advice, _ADVICE_HITS) if parsed else []
         with self.address.read_all() as readable:
-            notes = self._search(readable, parsed, scope) if parsed else []
+            notes = self._notes(readable, parsed, scope, found, advice) if parsed else []
             if self.opens_thread and leans_on_context(self.text):
                 notes[3:3] = self._last_ending(readable)
             elif self.opens_thread and any(not note.loose for note in notes):
@@ -75,7 +79,14 @@ class Recall:
                 notes[3:3] = [n for n in ending if now - n.entry.valid_from < _STILL_FRESH]
             return with_rivals(readable, notes, now)
 
-    def _search(self, readable: Sequence[StoredSpace], parsed: Query, scope: Scope) -> list[Note]:
+    def _notes(
+        self,
+        readable: Sequence[StoredSpace],
+        parsed: Query,
+        scope: Scope,
+        found: Sequence[Found],
+        advice: Sequence[Found],
+    ) -> list[Note]:
         searcher, spaces = self.address.core.searcher, {space.id: space for space in readable}
 
         def noted(hit: Found, score: float) -> Note:
@@ -83,7 +94,8 @@ class Recall:
                 spaces[hit.space_id], hit.entry, f"score {hit.score:.2f}", hit.span, score
             )
 
-        found = searcher.search(readable, parsed, scope, _HITS)
+        # A grant may have been revoked since the search.
+        found, advice = ([h for h in hits if h.space_id in spaces] for hits in (found, advice))
         notes = [noted(hit, score) for hit, score in _weighed(found, parsed)]
         around = [n for hit in notes[:2] for n in companions.neighbours(spaces[hit.space_id], hit)]
         notes[_WHOLE_HITS:] = [
@@ -103,8 +115,6 @@ class Recall:
                     notes += list(own_statements.bearing(own, said, parsed, notes, scope.now))
                 notes.sort(key=lambda note: -note.score)
                 notes = list(own_statements.with_updates(own, said, parsed, notes, _LEADERS))
-        kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
-        advice = searcher.search(readable, parsed, replace(scope, kinds=kinds), _ADVICE_HITS)
         notes[2:2] = [
             noted(
                 replace(hit, span=(0, len(hit.entry.text)))
@@ -141,14 +151,13 @@ def lessons_for(
     notes, now = [], request.now
     scope = Scope(now=now, kinds=wanted, where=request.where)
     for error in errors if wanted else ():
-        parsed = query.parse(error, now, address.core.encoder)
+        hits = address.search(query.parse(error, now, address.core.encoder), scope, 2)
         with address.read_all() as readable:
             spaces = {space.id: space for space in readable}
-            hits = address.core.searcher.search(readable, parsed, scope, 2)
             notes += [
                 note_of(spaces[hit.space_id], hit.entry, "for the error just met")
                 for hit in hits
-                if hit.score >= _LESSON_FITS
+                if hit.score >= _LESSON_FITS and hit.space_id in spaces
             ]
     return notes
 

@@ -1,5 +1,6 @@
 """Filling a section's room with whole notes or documents."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import datetime
 
@@ -42,6 +43,7 @@ def pack_notes(
 ) -> tuple[list[Note], list[Item]]:
     left = room - (_frame(notes[0], render, now, meter) if notes else 0)
     kept: dict[Shown, Note] = {}
+    of_record: dict[tuple[int, str], set[Shown]] = defaultdict(set)
     days: Days = {}
     items: dict[Shown, Item] = {}
 
@@ -50,8 +52,8 @@ def pack_notes(
 
     for note in notes:
         sides = {side.ref: side for side in (note, *note.companions)}.values()
-        group = [side for side in sides if not any(_covers(ref, side.ref) for ref in kept)]
-        inside = {ref for ref in kept for side in group if _covers(side.ref, ref)}
+        group = [s for s in sides if not any(_covers(ref, s.ref) for ref in of_record[s.ref[:2]])]
+        inside = {ref for s in group for ref in of_record[s.ref[:2]] if _covers(s.ref, ref)}
         more_days = dict(days)
         total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
         total += sum(meter.text(heading + "\n") for heading in _headings(group, more_days, now))
@@ -59,6 +61,9 @@ def pack_notes(
             left, days = left - total, more_days
             for ref in inside:
                 del kept[ref], items[ref]
+                of_record[ref[:2]].remove(ref)
+            for side in group:
+                of_record[side.ref[:2]].add(side.ref)
             kept |= {side.ref: side for side in group}
             items |= {s.ref: item(section, s.entry.id, "kept", s.why, cost(s)) for s in group}
         elif note in group:
@@ -81,7 +86,7 @@ def _headings(notes: Iterable[Note], days: Days, now: datetime) -> Iterator[str]
 
 
 def _covers(outer: Shown, inner: Shown) -> bool:
-    return outer[:2] == inner[:2] and outer.start <= inner.start and inner.stop <= outer.stop
+    return outer.start <= inner.start and inner.stop <= outer.stop
 
 
 def pack_documents(

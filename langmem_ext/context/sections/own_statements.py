@@ -50,13 +50,9 @@ def bearing(
 def with_updates(
     own: StoredSpace, statements: Statements, asked: Query, notes: Sequence[Note], leaders: int
 ) -> Iterator[Note]:
-    """Each note with what was said later on its matter. For `leaders`, less likeness will do."""
-    later = [
-        statements.updates(asked, note.entry.seq, note.span, loosely=place < leaders)
-        if note.space_id == own.id
-        else []
-        for place, note in enumerate(notes)
-    ]
+    """Each note with what was said later on its matter."""
+    passages = [(n.entry.seq, n.span) if n.space_id == own.id else None for n in notes]
+    later = statements.updates(asked, passages, leaders)
     said = {e.seq: e for e in entries.by_seqs(own, {each.seq for found in later for each in found})}
     for note, found in zip(notes, later, strict=True):
         why = f"said after {note.entry.id}"

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby
 
 from langchain_core.documents import Document
@@ -51,7 +52,7 @@ class Note:
     def text(self) -> str:
         return replaced(self.entry.text[slice(*self.span)], self.hidden, WITHHELD)
 
-    @property
+    @cached_property
     def ref(self) -> Shown:
         return Shown(self.space_id, self.entry.id, *self.span, self.loose)
 

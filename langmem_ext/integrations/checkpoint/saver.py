@@ -1,6 +1,5 @@
 """LangGraph's checkpoint saver, in the memory's database."""
 
-import asyncio
 import logging
 import secrets
 from collections import deque
@@ -32,6 +31,7 @@ from langmem_ext.storage.keys import Key
 from langmem_ext.storage.threads import StoredThread
 from langmem_ext.support import inputs
 from langmem_ext.support.run_settings import named_user
+from langmem_ext.support.threads import off_loop
 from langmem_ext.support.twins import overriding
 
 logger = logging.getLogger("langmem_ext")
@@ -193,7 +193,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         self, config: RunnableConfig | None, **options: Any
     ) -> AsyncIterator[CheckpointTuple]:
         found = self.list(config, **options)
-        while item := await asyncio.to_thread(next, found, None):
+        while item := await off_loop(next, found, None):
             yield item
 
     def _key(self, config: RunnableConfig) -> Key:

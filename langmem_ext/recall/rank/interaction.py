@@ -5,11 +5,12 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from langmem_ext.encoders.encoder import EncodedQuery, Floats
+from langmem_ext.support.arrays import dots
 from langmem_ext.text.english.words import STOP_WORDS
 from langmem_ext.text.terms import terms
 
 _BYTES = 16
-_BLOCK = 256
+_BLOCK = 1_024
 # Signs keep about 0.8 of a cosine; this scale makes a token's match with itself about 1.
 _SCALE = np.float32(1 / (0.8 * np.sqrt(8 * _BYTES)))
 
@@ -22,7 +23,7 @@ def best_matches(query_tokens: Floats, stored: Sequence[bytes]) -> Floats:
     # Converting a block at a time keeps the floats in the processor's cache.
     for start in range(0, len(bits), _BLOCK):
         block = slice(start, start + _BLOCK)
-        np.matmul(bits[block].astype(np.float32), query_tokens.T, out=products[block])
+        products[block] = dots(bits[block].astype(np.float32), query_tokens)
     best = np.maximum.reduceat(np.ascontiguousarray(products.T), starts, axis=1)
     return np.asarray((2 * best.T - query_tokens.sum(axis=1)) * _SCALE)
 

@@ -12,6 +12,7 @@ from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.records import KINDS, SOURCES
+from langmem_ext.support.arrays import dots
 from langmem_ext.text.english.wording import TRAITS
 from langmem_ext.text.terms import hashes, terms
 
@@ -90,7 +91,7 @@ def secondhand(index: SpaceIndex, informs: NDArray[np.bool_], query: Query) -> N
     if query.encoded and index.vectors.shape[1] == len(query.encoded.vector):
         rows = np.flatnonzero(asked)
         again[rows] |= (
-            query.encoder.rescale(index.vectors[rows] @ query.encoded.vector) > _ASKED_AGAIN
+            query.encoder.rescale(dots(index.vectors[rows], query.encoded.vector)) > _ASKED_AGAIN
         )
     questions = passages["traits"] >> list(TRAITS).index("asks") & 1 > 0
     quizzed = asked & passages["asks_back"] & (questions | (passages["length"] <= _COMMAND_TERMS))
@@ -171,7 +172,7 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
     passages = index.passages[[c.row for c in ranked]]
     owners = index.records[passages["seq"]]
     vectors = index.vectors[[c.row for c in ranked]]
-    similar = rescale(vectors @ vectors.T)
+    similar = rescale(dots(vectors, vectors))
     signatures = passages["signature"]
     _push_back_repeats(ranked, similar, signatures, owners)
 

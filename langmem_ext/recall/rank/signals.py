@@ -13,6 +13,7 @@ from langmem_ext.recall.index.space_index import DAY, SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.recall.rank import interaction
 from langmem_ext.records import KINDS, SOURCES
+from langmem_ext.support.arrays import dots
 from langmem_ext.text.english.wording import TRAITS
 from langmem_ext.text.terms import hashes, terms
 
@@ -113,7 +114,7 @@ class Signals:
         encoded, vectors = self._query.encoded, self._index.vectors
         self._dense = 0.7 * np.sqrt(self._coverage)
         if encoded is not None and vectors.shape[1] == len(encoded.vector):
-            cosines = self._query.encoder.rescale(vectors @ encoded.vector)
+            cosines = self._query.encoder.rescale(dots(vectors, encoded.vector))
             trust = self._passages["encoded"] * np.float32(encoded.legible)
             self._dense += trust * (cosines - self._dense)
         self._dense *= self._visible

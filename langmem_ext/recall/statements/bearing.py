@@ -1,6 +1,6 @@
 """Ranking a user's statements by whether they bear on a message."""
 
-from bisect import bisect_right
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,6 +14,7 @@ from langmem_ext.recall.query import Query
 from langmem_ext.recall.statements import detector
 from langmem_ext.recall.statements.detector import CHANGE, CONSTRAINT, NOTHING, PASSING, TASTE
 from langmem_ext.storage.passages import NUMBER_BITS
+from langmem_ext.support.arrays import dots
 from langmem_ext.text.sentences import Span
 
 _PRIOR_SIZE = 200
@@ -63,7 +64,7 @@ class Statements:
         if query.encoded is None or self._vectors.shape[1] != len(query.encoded.vector):
             return []
         asked = query.encoded.vector
-        usable = self._usable & (query.encoder.rescale(self._vectors @ asked) >= _LEAST_COSINE)
+        usable = self._usable & (query.encoder.rescale(dots(self._vectors, asked)) >= _LEAST_COSINE)
         rows = np.flatnonzero(usable | (self._usable & (self._rows["traits"] & LEANS > 0)))
         if not len(rows) or query.encoded.legible < 0.5:
             return []
@@ -73,9 +74,9 @@ class Statements:
         if self._index.default_encoder:
             expected = detector.shipped().expected(asked)
             direction = unit(direction + _EXPECTED_WEIGHT * query.asking * expected)
-        own = unit(self._vectors[rows] - centre) @ direction
+        own = dots(unit(self._vectors[rows] - centre), direction)
         around = self._around(rows)
-        context = (unit(self._index.vectors[around] - centre) @ direction).max(axis=0)
+        context = dots(unit(self._index.vectors[around] - centre), direction).max(axis=0)
         pull = np.where(self._rows["traits"][rows] & LEANS, _LEANING_WEIGHT, _CONTEXT_WEIGHT)
         scores = own + pull * np.maximum(context - own, 0)
         scores += (
@@ -107,19 +108,43 @@ class Statements:
             covered[best] = 1
         return chosen
 
-    def updates(self, query: Query, seq: int, span: Span, *, loosely: bool) -> list[Bearing]:
-        """What the user said later on the matter of a record's passage, or of a part of one."""
-        vector, said = self._index.vector_of(seq, span), self._index.records[seq]
-        first = bisect_right(self._rows["seq"], seq)
-        if vector is None or first == len(self._rows) or len(vector) != self._vectors.shape[1]:
+    def updates(
+        self, query: Query, passages: Sequence[tuple[int, Span] | None], leaders: int
+    ) -> list[list[Bearing]]:
+        """For each (seq, span), what the user said later on its matter.
+
+        For the first `leaders`, less likeness will do.
+        """
+        vectors = {
+            place: (passage[0], vector)
+            for place, passage in enumerate(passages)
+            if passage and (vector := self._index.vector_of(*passage)) is not None
+            if len(vector) == self._vectors.shape[1]
+        }
+        found: list[list[Bearing]] = [[] for _ in passages]
+        if vectors and len(self._rows):
+            cosines = dots(self._vectors, np.array([vector for _, vector in vectors.values()]))
+            changed = self._kinds[:, CHANGE] > 0.4
+            bars = [
+                np.where(changed, _SAME_MATTER_CHANGED, unchanged)
+                for unchanged in (_SAME_MATTER, _SAME_MATTER_LOOSELY)
+            ]
+            for similar, (place, (seq, vector)) in zip(
+                query.encoder.rescale(cosines.T), vectors.items(), strict=True
+            ):
+                found[place] = self._later(seq, vector, similar, bars[place < leaders])
+        return found
+
+    def _later(
+        self, seq: int, vector: Floats, similar: Floats, needed: NDArray[np.float64]
+    ) -> list[Bearing]:
+        rows, said = np.flatnonzero(similar >= needed), self._index.records[seq]
+        rows = rows[(self._rows["seq"][rows] > seq) & (similar[rows] < 0.99) & self._usable[rows]]
+        if not len(rows):
             return []
-        similar = query.encoder.rescale(self._vectors[first:] @ vector)
-        unchanged = _SAME_MATTER_LOOSELY if loosely else _SAME_MATTER
-        needed = np.where(self._kinds[first:, CHANGE] > 0.4, _SAME_MATTER_CHANGED, unchanged)
-        rows = first + np.flatnonzero((similar >= needed) & (similar < 0.99) & self._usable[first:])
         # In a history on one subject, everything is alike.
         apart = unit(self._vectors[rows] - self._centre) @ unit(vector - self._centre)
-        rows = rows[apart >= needed[rows - first] - _CENTRING_LOSS]
+        rows = rows[apart >= needed[rows] - _CENTRING_LOSS]
         owners = self._owners[rows]
         later = (owners["valid_from"] >= said["valid_from"]) & (owners["author"] == said["author"])
         return [self._bearing(row, 0) for row in rows[later][-2:]]
@@ -127,10 +152,11 @@ class Statements:
     @cached_property
     def _centre(self) -> Floats:
         weights = (self._worth * self._usable).astype(np.float32)
+        total = np.einsum("i,ij->j", weights, self._vectors)
         if not self._index.default_encoder:
-            return np.asarray(weights @ self._vectors / (weights.sum() + 5))
+            return np.asarray(total / (weights.sum() + 5))
         typical = _PRIOR_SIZE * detector.shipped().typical
-        return np.asarray((weights @ self._vectors + typical) / (weights.sum() + _PRIOR_SIZE))
+        return np.asarray((total + typical) / (weights.sum() + _PRIOR_SIZE))
 
     def _around(self, rows: NDArray[np.intp]) -> NDArray[np.intp]:
         """The rows of each statement's own message, and of the two passages before that."""

@@ -55,6 +55,8 @@ def observe(
     writer: Writer, target: Target, thread_id: str, said: Sequence[Said], occasion: Occasion
 ) -> list[Entry]:
     """Return the new episodes."""
+    if occasion.in_run:
+        writer = replace(writer, encoder=writer.encoder.impatient())
     while True:
         # Encoding is slow, so it happens between transactions.
         with writer.db.read() as conn:

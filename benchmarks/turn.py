@@ -1,0 +1,85 @@
+"""What memory costs a turn: `python -m benchmarks.turn [prompt] [loop] [bulk]`."""
+
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import pairwise
+
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
+
+from benchmarks import datasets, report, speed
+from benchmarks.cache import WORK
+from langmem_ext import ContextNode, Memory
+
+STEPS = 205
+
+
+def prompt() -> dict[str, float]:
+    speed.fill([1_000])
+    queries = [question.text for question in next(datasets.locomo()).questions][:100]
+    with Memory(WORK / "speed.db") as memory:
+        node, encode = ContextNode(memory, budget=2_000), memory._core.encoder.query
+
+        def assemble(query: str) -> None:
+            node.assemble(query, user_id="1000")
+
+        assemble("warm")
+        rounds = [
+            [report.median_ms(work, queries[n::10]) for work in (encode, assemble)]
+            for n in range(10)
+        ]
+        encoding, whole = map(statistics.median, zip(*rounds, strict=True))
+        before = time.process_time()
+        wall = report.seconds(lambda: [assemble(query) for query in queries])
+        busy = time.process_time() - before
+    return {
+        "assemble at 2,000 tokens ÷ encoding the query": whole / encoding,
+        "its processor time ÷ wall time": busy / wall,
+    }
+
+
+def loop() -> dict[str, float]:
+    """An agent reads one file after another, in 8,000 tokens."""
+    texts, taken, prompts = speed.passages(3 * STEPS), [], []
+    messages: list[BaseMessage] = [HumanMessage("Read every file, and list who is mentioned.")]
+    with Memory(":memory:") as memory:
+        node = ContextNode(memory, budget=8_000, system="You are a careful reader.")
+        for step in range(STEPS):
+            start = time.perf_counter()
+            prompts.append(node.assemble(messages, user_id="ana", thread_id="T").messages)
+            taken.append(time.perf_counter() - start)
+            call = {"name": "read", "args": {"path": f"notes/{step}.txt"}, "id": f"call-{step}"}
+            result = ToolMessage("\n".join(texts[3 * step :][:3]), tool_call_id=call["id"])
+            messages += [AIMessage("", tool_calls=[call]), result]
+    early, late = (statistics.median(taken[step - 5 : step + 5]) for step in (15, 200))
+    return {
+        "assembly at step 200 of a tool loop ÷ at step 15": late / early,
+        "its prompts that extend the one before": statistics.fmean(
+            new[: len(old)] == old for old, new in pairwise(prompts)
+        ),
+    }
+
+
+def bulk() -> dict[str, float]:
+    """The encoder alone is given exactly the texts that the import had it encode."""
+    said = [(("user", "assistant")[n % 2], text) for n, text in enumerate(speed.passages(600))]
+    with Memory(":memory:") as memory, ThreadPoolExecutor(os.cpu_count()) as pool:
+        encoder, texts = memory._core.encoder, []
+        model, passages = encoder.load(300), encoder.passages
+        encoder.passages = lambda batch: texts.extend(batch) or passages(batch)
+        whole = report.seconds(
+            lambda: (memory.user("ana").observe(said, thread_id="T"), memory.flush())
+        )
+        alone = report.seconds(lambda: list(pool.map(model.run, texts)))
+    return {"bulk import ÷ the encoder alone on all cores": alone / whole}
+
+
+def main() -> None:
+    parts = [part for part in (prompt, loop, bulk) if part.__name__ in sys.argv or not sys.argv[1:]]
+    report.table({name: {"ratio": value} for part in parts for name, value in part().items()})
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,29 @@
+"""Matrix products that stay on the calling thread.
+
+OpenBLAS shares a large product among threads, which then spin while they wait for the next. At our
+sizes that doubles the processor time and saves none. Its thread count belongs to the host, so each
+product is cut into pieces that are too small to share.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+_UNSHARED = 262_144
+"""The most multiplications for which OpenBLAS uses one thread."""
+
+
+def dots(rows: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
+    """`rows @ others.T`. `others` may be one vector."""
+    if others.ndim == 1:
+        return np.asarray(np.vecdot(rows, others))
+    columns = np.ascontiguousarray(others.T)
+    height = max(_UNSHARED // max(columns.size, 1), 1)
+    whole = len(rows) - len(rows) % height
+    found = np.empty((len(rows), len(others)), np.float32)
+    np.matmul(
+        rows[:whole].reshape(whole // height, height, len(columns)),
+        columns,
+        out=found[:whole].reshape(whole // height, height, len(others)),
+    )
+    np.matmul(rows[whole:], columns, out=found[whole:])
+    return found

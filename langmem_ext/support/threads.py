@@ -1,0 +1,48 @@
+"""Threads of our own, so that a slow database or model never uses up the host's."""
+
+import asyncio
+import contextvars
+import os
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from typing import ParamSpec, TypeVar
+
+from langmem_ext.support import process
+
+P = ParamSpec("P")
+R = TypeVar("R")
+T = TypeVar("T")
+ASYNC_THREADS = 32
+
+
+class _Pool(process.ForkAware):
+    def __init__(self, size: int) -> None:
+        self._size = size
+        self.in_child()
+        self.watch_forks()
+
+    def in_child(self) -> None:
+        self.executor = ThreadPoolExecutor(self._size, "langmem")
+
+
+def _cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+_waiting, _computing = _Pool(ASYNC_THREADS), _Pool(_cores())
+
+
+async def off_loop(work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
+    """As `asyncio.to_thread`, but it leaves the loop's default executor alone."""
+    call = partial(contextvars.copy_context().run, partial(work, *args, **kwargs))
+    return await asyncio.get_running_loop().run_in_executor(_waiting.executor, call)
+
+
+def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
+    """For work that lets go of the interpreter's lock."""
+    try:
+        results = _computing.executor.map(work, items)
+    except RuntimeError:  # The process is ending, and starts no more threads.
+        results = map(work, items)
+    return list(results)
