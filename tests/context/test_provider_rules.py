@@ -15,7 +15,6 @@ from langchain_openai import ChatOpenAI
 from langgraph.graph import START, StateGraph
 
 from langmem_ext import ContextNode, Memory, MemoryCheckpointer, MemoryMiddleware, MemoryState
-from langmem_ext.text.tokens import default_counter
 from tests.helpers import ANA, FakeModel, assistant, chat_graph, flat, result, run, user
 from tests.providers import anthropic_reply, openai_reply, provider
 
@@ -229,7 +228,7 @@ def test_the_providers_own_count_corrects_ours(local, own_node):
     counts = []
 
     def bill(messages):
-        counts.append(200 + int(1.5 * default_counter()(flat(messages))))
+        counts.append(200 + int(1.5 * local._core.counter()(flat(messages))))
         usage = {"input_tokens": counts[-1], "output_tokens": 1, "total_tokens": counts[-1] + 1}
         return AIMessage("Lovely weather for it. " * 20, usage_metadata=usage)
 
