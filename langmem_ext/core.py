@@ -138,6 +138,15 @@ class Address:
             with self.core.db.read() as conn:
                 yield spaces.of_user(conn, self.key)
 
+    @contextmanager
+    def read_reachable(self) -> Iterator[list[StoredSpace]]:
+        """Where a record may be looked up by its id: whatever is recalled, or listed."""
+        with self.read_all() as readable:
+            scopes = []
+            if readable and not self.shared and self.scope is None:
+                scopes = spaces.of_user(readable[0].conn, self.key)[1:]
+            yield [*readable, *scopes]
+
     def search(self, query: Query, scope: Scope, k: int) -> list[Found]:
         with self.read_all() as readable:
             found = self.core.searcher.search(readable, query, scope, k)

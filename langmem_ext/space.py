@@ -1,8 +1,6 @@
 """`Space`: everything known about one user, or shared by a team."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from datetime import datetime, timedelta
 from operator import itemgetter
@@ -36,7 +34,7 @@ from langmem_ext.records import (
     Triple,
     exported,
 )
-from langmem_ext.storage import audit, entries, erasure, items, spaces, traces
+from langmem_ext.storage import audit, entries, erasure, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.twins import in_thread
@@ -230,12 +228,12 @@ class Space:
 
     def get(self, id: str) -> Record:
         """One record, whatever its status. Raises `NotFoundError`."""
-        with self._reachable() as readable:
+        with self._address.read_reachable() as readable:
             return self._public(self._find(readable, id)[1])
 
     def history(self, id: str) -> list[Record]:
         """Every value and wording that the record's subject has had, oldest first."""
-        with self._reachable() as readable:
+        with self._address.read_reachable() as readable:
             space, entry = self._find(readable, id)
             members = entries.in_slot(space, entry.slot)
         members.sort(key=lambda e: (reconcile.moment(e), e.verdict != "version", e.seq))
@@ -351,18 +349,9 @@ class Space:
         It is safe to repeat. Store items that may be another user's are left, as `related`.
         """
         self._require_operator("erase")
-        address, counts, left = self._address, Counter[str](), list[str]()
         with self._core.db.write() as conn:
-            found = [spaces.find(conn, address.key, shared=address.shared)]
-            if not address.shared and address.scope is None:
-                # Items need no space, so a user can have only these.
-                counts["store_items"], left = items.remove_user(conn, address.key)
-                held = found[0] and spaces.by_id(conn, found[0].id, hold=True)
-                found = [*spaces.of_user(conn, address.key)] if held else []
-            for each in filter(None, found):
-                if space := spaces.by_id(conn, each.id, hold=True):
-                    counts += erasure.erase_space(space)
-        self._core.scrub(*(each.id for each in found if each))
+            ids, counts, left = erasure.erase(conn, self._address.key, shared=self._address.shared)
+        self._core.scrub(*ids)
         return Receipt(counts={name: counts[name] for name in erasure.COUNTED}, related=tuple(left))
 
     def grant(self, user_id: str | None, access: Access) -> None:
@@ -406,15 +395,6 @@ class Space:
                 spaces.revoke(change.space, member)
             whom = f"user #{member}" if member else "everyone"
             change.log("grant" if access else "revoke", None, f"{access or 'no'} access for {whom}")
-
-    @contextmanager
-    def _reachable(self) -> Iterator[list[StoredSpace]]:
-        """Where a record may be looked up by its id: whatever is recalled, or listed."""
-        with self._address.read_all() as readable:
-            scopes = []
-            if readable and not self._address.shared and self._address.scope is None:
-                scopes = spaces.of_user(readable[0].conn, self._address.key)[1:]
-            yield [*readable, *scopes]
 
     def _require_operator(self, action: str) -> None:
         if self._address.as_user is not None:

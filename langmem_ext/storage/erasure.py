@@ -5,7 +5,7 @@ from collections import Counter
 
 from sqlalchemy import Connection, delete, select, update
 
-from langmem_ext.storage import entries, keys, schema, settings, spaces, threads
+from langmem_ext.storage import entries, items, keys, schema, settings, spaces, threads
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
 
@@ -25,6 +25,26 @@ COUNTED = (*_OWNED, "shared_records", "threads", "checkpoints", "store_items")
 def shared_spaces_written(conn: Connection, user: StoredSpace) -> list[int]:
     written = select(schema.records.c.space_id).where(schema.records.c.writer == user.id)
     return sorted(conn.scalars(written.distinct()))
+
+
+def erase(conn: Connection, key: Key, *, shared: bool) -> tuple[list[int], Counter[str], list[str]]:
+    """Delete a user with all their scopes, or one scope, or a shared space.
+
+    Returns the spaces' ids, the counts, and the store items that were left as maybe another's.
+    """
+    counts, left = Counter[str](), list[str]()
+    named = spaces.find(conn, key, shared=shared)
+    found = [named] if named else []
+    if not shared and key.scope is None:
+        # Items need no space, so a user can have only these.
+        counts["store_items"], left = items.remove_user(conn, key)
+        # Held first, so that no scope is added after they are listed.
+        held = named and spaces.by_id(conn, named.id, hold=True)
+        found = spaces.of_user(conn, key) if held else []
+    for each in found:
+        if space := spaces.by_id(conn, each.id, hold=True):
+            counts += erase_space(space)
+    return [each.id for each in found], counts, left
 
 
 def erase_space(space: StoredSpace) -> Counter[str]:
@@ -58,8 +78,8 @@ def erase_tenant(conn: Connection, tenant: str) -> Counter[str]:
     sources = delete(schema.sources).where(schema.sources.c.collection_id.in_(ids))
     counts["documents"] = conn.execute(sources).rowcount
     conn.execute(delete(schema.collections).where(theirs))
-    items = delete(schema.items).where(keys.in_tenant(schema.items.c.namespace, tenant))
-    counts["store_items"] = conn.execute(items).rowcount
+    stored = delete(schema.items).where(keys.in_tenant(schema.items.c.namespace, tenant))
+    counts["store_items"] = conn.execute(stored).rowcount
     settings.put(conn, "erasures", secrets.token_hex(8))
     return counts
 
