@@ -25,6 +25,7 @@ from langmem_ext import (
     memory_tools,
 )
 from langmem_ext.cli.main import main
+from langmem_ext.inspector import api
 from tests.helpers import FakeModel, chat_graph, flat
 
 TENANTS, USERS, SCOPES = [None, "acme", "acme/ana"], ["ana", "acme"], [None, "hr", "ana"]
@@ -141,6 +142,8 @@ class World:
         for user in set(USERS) & set(view.users()):
             theirs = {mark for mark, *owner, _ in self.kept if owner == [tenant, user]}
             assert marks(self.cli(tenant, "export", "--user", user)) == theirs
+            listed = api.answer(view, "records", {"space": user, "show": "everything"})
+            assert marks(listed) == theirs
 
     def erase(self, tenant):
         self.memory.tenant(tenant).erase()
