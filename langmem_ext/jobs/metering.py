@@ -13,13 +13,22 @@ from langmem_ext.writing.writer import Writer
 
 
 class _Tally(BaseCallbackHandler):
-    def __init__(self) -> None:
-        self.calls: list[tuple[int, int]] = []
+    """Notes each call as it ends, so that it is counted before its job leaves the queue."""
+
+    raise_error = True
+
+    def __init__(self, writer: Writer, space_id: int, job: Job) -> None:
+        self._writer, self._space_id, self._job = writer, space_id, job
 
     def on_llm_end(self, response: Any, **kwargs: Any) -> None:
         message = getattr(response.generations[0][0], "message", None)
         used = getattr(message, "usage_metadata", None) or {}
-        self.calls.append((used.get("input_tokens", 0), used.get("output_tokens", 0)))
+        tokens = {way: used.get(f"{way}_tokens", 0) for way in ("input", "output")}
+        for direction, amount in tokens.items():
+            telemetry.count("model.tokens", amount, kind=self._job.kind, direction=direction)
+        with self._writer.db.write() as conn:
+            if space := spaces.by_id(conn, self._space_id, hold=True):
+                usage.add(space, self._writer.clock(), tokens["input"], tokens["output"])
 
 
 @dataclass(frozen=True)
@@ -42,22 +51,10 @@ class Metered:
         }
         whose["shared_space" if payer.shared else "user_id"] = payer.name
         config: Any = {
-            "callbacks": [tally := _Tally()],
+            "callbacks": [_Tally(self.writer, payer.id, job)],
             "tags": ["nostream", "langmem_ext"],
             "metadata": {"langmem_job": job.kind}
             | {k: v for k, v in whose.items() if v is not None},
         }
-        try:
-            with telemetry.span("job", kind=job.kind), set_config_context(config) as context:
-                return context.run(self.handler, job)
-        finally:
-            self._note(payer.id, job, tally.calls)
-
-    def _note(self, space_id: int, job: Job, calls: list[tuple[int, int]]) -> None:
-        if not calls:
-            return
-        for direction, tokens in zip(("input", "output"), zip(*calls, strict=True), strict=True):
-            telemetry.count("model.tokens", sum(tokens), kind=job.kind, direction=direction)
-        with self.writer.db.write() as conn:
-            if space := spaces.by_id(conn, space_id, hold=True):
-                usage.add(space, self.writer.clock(), calls)
+        with telemetry.span("job", kind=job.kind), set_config_context(config) as context:
+            return context.run(self.handler, job)

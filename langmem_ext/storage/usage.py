@@ -14,14 +14,11 @@ from langmem_ext.storage.spaces import StoredSpace
 _c = usage.c
 
 
-def add(space: StoredSpace, at: datetime, calls: Sequence[tuple[int, int]]) -> None:
-    """Each call is its (input, output) tokens."""
-    shared = {"space_id": space.id, "at": at}
-    rows = [
-        shared | {"id": secrets.randbits(62), "input_tokens": given, "output_tokens": made}
-        for given, made in calls
-    ]
-    space.conn.execute(insert(usage), rows)
+def add(space: StoredSpace, at: datetime, input_tokens: int, output_tokens: int) -> None:
+    row = {"space_id": space.id, "id": secrets.randbits(62), "at": at}
+    space.conn.execute(
+        insert(usage).values(**row, input_tokens=input_tokens, output_tokens=output_tokens)
+    )
 
 
 def total(
