@@ -56,6 +56,12 @@ class Worker(process.ForkAware):
 
     def flush(self, timeout: float | None) -> None:
         deadline = time.monotonic() + (math.inf if timeout is None else timeout)
+        # A try that began earlier may fail for a cause that the caller has since removed.
+        with self._db.read() as conn:
+            begun = [job for job in jobs.queued(conn, list(self.handlers)) if job.lease]
+        if begun:
+            self.wake()
+            self._wait_for(begun, deadline)
         with self._db.write() as conn:
             jobs.hurry(conn, list(self.handlers))
             queued = jobs.queued(conn)

@@ -1,5 +1,6 @@
 import json
 import threading
+import time
 
 import pytest
 from langchain.agents import create_agent
@@ -92,6 +93,26 @@ def test_a_failure_is_visible_holds_up_only_its_user_and_loses_nothing(open_memo
     broken = False
     memory.flush()
     assert texts(memory.user(ANA).records()) == ["Said: second", "Said: first"]
+
+
+def test_flush_tries_again_what_was_already_failing_when_it_was_called(open_memory):
+    begun, tries = threading.Event(), []
+
+    def extract(turn):
+        tries.append(turn)
+        if len(tries) == 1:
+            begun.set()
+            time.sleep(0.5)
+            raise TimeoutError("the model timed out")
+        return everything(turn)
+
+    memory = open_memory(extractor=extract)
+    memory.user(ANA).observe([user("first"), assistant("ok")], thread_id="T")
+    assert begun.wait(10)
+
+    memory.flush()
+
+    assert texts(memory.user(ANA).records()) == ["Said: first"]
 
 
 def test_a_job_is_retried_by_itself_and_a_hopeless_one_steps_aside(open_memory, monkeypatch):
