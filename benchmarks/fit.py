@@ -10,7 +10,6 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +49,7 @@ def example(group: str, fold: int, space: Space, question: datasets.Question) ->
     parsed = query.parse(question.text, question.now, core.encoder)
     with space._address.read() as tx, core.searcher.indexes.use(tx) as index:
         signals = Signals(index, parsed, search.visible(tx, index, query.Scope(now=question.now)))
-        pool = signals.pool(signals.shortlist(POOL), (), partial(index.tokens, tx))
+        pool = signals.pool(signals.shortlist(POOL))
         seqs = index.passages["seq"][pool.rows].tolist()
         turns = {e.seq: e.message_id or e.metadata["turn"] for e in entries.by_seqs(tx, seqs)}
     numbers = {turn: number for number, turn in enumerate(sorted(question.evidence), 1)}

@@ -55,12 +55,7 @@ def recall(sizes: list[int], texts: list[str]) -> None:
             space = memory.user(str(size))
             memory._core.searcher.indexes.clear()
             space.recall("warm")
-            # In alternating rounds, because a machine's speed may drift.
-            rounds = [
-                [report.median_ms(work, queries[n::10]) for work in (encoder.query, space.recall)]
-                for n in range(10)
-            ]
-            encoding, warm = map(statistics.median, zip(*rounds, strict=True))
+            encoding, warm = report.alternating_ms([encoder.query, space.recall], queries)
             after_write = []
             for query in queries[:20]:
                 space.observe([("user", f"A new message at {time.time()}")], thread_id="new")

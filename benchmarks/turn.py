@@ -1,15 +1,18 @@
-"""What memory costs a turn: `python -m benchmarks.turn [prompt] [loop] [bulk]`."""
+"""What memory costs a turn: `python -m benchmarks.turn [prompt] [loop] [bulk] [whole]`."""
 
 import os
 import statistics
-import sys
+import tempfile
 import time
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 from itertools import pairwise
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
-from benchmarks import datasets, report, speed
+from benchmarks import agents, datasets, report, speed
 from benchmarks.cache import WORK
 from langmem_ext import ContextNode, Memory
 
@@ -26,11 +29,7 @@ def prompt() -> dict[str, float]:
             node.assemble(query, user_id="1000")
 
         assemble("warm")
-        rounds = [
-            [report.median_ms(work, queries[n::10]) for work in (encode, assemble)]
-            for n in range(10)
-        ]
-        encoding, whole = map(statistics.median, zip(*rounds, strict=True))
+        encoding, whole = report.alternating_ms([encode, assemble], queries)
         before = time.process_time()
         wall = report.seconds(lambda: [assemble(query) for query in queries])
         busy = time.process_time() - before
@@ -76,10 +75,24 @@ def bulk() -> dict[str, float]:
     return {"bulk import ÷ the encoder alone on all cores": alone / whole}
 
 
-def main() -> None:
-    parts = [part for part in (prompt, loop, bulk) if part.__name__ in sys.argv or not sys.argv[1:]]
-    report.table({name: {"ratio": value} for part in parts for name, value in part().items()})
+def whole() -> dict[str, object]:
+    """Each memory searches for the message, puts hits in the prompt, and stores both sides."""
+    texts, taken = speed.passages(1_030), defaultdict(list)
+    with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
+        built = agents.every(folder, stack, texts[1::2])
+        for text in texts[::2]:
+            for name, agent in built.items():
+                config = {"configurable": {"user_id": "ana", "thread_id": "T"}}
+                taken[name].append(
+                    report.seconds(partial(agent.invoke, {"messages": text}, config))
+                )
+    return {
+        f"turn {turn} of create_agent, {name}, ms": 1000
+        * statistics.median(times[turn - 6 : turn + 5])
+        for turn in (10, 500)
+        for name, times in taken.items()
+    }
 
 
 if __name__ == "__main__":
-    main()
+    report.run(prompt, loop, bulk, whole)

@@ -1,25 +1,31 @@
 """What the facade and the layers above it share: the working parts, and a space's address."""
 
+import collections
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 from weakref import WeakSet
 
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.jobs.worker import Worker
+from langmem_ext.recall.index.item_index import ItemIndexes
 from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.search import Found, Searcher
-from langmem_ext.records import Item, Source, Trace
-from langmem_ext.storage import entries, spaces
+from langmem_ext.records import Item, Receipt, Source, Trace
+from langmem_ext.storage import entries, erasure, scrubbing, spaces
+from langmem_ext.storage.database import Connection
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.support.run_settings import named_tenant
 from langmem_ext.text.tokens import Counter, default_counter
 from langmem_ext.writing.writer import Change, Target, Writer, require
+
+Deletion = Callable[[Connection], Receipt]
 
 
 class Core:
@@ -30,6 +36,8 @@ class Core:
         self.db, self.encoder, self.clock = writer.db, writer.encoder, writer.clock
         self.caches: WeakSet[Any] = WeakSet()
         """What the layers above keep in memory. An erasure calls `clear` on each."""
+        self.item_indexes = ItemIndexes(self.db)
+        self.caches.add(self.item_indexes)
         self.on_close: set[Callable[[], None]] = set()
         """Closes what the layers above have opened."""
         self.tenant: str | None = None
@@ -50,12 +58,25 @@ class Core:
     def key(self, name: str, scope: str | None = None) -> Key:
         return Key(self.tenant, name, scope)
 
-    def scrub(self, *space_ids: int) -> None:
-        """After an erasure, leave nothing of it in this process or in the file."""
-        self.searcher.indexes.drop(*space_ids)
+    def erase(self, delete: Deletion, owned: Sequence[int], *, wait: bool) -> Receipt:
+        """Run a deletion, and leave nothing of it in this process or in the file.
+
+        `owned` are the spaces that it will remove.
+        """
+        early = collections.Counter[str]() if wait else erasure.thin_out(self.db, owned)
+        with self.db.write() as conn:
+            receipt = delete(conn)
+            owed = 0 if wait else scrubbing.later(conn)
+        with self.db.read() as conn:
+            self.searcher.indexes.drop_erased(conn)
         for cache in list(self.caches):
             cache.clear()
-        self.db.scrub()
+        if wait:
+            scrubbing.now(self.db)
+            return receipt
+        self.worker.wake()
+        counts = {name: count + early[name] for name, count in receipt.counts.items()}
+        return replace(receipt, counts=counts)._ending_with(partial(scrubbing.wait, self.db, owed))
 
     def counter(self) -> Counter:
         return default_counter(self.encoder.word_pieces)

@@ -4,7 +4,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 from langmem_ext.core import Address, Core
@@ -21,7 +21,17 @@ from langmem_ext.recall.rank.ranker import Ranker
 from langmem_ext.recall.search import Searcher
 from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace, Usage
 from langmem_ext.space import Space
-from langmem_ext.storage import erasure, items, jobs, passages, settings, spaces, traces, usage
+from langmem_ext.storage import (
+    erasure,
+    items,
+    jobs,
+    passages,
+    scrubbing,
+    settings,
+    spaces,
+    traces,
+    usage,
+)
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
 from langmem_ext.storage.spaces import StoredSpace
@@ -235,6 +245,7 @@ class Memory:
             close()
         self._core.db.close()
         self._core.searcher.indexes.clear()
+        self._core.item_indexes.clear()
 
     afeedback = in_thread(feedback)
     aflush = in_thread(flush)
@@ -261,7 +272,7 @@ class Memory:
         reindexing.begin(core.db, core.encoder, asked=reindex)
         with core.db.read() as conn:
             left = passages.pending(conn, 1) or jobs.any_waiting(conn, core.writer.job_kinds)
-            unfinished = settings.reindex_cursor(conn) is not None
+            unfinished = settings.reindex_cursor(conn) is not None or scrubbing.is_owed(conn)
         if left or unfinished:
             core.worker.wake()
 
@@ -282,15 +293,12 @@ class Tenant(Memory):
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    def erase(self) -> Receipt:
+    def erase(self, *, wait: bool = True) -> Receipt:
         """Remove the tenant from everything, as `Space.erase` does a user. It is safe to repeat."""
         core = self._core
-        with core.db.write() as conn:
-            ids = [space.id for space in spaces.every(conn, core.tenant)]
-            counts = erasure.erase_tenant(conn, core.tenant or "")
-        core.scrub(*ids)
-        names = ("users", "shared_spaces", "documents", *erasure.COUNTED)
-        return Receipt(counts={name: counts[name] for name in names})
+        with core.db.read() as conn:
+            owned = [space.id for space in spaces.every(conn, core.tenant)]
+        return core.erase(partial(erasure.erase_tenant, tenant=core.tenant or ""), owned, wait=wait)
 
     aerase = in_thread(erase)
 

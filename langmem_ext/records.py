@@ -1,6 +1,6 @@
 """The data that crosses the public interface, and the stored form of a record."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime, timedelta, timezone, tzinfo
 from typing import Any, Literal, get_args
@@ -168,6 +168,15 @@ class Receipt:
     redacted: tuple[str, ...] = ()
     related: tuple[str, ...] = ()
     """What was left for a person to decide: records' ids, or store items' "namespace/key"."""
+
+    def wait(self, timeout: float | None = None) -> None:
+        """After `erase(wait=False)`, until the bytes are gone too. May raise `WriteError`."""
+        if ending := vars(self).get("_ending"):
+            ending(timeout)
+
+    def _ending_with(self, ending: Callable[[float | None], None]) -> "Receipt":
+        vars(self)["_ending"] = ending  # It is no field, so it is not compared or exported.
+        return self
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 from operator import itemgetter
 from typing import Any
 
@@ -322,10 +323,7 @@ class Space:
         No other memory changes. Those that resemble it are the receipt's `related`.
         """
         target, by = self._address.holder_of(id), self._address.corrector
-        receipt = forgetting.forget(self._core.writer, target, by, id, dry_run=dry_run)
-        if not dry_run:
-            self._core.searcher.indexes.drop(target.space_id)
-        return receipt
+        return forgetting.forget(self._core.writer, target, by, id, dry_run=dry_run)
 
     def forget_thread(self, thread_id: str, *, dry_run: bool = False) -> Receipt:
         """Forget a thread's messages, and what was learned from them. Its checkpoints stay."""
@@ -343,16 +341,17 @@ class Space:
             self._core.writer, targets, address.corrector, name, dry_run=dry_run
         )
 
-    def erase(self) -> Receipt:
+    def erase(self, *, wait: bool = True) -> Receipt:
         """Remove the user, one scope of theirs, or the shared space, from everything.
 
         It is safe to repeat. Store items that may be another user's are left, as `related`.
+        With `wait=False`, a SQLite file is rewritten later; the receipt's `wait` waits for that.
         """
         self._require_operator("erase")
-        with self._core.db.write() as conn:
-            ids, counts, left = erasure.erase(conn, self._address.key, shared=self._address.shared)
-        self._core.scrub(*ids)
-        return Receipt(counts={name: counts[name] for name in erasure.COUNTED}, related=tuple(left))
+        key, shared = self._address.key, self._address.shared
+        with self._address.read_own() as own:
+            owned = [space.id for space in own if key.scope in (None, space.key.scope)]
+        return self._core.erase(partial(erasure.erase, key=key, shared=shared), owned, wait=wait)
 
     def grant(self, user_id: str | None, access: Access) -> None:
         """Let a user, or with None every user, "read", "propose" or "write" in a shared space."""

@@ -21,12 +21,15 @@ from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.storage import chunks, settings
 from langmem_ext.storage.statements import batches
 from langmem_ext.support import filters, process
+from langmem_ext.support.arrays import dots
 
 logger = logging.getLogger("langmem_ext")
 
 _CANDIDATES = 50
 _SEARCHED_EXACTLY = 500
 _BATCH = 64
+_UNSETTLED = 200
+"""Up to so many of other processes' changes are searched beside the mirror, not through it."""
 
 
 class Catalog(process.ForkAware):
@@ -42,22 +45,30 @@ class Catalog(process.ForkAware):
         if vectorstore is None:
             self.watch_forks()
         self._lock = process.Lock()
-        self._id, self._version = 0, -1
-        self._keywords = ranking.Keywords([])
-        self._metadata: tuple[object, dict[str, dict[str, Any]]] = (None, {})
+        self._id = 0
+        self._start_over()
         core.caches.add(self)
 
+    def _start_over(self) -> None:
+        self._version: int | None = None
+        self._keywords = ranking.Keywords()
+        self._metadata: tuple[int | None, dict[str, dict[str, Any]]] = (None, {})
+        self._pending = self._mirrored = False
+        self._unsettled: frozenset[str] = frozenset()
+        """The chunks that were written or removed since the mirror was reconciled."""
+        self._recent = chroma.StandIn()
+
     def in_child(self) -> None:
-        self._home, self._mirror, self._version = None, chroma.StandIn(), -1
+        self._home, self._mirror = None, chroma.StandIn()
+        self._start_over()
 
     def clear(self) -> None:
         """Called after an erasure. If that took this collection, its vectors go too."""
         with self._core.db.read() as conn:
             erased = self._id and chunks.find(conn, self._key)[0] != self._id
         if erased:
-            if self._store and self._keywords.ids:
-                self._store.delete(self._keywords.ids)
-            self._metadata = (None, {})
+            if self._store and self._keywords.row_of:
+                self._store.delete(list(self._keywords.row_of))
             self.refresh()
 
     def digests(self) -> dict[str, str]:
@@ -77,7 +88,7 @@ class Catalog(process.ForkAware):
             if stale := list(old.keys() - {row["id"] for row in rows}):
                 self._store.delete(stale)
         with self._core.db.write() as conn:
-            chunks.lock(conn, number := chunks.ensure(conn, self._key))
+            version = chunks.lock(conn, number := chunks.ensure(conn, self._key))
             if digest is None:
                 chunks.remove_source(conn, number, source)
                 return
@@ -85,28 +96,33 @@ class Catalog(process.ForkAware):
                 r.id: {"vector": r.vector, "tokens": r.tokens}
                 for r in chunks.of_source(conn, number, source)
             }
-            chunks.put_source(
-                conn, number, source, digest, [row | kept.get(row["id"], {}) for row in rows]
-            )
+            new = [row | kept.get(row["id"], {}) | {"changed": version} for row in rows]
+            chunks.put_source(conn, number, source, digest, new)
 
-    def refresh(self) -> ranking.Keywords:
-        """Bring the indexes up to date with the database, whichever process changed it."""
+    def refresh(self, *, settle: bool = True) -> ranking.Keywords:
+        """Bring the indexes up to date with the database, whichever process changed it.
+
+        With `settle`, the mirror itself is, however little has changed.
+        """
         with self._lock, self._core.db.decoding():
-            version, rows = self._snapshot(unless=self._version)
-            if rows is not None:
-                complete = True
-                if any(row.pending for row in rows):
-                    complete = self._encode()
-                    version, rows = self._snapshot()
-                if not self._store:
-                    self._mirror.reconcile(self._encoded_ids, self._vectors)
-                self._keywords = ranking.Keywords(rows or [])
-                self._version = version if complete else -1
+            moved = self._follow()
+            if self._pending and self._encode():
+                moved |= self._follow()
+            if self._store:
+                self._unsettled = frozenset()
+            elif not self._mirrored or len(self._unsettled) > (0 if settle else _UNSETTLED):
+                self._mirror.reconcile(self._encoded_ids, self._vectors)
+                self._mirrored, self._unsettled, self._recent = True, frozenset(), chroma.StandIn()
+            elif moved:
+                self._recent.reconcile(
+                    lambda: self._keywords.row_of.keys() & self._unsettled, self._vectors
+                )
             return self._keywords
 
     def rebuild(self) -> None:
-        self._version = -1
-        ids = self.refresh().ids
+        with self._lock:
+            self._start_over()
+        ids = list(self.refresh().row_of)
         for batch in batches(ids) if self._store else ():
             self._send([(row.id, row.text, row.metadata) for row in self._rows(batch)])
 
@@ -115,18 +131,18 @@ class Catalog(process.ForkAware):
             return self._search(query, k, where)
 
     def _search(self, query: str, k: int, where: Mapping[str, Any] | None) -> list[Document]:
-        keywords = self.refresh()
-        if not keywords.ids or not query:
+        keywords = self.refresh(settle=False)
+        if not keywords.row_of or not query:
             return []
         wide = max(_CANDIDATES, 2 * k)
         bm25 = keywords.scores(query)
         allowed = self._matching(where, keywords) if where else None
-        matched = (keywords.ids[i] for i in np.argsort(-bm25) if bm25[i] > 0)
+        matched = (keywords.ids[i] for i in np.argsort(-bm25)[: np.count_nonzero(bm25)])
         ids = list(islice((i for i in matched if allowed is None or i in allowed), wide))
         encoded = None
         try:
             encoded = self._core.encoder.query(query)
-            ids += self._nearest_among(query, encoded, wide, allowed, len(keywords.ids))
+            ids += self._nearest_among(query, encoded, wide, allowed, len(keywords.row_of))
         except EncoderError as error:
             logger.warning("Searching documents by keyword alone. %s", error)
         if not (rows := sorted(self._rows(set(ids)), key=lambda row: row.id)):
@@ -141,11 +157,12 @@ class Catalog(process.ForkAware):
 
     def _matching(self, where: Mapping[str, Any], keywords: ranking.Keywords) -> set[str]:
         """Vector stores differ in their filters, so the database's own metadata decides."""
-        read_for, found = self._metadata
-        if read_for is not keywords:
+        version, found = self._metadata
+        if version != self._version:
             with self._core.db.read() as conn:
-                self._metadata = (keywords, found := chunks.metadata(conn, self._id))
-        return {chunk_id for chunk_id, details in found.items() if filters.matches(details, where)}
+                found = found | chunks.metadata(conn, self._id, version)
+                self._metadata = (chunks.find(conn, self._key)[1], found)
+        return {i for i in keywords.row_of if i in found and filters.matches(found[i], where)}
 
     def _nearest_among(
         self, query: str, encoded: EncodedQuery, k: int, allowed: set[str] | None, total: int
@@ -157,11 +174,14 @@ class Catalog(process.ForkAware):
             if len(found := [chunk_id for chunk_id in wider if chunk_id in allowed]) >= k:
                 return found[:k]
         ids, vectors = self._vectors(list(allowed))
-        return [ids[row] for row in np.argsort(-(vectors @ encoded.vector))[:k]] if ids else []
+        return [ids[row] for row in np.argsort(-dots(vectors, encoded.vector))[:k]] if ids else []
 
     def _nearest(self, query: str, encoded: EncodedQuery, k: int) -> list[str]:
         if not self._store:
-            return self._mirror.search(encoded.vector, k)
+            unsettled, recent = self._unsettled, self._recent.search(encoded.vector, k)
+            older = self._mirror.search(encoded.vector, k + len(unsettled))
+            near = {i: cosine for i, cosine in older.items() if i not in unsettled} | recent
+            return sorted(near, key=lambda chunk_id: -near[chunk_id])[:k]
         with hosts_code():
             found = self._store.similarity_search(query, k=k)
         return [str(each.metadata.get("chunk_id")) for each in found]
@@ -185,18 +205,29 @@ class Catalog(process.ForkAware):
             return False
         return True
 
-    def _snapshot(self, unless: int | None = None) -> tuple[int, Sequence[Any] | None]:
+    def _follow(self) -> bool:
+        """Read what has changed, and return whether anything has."""
         with self._core.db.read() as conn:
             number, version = chunks.find(conn, self._key)
             if number != self._id:
                 self._move_to(number)
-            elif version == unless:
-                return version, None
+            elif version == self._version:
+                return False
+            elif len(self._keywords.ids) > 2 * len(self._keywords.row_of) + 1_000:
+                self._start_over()
             settings.check_encoder(conn, self._core.encoder.name)
-            return version, chunks.terms(conn, self._id)
+            written, held = chunks.terms(conn, number, self._version), self._keywords.row_of
+            removed: set[str] = set()
+            if len(held) + sum(row.id not in held for row in written) != chunks.count(conn, number):
+                removed = held.keys() - chunks.ids(conn, number)
+            self._pending = bool(chunks.pending_ids(conn, number))
+        self._keywords, self._version = self._keywords.changed(written, removed), version
+        self._unsettled = self._unsettled.union(removed, (row.id for row in written))
+        return True
 
-    def _encoded_ids(self) -> list[str]:
-        return [row.id for row in self._snapshot()[1] or () if not row.pending]
+    def _encoded_ids(self) -> set[str]:
+        with self._core.db.read() as conn:
+            return chunks.ids(conn, self._id) - chunks.pending_ids(conn, self._id)
 
     def _vectors(self, ids: list[str]) -> tuple[list[str], Floats]:
         rows = [row for row in self._rows(ids) if row.vector]
@@ -213,6 +244,7 @@ class Catalog(process.ForkAware):
     def _move_to(self, number: int) -> None:
         """Follow the collection's number, and drop the vectors of any that have been erased."""
         self._id, self._mirror = number, chroma.StandIn()
+        self._start_over()
         if self._home:
             prefix = f"docs-{self._core.db.identity[:12]}-"
             chroma.drop_others(self._home, prefix, self._numbers)

@@ -1,6 +1,8 @@
 """Ordering the chunks that keyword search and vector search have put forward."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from copy import copy
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -10,19 +12,32 @@ from langmem_ext.recall.index import postings
 from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.recall.rank import interaction
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker, standard, votes
+from langmem_ext.support.arrays import dots
 from langmem_ext.text.terms import hashes, identifiers, terms
 
 _LEADERS = 3
 
 
 class Keywords:
-    """BM25 over a collection's chunks."""
+    """BM25 over a collection's chunks. A change makes a new one, so a search needs no lock."""
 
-    def __init__(self, rows: Sequence[Any]) -> None:
-        self.ids = [row.id for row in rows]
-        self.row_of = {chunk_id: row for row, chunk_id in enumerate(self.ids)}
+    def __init__(self) -> None:
+        self.ids: list[str] = []
+        """By row. That of a removed chunk stays, and never scores."""
+        self.row_of: dict[str, int] = {}
         self._postings = postings.Postings()
-        self._lengths = self._postings.extend([row.terms for row in rows])
+        self._lengths = np.zeros(0, np.intp)
+
+    def changed(self, written: Sequence[Any], removed: Collection[str]) -> "Keywords":
+        new, ids = copy(self), [row.id for row in written]
+        new.row_of, new._postings = dict(self.row_of), copy(self._postings)
+        old = np.array([new.row_of.pop(i) for i in (*removed, *ids) if i in new.row_of], np.intp)
+        new._postings.remove(old, self._lengths[old])
+        new.ids = self.ids + ids
+        new.row_of |= zip(ids, count(len(self.ids)))
+        added = new._postings.extend([row.terms for row in written])
+        new._lengths = np.concatenate([self._lengths, added])
+        return new
 
     def scores(self, query: str) -> Floats:
         # An identifier counts twice: whoever types one means exactly it.
@@ -34,7 +49,7 @@ class Keywords:
         having = np.array(
             [len(rows) for rows, _ in self._postings.lookup(hashes(wanted))], np.float32
         )
-        return dict(zip(wanted, postings.idf(having, len(self.ids)).tolist(), strict=True))
+        return dict(zip(wanted, postings.idf(having, len(self.row_of)).tolist(), strict=True))
 
 
 def rank(
@@ -49,7 +64,7 @@ def rank(
     total = standard(bm25)
     if encoded is not None and all(row.vector for row in rows):
         vectors = to_matrix([row.vector for row in rows])
-        total += encoded.legible * standard(vectors @ encoded.vector)
+        total += encoded.legible * standard(dots(vectors, encoded.vector))
         if encoded.words and all(row.tokens for row in rows):
             matches = interaction.best_matches(encoded.tokens, [row.tokens for row in rows])
             weights = interaction.token_weights(encoded, keywords.weights(query))

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -17,9 +16,6 @@ from langmem_ext.encoders.minilm import REVISION, MiniLM, word_pieces
 from langmem_ext.errors import EncoderError
 from langmem_ext.support.arrays import dots
 from langmem_ext.support.threads import on_every_core
-
-if TYPE_CHECKING:
-    pass
 
 Floats = NDArray[np.float32]
 _loader = cache(Loader)
@@ -48,7 +44,7 @@ class EncodedQuery:
 
     def cosines(self, stored: Sequence[bytes]) -> Floats:
         """With each of the vectors. One stored value may hold several."""
-        return to_matrix(stored, len(self.vector)) @ self.vector
+        return dots(to_matrix(stored, len(self.vector)), self.vector)
 
 
 class Encoder(ABC):

@@ -69,17 +69,11 @@ class MemoryStore(BaseStore):
         results = [self._read(tenant, op, now) for op in ops]
         if puts:
             with self._core.db.write() as conn:
-                # One order for everyone, so that two batches cannot deadlock.
-                for op, columns in sorted(puts, key=lambda put: (put[0].namespace, put[0].key)):
-                    if columns is None:
-                        items.remove(conn, tenant, op.namespace, op.key)
-                    else:
-                        settings.claim_encoder(conn, self._core.encoder, columns["vectors"] or ())
-                        vectors = columns.pop("vectors")
-                        vectors = None if vectors is None else b"".join(vectors)
-                        items.put(
-                            conn, tenant, op.namespace, op.key, now, vectors=vectors, **columns
-                        )
+                vectors = (v for _, columns in puts if columns for v in columns["vectors"] or ())
+                settings.claim_encoder(conn, self._core.encoder, vectors)
+                items.write(
+                    conn, tenant, [(op.namespace, op.key, _joined(c)) for op, c in puts], now
+                )
         return results
 
     abatch = overriding(batch)
@@ -127,25 +121,24 @@ class MemoryStore(BaseStore):
         wanted = inputs.jsonable(op.filter or {}, "The filter")
         filters.check(wanted)
         query = inputs.text(op.query or "", "The query", inputs.MAX_QUERY_CHARS, blank=True)
+        prefix, end = op.namespace_prefix, op.offset + op.limit
         with self._core.db.read() as conn:
             settings.check_encoder(conn, self._core.encoder.name)
-            rows = items.under(
-                conn,
-                tenant,
-                op.namespace_prefix,
-                now,
-                None if query or op.filter else op.offset + op.limit,
-            )
-        rows = [row for row in rows if filters.matches(row.value, wanted)]
-        if not query:
-            return [(row, None) for row in rows]
-        if any(row.vectors is None for row in rows):
+            if not query:
+                rows = items.under(conn, tenant, prefix, now, None if op.filter else end)
+                return [(row, None) for row in rows if filters.matches(row.value, wanted)]
+            unencoded = items.any_pending(conn, tenant, prefix)
+        if unencoded:
             backlog.encode_all(self._core.db, self._core.encoder, backlog.of_items)
-            return self._search(tenant, op, now)
         asked = self._core.encoder.query(query[:2_000])
-        with self._core.db.decoding():
-            scored = [(r, float(asked.cosines([r.vectors]).max())) for r in rows if r.vectors]
-        return sorted(scored, key=lambda pair: -pair[1])
+
+        def keep(row: Any) -> bool:
+            alive = row.expires_at is None or row.expires_at > now
+            return alive and filters.matches(row.value, wanted)
+
+        with self._core.item_indexes.use(tenant, prefix) as (index, conn):
+            found = index.search(conn, asked, end, keep)
+        return sorted(found, key=lambda f: (-f[1], now - f[0].updated_at, f[0].namespace, f[0].key))
 
     def _refresh(self, rows: Sequence[Any], now: datetime) -> None:
         if expiring := sorted(
@@ -165,6 +158,13 @@ def _check_labels(op: Op) -> None:
             raise InvalidNamespaceError(
                 f"A namespace's label must be a non-empty string with no period, not {label!r:.60}."
             )
+
+
+def _joined(columns: dict[str, Any] | None) -> dict[str, Any] | None:
+    """An item's vectors are stored as one value."""
+    if columns is None or columns["vectors"] is None:
+        return columns
+    return columns | {"vectors": b"".join(columns["vectors"])}
 
 
 def _item_fields(row: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""The background threads that run jobs and encode the backlog."""
+"""The background threads that run jobs, encode the backlog and finish erasures."""
 
 import atexit
 import logging
@@ -11,7 +11,7 @@ from functools import partial
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError, LangmemError, WriteError
 from langmem_ext.jobs import backlog, reindexing
-from langmem_ext.storage import jobs, passages
+from langmem_ext.storage import jobs, passages, scrubbing
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
 from langmem_ext.support import outages, process, telemetry
@@ -64,7 +64,7 @@ class Worker(process.ForkAware):
             self._wait_for(begun, deadline)
         with self._db.write() as conn:
             jobs.hurry(conn, list(self.handlers))
-            queued = jobs.queued(conn)
+            queued, owes_scrub = jobs.queued(conn), scrubbing.is_owed(conn)
         mine = [job for job in queued if job.kind in self.handlers]
         if mine:
             self.wake()
@@ -85,6 +85,8 @@ class Worker(process.ForkAware):
                     break
         except EncoderError as error:
             problems.append(f"some text is not yet encoded ({error})")
+        if owes_scrub:
+            scrubbing.now(self._db)
         if problems:
             raise WriteError(f"Queued work is kept for a retry: {'; '.join(problems)}.")
 
@@ -227,8 +229,9 @@ class Worker(process.ForkAware):
             try:
                 while not self._closed and self._index_some():
                     pass
+                pause = None if self._closed else scrubbing.if_due(self._db)
             except LangmemError as error:
-                logger.info("The backlog of text to encode will be tried again: %s", error)
+                logger.info("Background work on the database will be tried again: %s", error)
                 pause = _ENCODER_RETRY_SECONDS
             self._backlog_due.wait(pause)
 

@@ -44,6 +44,16 @@ class Graph:
             elif name.count(" ") == 1 and written.istitle() and name.replace(" ", "").isalpha():
                 self._longer[name.split()[0]].add(name)
 
+    def remove(self, seq: int) -> None:
+        for name in set(self._ends.pop(seq, ())):
+            self._mentions[name].discard(seq)
+            if not self._mentions[name]:
+                del self._mentions[name]
+                self._things.discard(name)
+                self._spellings[_squeezed(name)].discard(name)
+                for short in (TITLES.sub("", name), name.partition(" ")[0]):
+                    self._longer.get(short, set()).discard(name)
+
     def records(self, name: str) -> set[int]:
         """The records that mention an entity.
 

@@ -14,6 +14,7 @@ from langmem_ext.recall.query import Query
 from langmem_ext.text.terms import hashes
 
 _KEYWORD_WEIGHT = 0.015
+_COMPARED = 1_000
 
 
 def closest(
@@ -27,15 +28,16 @@ def closest(
     rows = np.flatnonzero(allowed)
     if not len(rows) or not queries:
         return {}
-    best, vectors = np.full(len(rows), -1, np.float32), index.vectors[rows]
+    best = np.full(len(rows), -1, np.float32)
     leaders: set[int] = set()
     for query in queries:
         scores = (
             _KEYWORD_WEIGHT
             * bm25(index.postings, index.passages["length"], hashes(query.terms))[rows]
         )
-        if query.encoded and not index.foreign and vectors.shape[1] == len(query.encoded.vector):
-            scores += query.encoder.rescale(vectors @ query.encoded.vector) * query.encoded.legible
+        if query.encoded and not index.foreign and index.vectors.width == len(query.encoded.vector):
+            near, cosines = index.vectors.nearest(query.encoded.vector, rows, _COMPARED)
+            scores[near] += query.encoder.rescale(cosines) * query.encoded.legible
         best = np.maximum(best, scores)
         leaders.add(int(scores.argmax()))
     found: dict[int, float] = {}

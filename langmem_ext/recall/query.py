@@ -8,7 +8,7 @@ from typing import Any
 
 from langmem_ext.encoders.encoder import EncodedQuery, Encoder
 from langmem_ext.errors import EncoderError
-from langmem_ext.recall.index.space_index import DAY
+from langmem_ext.recall.index.sessions import DAY
 from langmem_ext.recall.statements import detector
 from langmem_ext.recall.statements.detector import NOTHING
 from langmem_ext.records import Kind
@@ -34,6 +34,8 @@ class Scope:
     """For a space's id, the seqs of records that the caller already has."""
     firsthand: bool = False
     """Leave out earlier questions about memory, and the replies that only repeated it."""
+    hurried: bool = False
+    """Search only the few most promising shared spaces, even if that gives fewer hits."""
 
 
 @dataclass(frozen=True, kw_only=True)

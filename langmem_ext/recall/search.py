@@ -1,15 +1,17 @@
 """A search from end to end: filter, shortlist, rank, arrange and fetch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence, Sized
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import Encoder, Floats
-from langmem_ext.recall.index.space_index import DAY, IndexCache, SpaceIndex
+from langmem_ext.recall import screening
+from langmem_ext.recall.index.cache import IndexCache
+from langmem_ext.recall.index.sessions import DAY
+from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.query import Query, Scope, parse
 from langmem_ext.recall.rank import fusion, ranker, relations
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker
@@ -26,6 +28,9 @@ from langmem_ext.text.sentences import WITHHELD, Span, replaced
 from langmem_ext.text.terms import terms
 
 _POOL = 50
+FEW_SHARED = 6
+"""Of more shared spaces than this, only the most promising are searched."""
+_NEARLY_AS_PROMISING = 0.15
 _EXACT_BONUS = 4.0
 _EPISODE = KINDS.index("episode")
 _ACTIVE, _SUPERSEDED, _DISPUTED, _QUARANTINED, _EXPIRED = range(len(STATUSES))
@@ -73,9 +78,13 @@ class Searcher:
         A record to be `explained` is always scored, and then the whole ranking is returned.
         """
         most = None if explained else max(k, RERANKED if self.reranker else 0)
-        found = []
+        found: list[Found] = []
         with telemetry.span("recall") as span:
-            for space in spaces:
+            if spaces:
+                self.indexes.drop_erased(spaces[0].conn)
+            for space in (
+                spaces if explained else self._worth_searching(spaces, query, scope, k, found)
+            ):
                 also = [explained[1].seq] if explained and explained[0] is space else []
                 found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
             span.set_attributes({"spaces": len(spaces), "hits": len(found)})
@@ -87,6 +96,23 @@ class Searcher:
             found = rerank(self.reranker, query.text, found[:RERANKED]) + found[RERANKED:]
         return found[:k]
 
+    def _worth_searching(
+        self, spaces: Sequence[StoredSpace], query: Query, scope: Scope, k: int, found: Sized
+    ) -> Iterator[StoredSpace]:
+        """`found` are the hits so far, and it grows as each space is searched."""
+        if len(shared := [space for space in spaces if space.shared]) <= FEW_SHARED:
+            yield from spaces
+            return
+        yield from (space for space in spaces if not space.shared)
+        bar = -math.inf
+        ranked = screening.by_promise(self.indexes, shared, query, scope, visible)
+        for place, (space, promise) in enumerate(ranked):
+            bar = max(bar, promise - _NEARLY_AS_PROMISING)
+            needed = len(found) < k or (place < k and promise >= bar)
+            if place >= FEW_SHARED and (scope.hurried or not needed):
+                return
+            yield space
+
     def _search(
         self,
         space: StoredSpace,
@@ -97,23 +123,22 @@ class Searcher:
         also: Sequence[int],
     ) -> list[Found]:
         with self.indexes.use(space) as index:
-            if not len(index.passages):
+            if not index.may_hold(scope.kinds):
                 return []
-            allowed, informs = visible(space, index, scope), index.informs()
+            allowed = visible(space, index, scope)
             if scope.firsthand:
-                allowed &= ~relations.secondhand(index, informs, query)
+                allowed[relations.secondhand(index, query)] = False
             if not allowed.any():
                 return []
             signals = Signals(
                 index, replace(query, encoded=None) if index.foreign else query, allowed
             )
-            read_tokens = partial(index.tokens, space)
             if len(index.graph):
                 also = [*also, *sorted(set(index.graph.named_in(query.text)))[-relations.LINKED :]]
             rows = signals.shortlist(size)
             if index.sources:
                 also = [*also, *relations.linked(index, index.passages["seq"][rows].tolist())]
-            if not len((pool := signals.pool(rows, also, read_tokens)).rows):
+            if not len((pool := signals.pool(rows, also)).rows):
                 return []
             model = self.ranker.model_for(pool)
             parts, logits, candidates = _rank(index, pool, model, scope)
@@ -123,12 +148,13 @@ class Searcher:
                 query.encoder.rescale,
                 now=None if scope.as_of else micros(scope.now),
             )[:most]
-            shown = index.passages[[c.row for c in best]]
+            shown = index.passages.at([c.row for c in best])
+            informs = index.records["informs"][shown["seq"]].tolist()
             alone = shown["previous"] == shown["next"]
             spans = list(zip(shown["start"].tolist(), shown["stop"].tolist(), strict=True))
             on_topic = model.on_topic(pool, logits)
             if rest := _beyond_names(query, signals.shared_with(pool.rows), scope):
-                pool_of_rest = Signals(index, rest, allowed).pool(pool.rows, (), read_tokens)
+                pool_of_rest = Signals(index, rest, allowed).pool(pool.rows)
                 ranked = model.parts(pool_of_rest).sum(axis=1)
                 on_topic = min(on_topic, model.on_topic(pool_of_rest, ranked))
         places = [c.place for c in best]
@@ -146,7 +172,7 @@ class Searcher:
                 score=on_topic * math.exp((c.logit - best[0].logit) / ranker.TEMPERATURE),
                 why=_shares({signal: column[i] for signal, column in columns.items()} | c.lifts),
                 merged=c.merged,
-                informs=bool(informs[c.seq]),
+                informs=informs[i],
             )
             for i, (c, span) in enumerate(zip(best, spans, strict=True))
             if c.seq in stored  # Another thread may have taken the index past this snapshot.
@@ -161,7 +187,9 @@ class Searcher:
 
 def visible(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
     """Which passages the scope allows."""
-    return np.asarray(allowed_records(space, index, scope)[index.passages["seq"]])
+    return np.asarray(
+        allowed_records(space, index, scope).take(index.passages["seq"]) & index.passages["live"]
+    )
 
 
 def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDArray[np.bool_]:
@@ -204,7 +232,7 @@ def _rank(
 ) -> tuple[Floats, Floats, Candidates]:
     parts = model.parts(pool)
     seqs = index.passages["seq"][pool.rows]
-    owners = index.records[seqs]
+    owners = index.records.at(seqs)
     age = np.abs(micros(scope.as_of or scope.now) - owners["valid_from"]) / DAY
     # These settle near ties. A good match leads a poor one by five logits or more.
     priors = {

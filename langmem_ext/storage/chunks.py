@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import Connection, Update, delete, select, update
+from sqlalchemy import ColumnElement, Connection, Update, delete, func, select, update
 
 from langmem_ext.encoders.encoder import Encoded
 from langmem_ext.storage.keys import Key
@@ -29,15 +29,15 @@ def numbers(conn: Connection) -> set[int]:
     return set(conn.scalars(select(collections.c.id)))
 
 
-def metadata(conn: Connection, collection: int) -> dict[str, dict[str, Any]]:
-    return dict(
-        conn.execute(select(_c.id, _c.metadata).where(_c.collection_id == collection)).all()
-    )
+def metadata(conn: Connection, collection: int, since: int | None) -> dict[str, dict[str, Any]]:
+    return dict(conn.execute(select(_c.id, _c.metadata).where(*_written(collection, since))).all())
 
 
-def lock(conn: Connection, collection: int) -> None:
+def lock(conn: Connection, collection: int) -> int:
+    """Begin a change, and return the version that it will have."""
     this = update(collections).where(collections.c.id == collection)
-    conn.execute(this.values(version=collections.c.version + 1))
+    raised = this.values(version=collections.c.version + 1).returning(collections.c.version)
+    return int(conn.scalar(raised) or 0)
 
 
 def digests(conn: Connection, collection: int) -> dict[str, str]:
@@ -56,10 +56,23 @@ def by_ids(conn: Connection, collection: int, ids: Collection[str]) -> list[Row]
     return [row for batch in batches(ids) for row in conn.execute(query.where(_c.id.in_(batch)))]
 
 
-def terms(conn: Connection, collection: int) -> Sequence[Row]:
-    """(id, terms, whether it waits for the encoder) for every chunk."""
-    query = select(_c.id, _c.terms, _c.vector.is_(None).label("pending"))
-    return conn.execute(query.where(_c.collection_id == collection).order_by(_c.id)).all()
+def terms(conn: Connection, collection: int, since: int | None) -> Sequence[Row]:
+    """(id, terms) of each chunk written after this version, or with None of every one."""
+    return conn.execute(select(_c.id, _c.terms).where(*_written(collection, since))).all()
+
+
+def count(conn: Connection, collection: int) -> int:
+    return int(conn.scalar(select(func.count()).where(_c.collection_id == collection)) or 0)
+
+
+def ids(conn: Connection, collection: int) -> set[str]:
+    return set(conn.scalars(select(_c.id).where(_c.collection_id == collection)))
+
+
+def pending_ids(conn: Connection, collection: int) -> set[str]:
+    """Those that wait for the encoder."""
+    query = select(_c.id).where(_c.collection_id == collection, _c.vector.is_(None))
+    return set(conn.scalars(query))
 
 
 def put_source(
@@ -82,16 +95,19 @@ def pending(conn: Connection, limit: int) -> Sequence[Row]:
 
 
 def fill(row: Row, conn: Connection, encoded: Sequence[Encoded]) -> None:
-    lock(conn, row.collection_id)
-    conn.execute(_this(row).values(vector=encoded[0].vector, tokens=encoded[0].tokens))
+    conn.execute(_changing(conn, row).values(vector=encoded[0].vector, tokens=encoded[0].tokens))
 
 
 def rewrite_terms(conn: Connection, derive: Callable[[str, Mapping[str, Any]], bytes]) -> None:
     for row in conn.execute(select(_c.collection_id, _c.id, _c.text, _c.metadata, _c.terms)).all():
         if (derived := derive(row.text, row.metadata)) != row.terms:
-            lock(conn, row.collection_id)
-            conn.execute(_this(row).values(terms=derived))
+            conn.execute(_changing(conn, row).values(terms=derived))
 
 
-def _this(row: Row) -> Update:
-    return update(chunks).where(_c.collection_id == row.collection_id, _c.id == row.id)
+def _changing(conn: Connection, row: Row) -> Update:
+    this = update(chunks).where(_c.collection_id == row.collection_id, _c.id == row.id)
+    return this.values(changed=lock(conn, row.collection_id))
+
+
+def _written(collection: int, since: int | None) -> list[ColumnElement[bool]]:
+    return [_c.collection_id == collection, *([] if since is None else [_c.changed > since])]

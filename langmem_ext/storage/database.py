@@ -95,24 +95,26 @@ class Database(process.ForkAware):
                 "damaged, restore a backup."
             ) from error
 
-    def scrub(self) -> None:
-        """Leave no deleted byte in a SQLite file or its log."""
-        if not self.path:
-            return
+    def rewrite(self) -> None:
+        """Leave no deleted byte in a SQLite file or its log. Writers wait meanwhile."""
         with self._connection() as conn, self._turn:
             # secure_delete misses the copies that rows leave behind when pages are rebalanced.
             conn.exec_driver_sql("VACUUM")
-            # The write-ahead log keeps deleted pages until it is truncated.
+        deadline = time.monotonic() + SCRUB_SECONDS
+        while not self.truncate_log():
+            if time.monotonic() > deadline:
+                raise StorageError(
+                    f"The rows are deleted, but an open read transaction keeps their bytes in "
+                    f"{self.name} or its log. End that transaction and erase again."
+                )
+            time.sleep(0.02)
+
+    def truncate_log(self) -> bool:
+        """It keeps deleted pages until then. Returns False if a reader is in the way."""
+        with self._connection() as conn, self._turn:
             conn.exec_driver_sql("PRAGMA busy_timeout=500")
             try:
-                deadline = time.monotonic() + SCRUB_SECONDS
-                while conn.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-                    if time.monotonic() > deadline:
-                        raise StorageError(
-                            f"The rows are deleted, but an open read transaction keeps their bytes "
-                            f"in {self.name} or its log. End that transaction and erase again."
-                        )
-                    time.sleep(0.02)
+                return not conn.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
             finally:
                 conn.exec_driver_sql(f"PRAGMA busy_timeout={engines.BUSY_SECONDS * 1000}")
 

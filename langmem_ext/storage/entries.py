@@ -30,7 +30,11 @@ _NEXT = sa.select(sa.func.min(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") < _
 _PREVIOUS = sa.select(sa.func.max(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") > _SEEN)
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
 _IS_MEMORY = _c.kind.in_(MEMORY_KINDS)
-_PINNED = _SELECT.where(_c.kind.in_([*MEMORY_KINDS, "episode"]), _c.pinned == True)  # noqa: E712
+_IS_PINNED = (_c.kind.in_(KINDS), _c.pinned == sa.true())  # Naming the kinds brings in their index.
+_PINNED = _SELECT.where(*_IS_PINNED)
+_WITH_PINS = sa.select(_c.space_id).where(
+    _c.space_id.in_(sa.bindparam("ids", expanding=True)), *_IS_PINNED
+)
 _IN_SLOT = _SELECT.where(_c.slot == sa.bindparam("slot"))
 
 
@@ -44,7 +48,7 @@ def save(space: StoredSpace, entries: Iterable[Entry]) -> None:
 
 
 def discard(space: StoredSpace, episodes: Collection[Entry]) -> None:
-    """Remove messages that were kept only for a job. Unless they were indexed, no index reloads."""
+    """Remove messages that were kept only for a job, and so mostly never indexed."""
     seqs = sorted(episode.seq for episode in episodes)
     _delete(space, seqs)
     passages.remove(space, [seq for seq, had in passages.of_records(space, seqs).items() if had])
@@ -76,6 +80,12 @@ def by_seqs(space: StoredSpace, seqs: Collection[int]) -> list[Entry]:
     return [entry for batch in batches(seqs) for entry in _run(space, _BY_SEQ, values=batch)]
 
 
+def seqs_by_id(space: StoredSpace, ids: Collection[str]) -> dict[str, int]:
+    query = _BY_ID.with_only_columns(_c.id, _c.seq)
+    found = (space.conn.execute(query, {"space": space.id, "values": b}) for b in batches(ids))
+    return {record_id: seq for rows in found for record_id, seq in rows}
+
+
 def in_slot(space: StoredSpace, slot: str) -> list[Entry]:
     return _run(space, _IN_SLOT, slot=slot)
 
@@ -88,6 +98,15 @@ def pinned(space: StoredSpace, now: datetime) -> list[Entry]:
     """The current pinned records, oldest first."""
     found = (entry for entry in _run(space, _PINNED) if entry.is_current(now))
     return sorted(found, key=lambda entry: (entry.valid_from, entry.seq))
+
+
+def spaces_with_pins(spaces: Sequence[StoredSpace]) -> list[StoredSpace]:
+    """One query for many spaces, which share a transaction."""
+    found = (
+        spaces[0].conn.scalars(_WITH_PINS, {"ids": ids}) for ids in batches([s.id for s in spaces])
+    )
+    ids = {space_id for batch in found for space_id in batch}
+    return [space for space in spaces if space.id in ids]
 
 
 def due(space: StoredSpace, now: datetime, first: datetime, last: datetime) -> list[Entry]:
@@ -104,6 +123,10 @@ def holding(space: StoredSpace, keys: Collection[str], now: datetime) -> list[En
 
 def learned_in(space: StoredSpace, thread_id: str) -> list[Entry]:
     return _matching(space, _IS_MEMORY, _c.thread_id == thread_id)
+
+
+def of_thread(space: StoredSpace, thread_id: str) -> list[Entry]:
+    return _matching(space, _c.thread_id == thread_id)
 
 
 def aimed_at(space: StoredSpace, ids: Collection[str]) -> list[Entry]:

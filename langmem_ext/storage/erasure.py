@@ -1,12 +1,17 @@
 """Deleting every row that belongs to a user, a shared space or a tenant."""
 
 import secrets
+import time
 from collections import Counter
+from collections.abc import Sequence
 
 from sqlalchemy import Connection, delete, select, update
 
+from langmem_ext.records import Receipt
 from langmem_ext.storage import entries, items, keys, schema, settings, spaces, threads
+from langmem_ext.storage.database import Database
 from langmem_ext.storage.keys import Key
+from langmem_ext.storage.passages import NUMBER_BITS
 from langmem_ext.storage.spaces import StoredSpace
 
 _OWNED = {
@@ -19,7 +24,8 @@ _OWNED = {
     "audit_events": schema.audit,
     "grants": schema.grants,
 }
-COUNTED = (*_OWNED, "shared_records", "threads", "checkpoints", "store_items")
+_THINNED_AT_ONCE = 100
+_COUNTED = (*_OWNED, "shared_records", "threads", "checkpoints", "store_items")
 
 
 def shared_spaces_written(conn: Connection, user: StoredSpace) -> list[int]:
@@ -27,11 +33,8 @@ def shared_spaces_written(conn: Connection, user: StoredSpace) -> list[int]:
     return sorted(conn.scalars(written.distinct()))
 
 
-def erase(conn: Connection, key: Key, *, shared: bool) -> tuple[list[int], Counter[str], list[str]]:
-    """Delete a user with all their scopes, or one scope, or a shared space.
-
-    Returns the spaces' ids, the counts, and the store items that were left as maybe another's.
-    """
+def erase(conn: Connection, key: Key, *, shared: bool) -> Receipt:
+    """Delete a user with all their scopes, or one scope, or a shared space."""
     counts, left = Counter[str](), list[str]()
     named = spaces.find(conn, key, shared=shared)
     found = [named] if named else []
@@ -44,7 +47,9 @@ def erase(conn: Connection, key: Key, *, shared: bool) -> tuple[list[int], Count
     for each in found:
         if space := spaces.by_id(conn, each.id, hold=True):
             counts += erase_space(space)
-    return [each.id for each in found], counts, left
+    if counts["store_items"]:
+        _announce(conn)
+    return Receipt(counts={name: counts[name] for name in _COUNTED}, related=tuple(left))
 
 
 def erase_space(space: StoredSpace) -> Counter[str]:
@@ -56,14 +61,14 @@ def erase_space(space: StoredSpace) -> Counter[str]:
         counts[what] += space.conn.execute(
             delete(table).where(table.c.space_id == space.id)
         ).rowcount
-    for table in (schema.withheld, schema.private, schema.usage):
+    for table in (schema.withheld, schema.private, schema.usage, schema.removals):
         space.conn.execute(delete(table).where(table.c.space_id == space.id))
     space.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == space.id))
-    settings.put(space.conn, "erasures", secrets.token_hex(8))
+    _announce(space.conn)
     return counts
 
 
-def erase_tenant(conn: Connection, tenant: str) -> Counter[str]:
+def erase_tenant(conn: Connection, tenant: str) -> Receipt:
     counts: Counter[str] = Counter()
     for found in spaces.every(conn, tenant):
         if space := spaces.by_id(conn, found.id, hold=True):
@@ -80,8 +85,9 @@ def erase_tenant(conn: Connection, tenant: str) -> Counter[str]:
     conn.execute(delete(schema.collections).where(theirs))
     stored = delete(schema.items).where(keys.in_tenant(schema.items.c.namespace, tenant))
     counts["store_items"] = conn.execute(stored).rowcount
-    settings.put(conn, "erasures", secrets.token_hex(8))
-    return counts
+    _announce(conn)
+    names = ("users", "shared_spaces", "documents", *_COUNTED)
+    return Receipt(counts={name: counts[name] for name in names})
 
 
 def tenants(conn: Connection) -> list[str]:
@@ -92,6 +98,32 @@ def tenants(conn: Connection) -> list[str]:
     return sorted({key.tenant for listed in found for key in listed})
 
 
+def thin_out(db: Database, space_ids: Sequence[int]) -> Counter[str]:
+    """Delete the bulk of these spaces in short transactions, with time for others between them."""
+    counts: Counter[str] = Counter()
+    records, passages = schema.records, schema.passages
+    for space_id in space_ids if db.path else ():  # PostgreSQL's writers do not wait for it.
+        first = select(records.c.seq).where(records.c.space_id == space_id).order_by(records.c.seq)
+        while True:
+            began = time.monotonic()
+            with db.write() as conn:
+                if (end := conn.scalar(first.offset(_THINNED_AT_ONCE).limit(1))) is None:
+                    break
+                for what, table, before in (
+                    ("records", records, records.c.seq < end),
+                    ("passages", passages, passages.c.id < end << NUMBER_BITS),
+                ):
+                    some = delete(table).where(table.c.space_id == space_id, before)
+                    counts[what] += conn.execute(some).rowcount
+            time.sleep(2 * (time.monotonic() - began))
+    return counts
+
+
+def _announce(conn: Connection) -> None:
+    settings.put(conn, "erasures", secrets.token_hex(8))
+    settings.note_deletion(conn)
+
+
 def _erase_elsewhere(user: StoredSpace) -> Counter[str]:
     conn = user.conn
     counts: Counter[str] = Counter()
@@ -99,6 +131,7 @@ def _erase_elsewhere(user: StoredSpace) -> Counter[str]:
         shared = spaces.lock(conn, space_id)
         theirs = entries.written_by(shared, user.id)
         entries.remove(shared, theirs)
+        shared.next_epoch()  # With no removals to follow, its indexes reload, and lose their name.
         counts["shared_records"] += len(theirs)
     for table in (schema.sightings, schema.jobs):
         conn.execute(delete(table).where(table.c.writer == user.id))

@@ -1,11 +1,12 @@
-"""Filling in the provenance that format 2 records, from what a format 1 database still shows.
+"""Filling in what format 2 records, from what a format 1 database still shows.
 
 The queries name their columns, so that they stay valid as later formats add more.
 """
 
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection, bindparam, select, update
 
-from langmem_ext.storage.schema import audit, records, sightings, spaces, traces, withheld
+from langmem_ext.storage import item_numbers, settings
+from langmem_ext.storage.schema import audit, items, records, sightings, spaces, traces, withheld
 from langmem_ext.storage.statements import insert_new
 from langmem_ext.text.sentences import Withheld, planted
 
@@ -16,6 +17,22 @@ def fill(conn: Connection) -> None:
     _link_restored_copies(conn)
     _note_what_replies_were_shown(conn)
     _withhold_planted_sentences(conn)
+    _number_items(conn)
+    if settings.get(conn, "format"):  # It is not a new file, and what it has deleted is not known.
+        settings.note_deletion(conn)
+
+
+def _number_items(conn: Connection) -> None:
+    if rows := conn.execute(select(items.c.namespace, items.c.key)).all():
+        numbers = item_numbers.take(conn, [row.namespace for row in rows])
+        this = (items.c.namespace == bindparam("where"), items.c.key == bindparam("which"))
+        conn.execute(
+            update(items).where(*this).values(number=bindparam("new")),
+            [
+                {"where": r.namespace, "which": r.key, "new": n}
+                for r, n in zip(rows, numbers, strict=True)
+            ],
+        )
 
 
 def _link_restored_copies(conn: Connection) -> None:

@@ -27,18 +27,18 @@ MIGRATIONS: list[Callable[[Connection], None]] = [_create, _record_provenance]
 
 
 def _add_parts(conn: Connection, format_: int) -> None:
-    """Create the tables and columns that `schema` marks as new in this format."""
+    """Create the tables, columns and indexes that `schema` marks as new in this format."""
     for table in schema.metadata.sorted_tables:
         since = table.info.get("since", 1)
         if since == format_:
             create = CreateTable(table)
             create.columns = [c for c in create.columns if c.element.info.get("since", 1) <= since]
             conn.execute(create)
-            for index in table.indexes:
-                index.create(conn)
         for column in (c for c in table.columns if c.info.get("since") == format_):
             definition = CreateColumn(column).compile(conn)
             conn.exec_driver_sql(f"ALTER TABLE {table.name} ADD COLUMN {definition}")
+        for index in (i for i in table.indexes if i.info.get("since", since) == format_):
+            index.create(conn)
 
 
 def version(conn: Connection, where: str) -> int:

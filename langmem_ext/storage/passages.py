@@ -8,13 +8,16 @@ import sqlalchemy as sa
 
 from langmem_ext.encoders.encoder import Encoded
 from langmem_ext.storage import spaces
-from langmem_ext.storage.schema import passages, records
+from langmem_ext.storage.schema import passages, records, removals
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches
 
 NUMBER_BITS = 16
 CUE = -1
 """The `start` of a passage made from a cue. Its `stop` is the cue's position."""
+_FOLLOWED_RECORDS, _FOLLOWED_EPOCHS = 2_000, 500
+"""Past these, an index is loaded afresh."""
+_PAGE = 5_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,15 +35,15 @@ _IN_SPACE = _p.space_id == sa.bindparam("space")
 _IDS = _p.id.in_(sa.bindparam("ids", expanding=True))
 _TOKENS = sa.select(_p.id, _p.tokens).where(_IN_SPACE, _IDS)
 _VECTORS = sa.select(_p.id, _p.vector).where(_IN_SPACE, _IDS, _p.vector.is_not(None))
-_AFTER = (
-    sa.select(_p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector)
-    .where(_IN_SPACE, _p.id > sa.bindparam("after"))
-    .order_by(_p.id)
-    .limit(10_000)
+_INDEXED = sa.select(_p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector).order_by(_p.id)
+_AFTER = _INDEXED.where(_IN_SPACE, _p.id > sa.bindparam("after")).limit(_PAGE)
+_OF_RECORD = _p.id.between(sa.bindparam("low"), sa.bindparam("high"))
+_INDEXED_OF_RECORD = _INDEXED.where(_IN_SPACE, _OF_RECORD)
+_REMOVED = sa.select(removals.c.epoch, removals.c.seq).where(
+    removals.c.space_id == sa.bindparam("space"), removals.c.epoch > sa.bindparam("epoch")
 )
-_COUNT_AFTER = sa.select(sa.func.count()).where(_IN_SPACE, _p.id > sa.bindparam("after"))
 _CHANGED = sa.select(
-    *(_r.seq, _r.id, _r.kind, _r.status, _r.source, _r.confidence, _r.feedback),
+    *(_r.seq, _r.kind, _r.status, _r.source, _r.confidence, _r.feedback),
     *(
         sa.type_coerce(_r[n], sa.BigInteger).label(n)
         for n in ("valid_from", "valid_to", "expires_at")
@@ -65,29 +68,47 @@ def add(space: StoredSpace, by_seq: Iterable[tuple[int, Sequence[Passage]]]) -> 
 
 
 def remove(space: StoredSpace, seqs: Collection[int]) -> None:
-    if seqs:
-        spans = [
-            {"space": space.id, "low": seq << NUMBER_BITS, "high": (seq + 1 << NUMBER_BITS) - 1}
-            for seq in seqs
-        ]
-        between = _p.id.between(sa.bindparam("low"), sa.bindparam("high"))
-        space.conn.execute(sa.delete(passages).where(_IN_SPACE, between), spans)
-        space.rebuild_indexes()
+    if not seqs:
+        return
+    spans = [_ids_of(space, seq) for seq in seqs]
+    space.conn.execute(sa.delete(passages).where(_IN_SPACE, _OF_RECORD), spans)
+    epoch = space.next_epoch()
+    old = (removals.c.space_id == space.id, removals.c.epoch <= epoch - _FOLLOWED_EPOCHS)
+    space.conn.execute(sa.delete(removals).where(*old))
+    if len(seqs) <= _FOLLOWED_RECORDS:
+        rows = [{"space_id": space.id, "epoch": epoch, "seq": seq} for seq in set(seqs)]
+        space.conn.execute(sa.insert(removals), rows)
 
 
-def changed_records(space: StoredSpace, version: int) -> Sequence[Row]:
-    """What ranking needs of each record written since `version`, undecoded for speed."""
-    return space.conn.execute(_CHANGED, {"space": space.id, "version": version}).all()
+def removed_since(space: StoredSpace, epoch: int) -> list[int] | None:
+    """The records whose passages were deleted or replaced. None if that is not fully known."""
+    if epoch == space.epoch:
+        return []
+    rows = space.conn.execute(_REMOVED, {"space": space.id, "epoch": epoch}).all()
+    complete = len({row.epoch for row in rows}) == space.epoch - epoch
+    seqs = sorted({row.seq for row in rows})
+    return seqs if complete and len(seqs) <= _FOLLOWED_RECORDS else None
 
 
-def count_after(space: StoredSpace, passage_id: int) -> int:
-    return int(space.conn.scalar(_COUNT_AFTER, {"space": space.id, "after": passage_id}) or 0)
+def changed_records(space: StoredSpace, version: int) -> Iterator[Sequence[Row]]:
+    """In pages, what ranking needs of each record written since `version`, undecoded for speed."""
+    return space.conn.execute(_CHANGED, {"space": space.id, "version": version}).partitions(_PAGE)
 
 
-def after(space: StoredSpace, passage_id: int) -> Iterator[Sequence[Row]]:
-    while rows := space.conn.execute(_AFTER, {"space": space.id, "after": passage_id}).all():
+def after(space: StoredSpace, seq: int) -> Iterator[Sequence[Row]]:
+    """In pages, the passages of the records after this one."""
+    last = _ids_of(space, seq)["high"]
+    while rows := space.conn.execute(_AFTER, {"space": space.id, "after": last}).all():
         yield rows
-        passage_id = rows[-1].id
+        if len(rows) < _PAGE:
+            return
+        last = rows[-1].id
+
+
+def of_seqs(space: StoredSpace, seqs: Iterable[int]) -> list[Row]:
+    """As `after` gives them."""
+    found = (space.conn.execute(_INDEXED_OF_RECORD, _ids_of(space, seq)) for seq in seqs)
+    return [row for rows in found for row in rows]
 
 
 def tokens(space: StoredSpace, ids: Collection[int]) -> dict[int, bytes | None]:
@@ -131,6 +152,10 @@ def of_records(space: StoredSpace, seqs: Sequence[int]) -> dict[int, list[Passag
     for passage_id, *columns in space.conn.execute(query, {"space": space.id}):
         found.get(passage_id >> NUMBER_BITS, []).append(Passage(*columns))
     return found
+
+
+def _ids_of(space: StoredSpace, seq: int) -> dict[str, int]:
+    return {"space": space.id, "low": seq << NUMBER_BITS, "high": (seq + 1 << NUMBER_BITS) - 1}
 
 
 def _by_id(space: StoredSpace, query: Any, ids: Collection[int]) -> dict[int, Any]:

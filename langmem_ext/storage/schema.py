@@ -35,7 +35,7 @@ def _required(name: str, type_: Any) -> Column[Any]:
 
 
 def _since(format_: int) -> dict[str, int]:
-    """Marks a column or a table that a later format added."""
+    """Marks a column, an index or a table that a later format added."""
     return {"since": format_}
 
 
@@ -63,7 +63,7 @@ spaces = _numbered(
     "lm_spaces",
     _required("shared", Boolean),
     _required("name", Keyed),
-    # `version` counts writes. `epoch` counts those that an index cannot follow by extending itself.
+    # `version` counts writes. `epoch` counts those that changed or removed text.
     _required("version", Number),
     _required("epoch", Number),
     _required("last_seq", Number),
@@ -141,6 +141,9 @@ passages = Table(
     Column("tokens", LargeBinary),
     Index("lm_passages_pending", "space_id", "id", **_where("vector IS NULL")),
 )
+
+# The records whose passages each of the latest epochs removed, for the indexes to follow.
+removals = _compact("lm_removals", _key("space_id"), _key("epoch"), _key("seq"), since=2)
 
 # Every message a thread has had. A row holds no text and outlives its episode, as its tombstone.
 sightings = _compact(
@@ -300,7 +303,12 @@ items = Table(
     Column("fields", Strings),
     Column("vectors", LargeBinary),
     Column("value", Json),
+    Column("number", Number, info=_since(2)),  # New with each write; see `item_numbers.py`.
+    Index("lm_items_number", "number", info=_since(2)),
+    Index("lm_items_pending", "namespace", info=_since(2), **_where("vectors IS NULL")),
 )
+
+item_counters = _compact("lm_item_counters", _key("id"), _required("last", Number), since=2)
 
 collections = _numbered(
     "lm_collections",
@@ -327,5 +335,8 @@ chunks = Table(
     Column("tokens", LargeBinary),
     Column("metadata", Json),
     _required("text", Text),
+    Column("changed", Number, info=_since(2)),  # The collection's version when it was written.
     Index("lm_chunks_source", "collection_id", "source"),
+    Index("lm_chunks_changed", "collection_id", "changed", info=_since(2)),
+    Index("lm_chunks_pending", "collection_id", info=_since(2), **_where("vector IS NULL")),
 )

@@ -37,6 +37,12 @@ def names_after(conn: Connection, prefix: str) -> list[str]:
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
 
 
+def note_deletion(conn: Connection) -> None:
+    """Tell `scrubbing` that a SQLite file may hold bytes which an erasure has to get rid of."""
+    if conn.dialect.name == "sqlite":
+        put(conn, "deletions", str(int(get(conn, "deletions") or 0) + 1))
+
+
 def check_encoder(conn: Connection, name: str) -> bool:
     """Refuse an encoder other than the database's. Return whether it has one yet."""
     stored = get(conn, "encoder")

@@ -45,9 +45,10 @@ class StoredSpace:
         self.conn.execute(_SET_SEQ, {"space": self.id, "seq": self.last_seq})
         return range(self.last_seq - count + 1, self.last_seq + 1)
 
-    def rebuild_indexes(self) -> None:
-        """Make every process reload this space, because text was changed or removed."""
-        self.conn.execute(_THIS.values(epoch=spaces.c.epoch + 1), {"space": self.id})
+    def next_epoch(self) -> int:
+        """Tell every process that text was changed or removed."""
+        raised = _THIS.values(epoch=spaces.c.epoch + 1).returning(spaces.c.epoch)
+        return int(self.conn.execute(raised, {"space": self.id}).scalar_one())
 
 
 _THIS = update(spaces).where(spaces.c.id == bindparam("space"))

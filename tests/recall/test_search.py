@@ -3,7 +3,7 @@ from datetime import timedelta
 import pytest
 
 from langmem_ext import Memory
-from langmem_ext.recall.index.space_index import IndexCache
+from langmem_ext.recall.index.cache import IndexCache
 from tests.helpers import assistant, extractor, texts, user
 
 SMALL_TALK = [

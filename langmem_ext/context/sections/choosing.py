@@ -60,6 +60,7 @@ class Recall:
             where=self.request.where,
             without=self.without,
             firsthand=True,
+            hurried=True,
         )
         parsed = (
             query.parse(self.text, now, core.encoder, encode=not self.by_keyword)
@@ -108,7 +109,10 @@ class Recall:
         notes = [] if wants_overview else notes
         for own in (space for space in readable if not space.shared):
             with searcher.indexes.use(own) as index:
-                said = Statements(index, allowed_records(own, index, scope), micros(scope.now))
+                allowed = allowed_records(own, index, scope)
+                said = Statements(
+                    index, allowed, micros(scope.now), None if wants_overview else parsed
+                )
                 if wants_overview:
                     notes += overview.of(own, said, scope)
                 else:
@@ -149,7 +153,7 @@ def lessons_for(
     """What was learned from errors like those that the agent has just met."""
     wanted = [kind for kind in _ADVICE[:2] if kinds is None or kind in kinds]
     notes, now = [], request.now
-    scope = Scope(now=now, kinds=wanted, where=request.where)
+    scope = Scope(now=now, kinds=wanted, where=request.where, hurried=True)
     for error in errors if wanted else ():
         hits = address.search(query.parse(error, now, address.core.encoder), scope, 2)
         with address.read_all() as readable:

@@ -44,7 +44,7 @@ def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[s
         key: (s, held) for s in reversed(own) for key, held in _by_key(s, profile, now).items()
     }
     notes = {e.id: note_of(space, e, "profile") for space, held in values.values() for e in held}
-    for space in readable:
+    for space in [*own, *entries.spaces_with_pins([s for s in readable if s.shared])]:
         found = (e for e in reversed(entries.pinned(space, now)) if e.id not in notes)
         notes |= {entry.id: note_of(space, entry, "pinned") for entry in found}
     ordered = sorted(
@@ -129,9 +129,11 @@ def by_reference(
     readable: Sequence[StoredSpace], refs: Sequence[Shown], now: datetime
 ) -> list[Note]:
     """The notes that an earlier call in this turn showed, less any since retired."""
+    named = {ref.space_id for ref in refs}
     found = {
         (space.id, entry.id): (space, entry)
         for space in readable
+        if space.id in named
         for entry in entries.by_ids(
             space, [ref.record_id for ref in refs if ref.space_id == space.id]
         )

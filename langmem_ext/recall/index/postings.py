@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import Floats
+from langmem_ext.recall.index.columns import Rows
 
 _K1, _B = 1.2, 0.6
 _ROW_MASK = np.uint64(0xFFFFFFFF)
 _SHIFT = np.uint64(32)
-
-Rows = NDArray[np.intp]
+_LARGEST_MERGED = 2_000_000
+"""A merge needs as much memory again, so segments stop growing here."""
 
 
 class Postings:
@@ -19,12 +20,16 @@ class Postings:
 
     def __init__(self) -> None:
         self._segments: list[NDArray[np.uint64]] = []
-        self.rows = 0
-        self._occurrences = 0
+        self._removed: Rows = np.zeros(0, np.intp)
+        self._added = self._occurrences = 0
+
+    @property
+    def rows(self) -> int:
+        return self._added - len(self._removed)
 
     @property
     def nbytes(self) -> int:
-        return 8 * self._occurrences
+        return sum(segment.nbytes for segment in self._segments)
 
     @property
     def mean_length(self) -> float:
@@ -33,15 +38,28 @@ class Postings:
     def extend(self, term_lists: Sequence[bytes]) -> NDArray[np.intp]:
         """Add one row for each list of stored hashes, and return the rows' lengths."""
         lengths = np.array([len(stored) // 4 for stored in term_lists], dtype=np.intp)
-        rows = np.arange(self.rows, self.rows + len(term_lists), dtype=np.uint64).repeat(lengths)
+        rows = np.arange(len(term_lists), dtype=np.uint64).repeat(lengths) + np.uint64(self._added)
         segment = np.frombuffer(b"".join(term_lists), "<u4").astype(np.uint64) << _SHIFT | rows
-        self.rows += len(term_lists)
+        self._added += len(term_lists)
         self._occurrences += len(segment)
-        while self._segments and len(self._segments[-1]) <= 4 * len(segment):
-            segment = np.concatenate([self._segments.pop(), segment])
+        kept = list(self._segments)  # Nothing is changed in place, so a shallow copy stays whole.
+        while kept and len(kept[-1]) <= min(4 * len(segment), _LARGEST_MERGED):
+            segment = np.concatenate([kept.pop(), segment])
         segment.sort()
-        self._segments.append(segment)
+        self._segments = [*kept, segment]
         return lengths
+
+    def remove(self, rows: Rows, lengths: NDArray[np.integer]) -> None:
+        """Their numbers are not used again."""
+        self._removed = np.union1d(self._removed, rows)
+        self._occurrences -= int(lengths.sum())
+
+    def has(self, terms: NDArray[np.uint32]) -> NDArray[np.bool_]:
+        """Which terms any row has, or had before it was removed."""
+        low, found = terms.astype(np.uint64) << _SHIFT, np.zeros(len(terms), bool)
+        for segment in filter(len, self._segments):
+            found |= segment.take(segment.searchsorted(low), mode="clip") >> _SHIFT == terms
+        return found
 
     def lookup(self, terms: NDArray[np.uint32]) -> list[tuple[Rows, Floats]]:
         """For each term, the rows that have it and how often."""
@@ -54,6 +72,10 @@ class Postings:
         for i in range(len(terms)):
             parts = [segment[starts[i] : stops[i]] for segment, starts, stops in bounds]
             rows = (np.concatenate([low[:0], *parts]) & _ROW_MASK).astype(np.intp)
+            if len(self._removed):
+                rows = rows[
+                    self._removed.take(self._removed.searchsorted(rows), mode="clip") != rows
+                ]
             edge = np.ones(len(rows) + 1, dtype=bool)
             edge[1:-1] = rows[1:] != rows[:-1]
             edges = edge.nonzero()[0]
@@ -73,7 +95,7 @@ def saturate(counts: Floats, relative_lengths: Floats) -> Floats:
 
 def bm25(postings: Postings, lengths: NDArray[np.intp], terms: NDArray[np.uint32]) -> Floats:
     """Plain BM25 for every row."""
-    scores = np.zeros(postings.rows, dtype=np.float32)
+    scores = np.zeros(len(lengths), dtype=np.float32)
     found = postings.lookup(terms)
     weights = idf(np.array([len(rows) for rows, _ in found], dtype=np.float32), postings.rows)
     for weight, (rows, counts) in zip(weights, found, strict=True):

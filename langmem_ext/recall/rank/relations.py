@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import Floats
+from langmem_ext.recall.index.columns import Picked, Rows
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.records import KINDS, SOURCES
@@ -35,6 +36,7 @@ _STAND_IN_MARGIN = 2.5
 _ASKED_AGAIN = 0.9
 _QUESTION_TERMS, _COMMAND_TERMS = 16, 8
 _STOCK_REPLY_TERMS = 15
+_EPISODE, _USER, _AGENT = KINDS.index("episode"), SOURCES.index("user"), SOURCES.index("agent")
 
 
 @dataclass
@@ -74,34 +76,29 @@ def linked(index: SpaceIndex, candidates: list[int]) -> set[int]:
     return {*leaders, *near, *far, *updates}
 
 
-def secondhand(index: SpaceIndex, informs: NDArray[np.bool_], query: Query) -> NDArray[np.bool_]:
+def secondhand(index: SpaceIndex, query: Query) -> Rows:
     """The passages of earlier questions about memory or like this one, and of their answers.
 
     They are more like a question than its evidence is, and an answer may since have gone stale.
     """
-    passages = index.passages
-    owners = index.records[passages["seq"]]
-    said = owners["kind"] == KINDS.index("episode")
-    asked = said & (owners["source"] == SOURCES.index("user")) & ~informs[passages["seq"]]
+    passages, records, asked = index.passages, index.records, terms(query.text)
+    asks = (records["kind"] == _EPISODE) & (records["source"] == _USER) & ~records["informs"]
     if len(index.authors) > 2:  # Between people, an answer is news.
-        asked &= owners["author"] == 0
+        asks &= records["author"] == 0
     # A long message tells something, even if it ends in the same question.
-    asked &= passages["length"] <= max(_QUESTION_TERMS, 1.5 * len(terms(query.text)))
-    again = passages["signature"] == zlib.crc32(hashes(terms(query.text)).tobytes())
-    if query.encoded and index.vectors.shape[1] == len(query.encoded.vector):
-        rows = np.flatnonzero(asked)
-        again[rows] |= (
-            query.encoder.rescale(dots(index.vectors[rows], query.encoded.vector)) > _ASKED_AGAIN
-        )
-    questions = passages["traits"] >> list(TRAITS).index("asks") & 1 > 0
-    quizzed = asked & passages["asks_back"] & (questions | (passages["length"] <= _COMMAND_TERMS))
-    before = passages["previous"]
-    echoes = quizzed[before] | (
-        (asked & again)[before] & (passages["length"] <= _STOCK_REPLY_TERMS)
-    )
-    return np.asarray(
-        quizzed | (asked & again) | (said & (owners["source"] == SOURCES.index("agent")) & echoes)
-    )
+    short = passages["length"] <= max(_QUESTION_TERMS, 1.5 * len(asked))
+    rows = np.flatnonzero(asks.take(passages["seq"]) & short & passages["live"])
+    here = passages.at(rows)
+    again = here["signature"] == zlib.crc32(hashes(asked).tobytes())
+    if query.encoded and index.vectors.width == len(query.encoded.vector):
+        near, cosines = index.vectors.nearest(query.encoded.vector, rows, _COMPARED)
+        again[near] |= query.encoder.rescale(cosines) > _ASKED_AGAIN
+    questions = here["traits"] >> list(TRAITS).index("asks") & 1 > 0
+    quizzed = here["asks_back"] & (questions | (here["length"] <= _COMMAND_TERMS))
+    replies = passages.at(here["next"])
+    echoes = quizzed | (again & (replies["length"] <= _STOCK_REPLY_TERMS))
+    echoes &= records["source"][replies["seq"]] == _AGENT
+    return np.concatenate([rows[quizzed | again], here["next"][echoes]])
 
 
 def arrange(
@@ -112,7 +109,7 @@ def arrange(
         _put_current_first(index, candidates, now)
     _merge_with_sources(index, candidates)
     _follow_graph(index, candidates)
-    if index.vectors.shape[1]:
+    if index.vectors.width:
         _weigh_similar(index, best_first(candidates)[:_COMPARED], rescale)
     return best_first(candidates)
 
@@ -169,8 +166,8 @@ def _follow_graph(index: SpaceIndex, candidates: Candidates) -> None:
 
 
 def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale) -> None:
-    passages = index.passages[[c.row for c in ranked]]
-    owners = index.records[passages["seq"]]
+    passages = index.passages.at([c.row for c in ranked])
+    owners = index.records.at(passages["seq"])
     vectors = index.vectors[[c.row for c in ranked]]
     similar = rescale(dots(vectors, vectors))
     signatures = passages["signature"]
@@ -178,7 +175,7 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
 
     # What a speaker later said on the same matter comes with the best hits.
     kinds, authors, times = owners["kind"], owners["author"], owners["valid_from"]
-    statement = (owners["source"] <= SOURCES.index("user")) & (kinds != KINDS.index("summary"))
+    statement = (owners["source"] <= _USER) & (kinds != KINDS.index("summary"))
     changes = passages["traits"] >> list(TRAITS).index("changes") & 1
     needed = np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
     for place in np.flatnonzero(statement[:_UPDATED]):
@@ -191,10 +188,10 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
 
 
 def _push_back_repeats(
-    ranked: list[Candidate], similar: Floats, signatures: NDArray[Any], owners: NDArray[Any]
+    ranked: list[Candidate], similar: Floats, signatures: NDArray[Any], owners: Picked
 ) -> None:
     alike = (similar > _DUPLICATE) | (signatures[:, None] == signatures)
-    is_episode = owners["kind"] == KINDS.index("episode")
+    is_episode = owners["kind"] == _EPISODE
     for place in np.flatnonzero(alike.argmax(axis=1) < np.arange(len(ranked))):
         copies = alike[place] & (owners["author"] == owners["author"][place])
         copies &= is_episode == is_episode[place]

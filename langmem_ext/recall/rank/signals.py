@@ -1,6 +1,6 @@
 """The evidence for each candidate passage: cheap signals for all, costly ones for the best."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,8 +8,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext.encoders.encoder import EncodedQuery, Floats, unit
-from langmem_ext.recall.index.postings import Rows, idf, saturate
-from langmem_ext.recall.index.space_index import DAY, SpaceIndex
+from langmem_ext.recall.index.columns import Rows, highest
+from langmem_ext.recall.index.postings import idf, saturate
+from langmem_ext.recall.index.sessions import DAY
+from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.recall.rank import interaction
 from langmem_ext.records import KINDS, SOURCES
@@ -19,11 +21,12 @@ from langmem_ext.text.terms import hashes, terms
 
 Features = dict[str, NDArray[Any]]
 """A column for each feature, named "signal.detail", and a row for each candidate."""
-TokenReader = Callable[[list[int]], Mapping[int, bytes | None]]
 
 _USER, _AGENT = SOURCES.index("user"), SOURCES.index("agent")
 _COPIES = 2
 _PASSAGES_PER_RECORD = 3
+_CHECKED, _CHECKED_WITH_NEIGHBOURS = 1_200, 200
+"""Where similarities are estimates, so many of the best are worked out exactly."""
 
 
 @dataclass(frozen=True)
@@ -52,23 +55,24 @@ class Signals:
         if query.encoded is None:
             self._visible = visible & (self._coverage > 0)
 
-    def pool(self, rows: Rows, also: Sequence[int], read_tokens: TokenReader) -> Pool:
+    def pool(self, rows: Rows, also: Sequence[int] = ()) -> Pool:
         """The features of these passages, and of those of the records `also`."""
         if also:
-            extra = self._index.rows_of(also)
+            extra = self._passages.of(also)
             rows = np.concatenate([rows, np.setdiff1d(extra[self._visible[extra]], rows)])
         if not len(rows):
             return Pool(rows, {}, self._exact[rows], self._visible[rows], 0)
+        self._make_exact(self._around(self._around(rows)))
         features = self._cheap_features(rows)
         if self._query.encoded is not None and self._query.encoded.words:
-            features |= self._token_features(rows, self._query.encoded, read_tokens)
+            features |= self._token_features(rows, self._query.encoded)
         authors = self._index.records["author"][self._passages["seq"][rows]]
         return Pool(
             rows,
             features,
             self._exact[rows],
             among_people=(authors > 0) & (len(self._index.authors) > 2),
-            searched=int(self._visible.sum()),
+            searched=int(np.count_nonzero(self._visible)),
             personal=bool(self._query.intents & {"personal", "about_reply"}),
         )
 
@@ -89,13 +93,15 @@ class Signals:
     def _match_keywords(self) -> None:
         index, count = self._index, len(self._passages)
         self._found = index.postings.lookup(hashes(self._terms))
-        self._idf = idf(np.array([len(rows) for rows, _ in self._found], np.float32), count)
+        self._idf = idf(
+            np.array([len(rows) for rows, _ in self._found], np.float32), index.postings.rows
+        )
         self._shares = self._idf / max(float(self._idf.sum()), 1e-6)
         self._bm25, self._coverage, self._exact = np.zeros((3, count), np.float32)
-        self._session_bm25 = np.zeros(index.sessions, np.float32)
+        self._session_bm25 = np.zeros(len(index.sessions), np.float32)
         lengths, sessions = self._passages["length"], self._passages["session"]
-        sizes = np.bincount(sessions, lengths, index.sessions).astype(np.float32)
-        sizes /= max(float(sizes.mean()), 1.0)
+        sizes, in_use = index.sessions["length"], int(np.count_nonzero(index.sessions["rows"]))
+        mean_size = max(float(sizes.sum()) / max(in_use, 1), 1.0)
         for term, share, (rows, counts) in zip(self._terms, self._shares, self._found, strict=True):
             rows, counts = rows[self._visible[rows]], counts[self._visible[rows]]
             if not len(rows):
@@ -104,46 +110,80 @@ class Signals:
             self._coverage[rows] += share
             if term in self._query.identifiers:
                 self._exact[rows] += 1 / len(self._query.identifiers)
-            in_session = np.bincount(sessions[rows], counts, index.sessions).astype(np.float32)
-            rarity = idf(np.array([np.count_nonzero(in_session)], np.float32), index.sessions)
-            self._session_bm25 += rarity * saturate(in_session, sizes)
+            in_session = np.bincount(sessions[rows], counts).astype(np.float32)
+            having = np.flatnonzero(in_session)
+            rarity = idf(np.array([len(having)], np.float32), in_use)
+            saturated = saturate(in_session[having], sizes[having] / mean_size)
+            self._session_bm25[having] += rarity * saturated
         self._session_bm25 /= max(float(self._session_bm25.max()), 1e-6)
+        self._top_bm25 = float(self._bm25.max())
 
     def _match_meaning(self) -> None:
-        """Where there is no vector to trust, shared keywords stand in for similarity."""
         encoded, vectors = self._query.encoded, self._index.vectors
-        self._dense = 0.7 * np.sqrt(self._coverage)
-        if encoded is not None and vectors.shape[1] == len(encoded.vector):
-            cosines = self._query.encoder.rescale(dots(vectors, encoded.vector))
-            trust = self._passages["encoded"] * np.float32(encoded.legible)
-            self._dense += trust * (cosines - self._dense)
-        self._dense *= self._visible
+        self._asked = encoded if encoded and vectors.width == len(encoded.vector) else None
+        cosines = vectors.cosines(self._asked.vector) if self._asked else None
+        self._dense = self._similarity(slice(None), cosines)
+
+    def _similarity(self, rows: Rows | slice, cosines: Floats | None) -> Floats:
+        """Where there is no vector to trust, shared keywords stand in for it."""
+        encoded = self._passages["encoded"][rows]
+        if cosines is None or self._asked is None:
+            return np.asarray(0.7 * np.sqrt(self._coverage[rows]) * self._visible[rows])
+        dense = self._query.encoder.rescale(cosines)
+        if self._asked.legible < 1 or not encoded.all():
+            by_word = 0.7 * np.sqrt(self._coverage[rows])
+            dense = by_word + encoded * np.float32(self._asked.legible) * (dense - by_word)
+        return np.asarray(dense * self._visible[rows])
+
+    def _make_exact(self, rows: Rows) -> None:
+        if self._asked and not self._index.vectors.whole:
+            cosines = dots(self._index.vectors[rows], self._asked.vector)
+            self._dense[rows] = self._similarity(rows, cosines)
+
+    def _around(self, rows: Rows) -> Rows:
+        return np.concatenate(
+            [rows, self._passages["previous"][rows], self._passages["next"][rows]]
+        )
 
     def shortlist(self, size: int) -> Rows:
         """The best passages by the cheap signals, best first."""
-        passages, records = self._passages, self._index.records
-        own = self._dense + 0.45 * self._bm25 / max(float(self._bm25.max()), 0.2)
-        score = own + 0.4 * own[passages["previous"]] + 0.2 * own[passages["next"]]
-        score += 0.3 * self._session_bm25[passages["session"]] + self._exact
-        seqs = passages["seq"]
-        if self._named:
-            score += 0.35 * np.isin(records["author"], self._named)[seqs]
-        if "about_reply" not in self._query.intents:
-            score += 0.3 * (records["source"] <= _USER)[seqs]
-        if self._query.periods:
-            score += 0.5 * self._nearness(records["valid_from"])[seqs]
-        score[~self._visible] = -np.inf
+        passages, every = self._passages, self._visible
+        score = self._scores(slice(None))
+        if self._asked and not self._index.vectors.whole:
+            self._make_exact(rows := highest(score, _CHECKED + 4 * size))
+            rows = rows[highest(self._scores(rows), _CHECKED_WITH_NEIGHBOURS + size)]
+            self._make_exact(self._around(rows))
+            score.fill(-np.inf)
+            score[rows] = self._scores(rows)
+            every = score > -np.inf
         wide = 4 * size
         while True:
-            rows = np.argpartition(-score, min(wide, len(score)) - 1)[:wide]
-            rows = rows[self._visible[rows]]
-            rows = rows[np.lexsort((-rows, -score[rows]))]
+            rows = highest(score, wide)
+            rows = rows[every[rows]]
+            rows = rows[np.lexsort((-passages["id"][rows], -score[rows]))]
             # Neither copies of one text nor one long message may fill the list.
             spare = _beyond(passages["signature"][rows], _COPIES)
-            spare |= _beyond(seqs[rows], _PASSAGES_PER_RECORD)
+            spare |= _beyond(passages["seq"][rows], _PASSAGES_PER_RECORD)
             if len(rows) < wide or np.count_nonzero(~spare) >= size:
                 return rows[np.argsort(spare, kind="stable")][:size]
             wide *= 8
+
+    def _scores(self, rows: Rows | slice) -> Floats:
+        passages, records = self._passages, self._index.records
+        own = self._bm25 * np.float32(0.45 / max(self._top_bm25, 0.2))
+        own += self._dense
+        score = own[rows] + self._exact[rows]
+        score += 0.4 * own.take(passages["previous"][rows])
+        score += 0.2 * own.take(passages["next"][rows])
+        score += (0.3 * self._session_bm25).take(passages["session"][rows])
+        seqs = passages["seq"][rows]
+        if self._named:
+            score += np.float32(0.35) * np.isin(records["author"].take(seqs), self._named)
+        if "about_reply" not in self._query.intents:
+            score += np.float32(0.3) * (records["source"].take(seqs) <= _USER)
+        if self._query.periods:
+            score += 0.5 * self._nearness(records["valid_from"].take(seqs))
+        return np.where(self._visible[rows], score, np.float32(-np.inf))
 
     def _nearness(self, times: NDArray[np.int64]) -> Floats:
         """1 inside a period the query names. Events are told afterwards more than beforehand."""
@@ -163,14 +203,14 @@ class Signals:
 
     def _cheap_features(self, rows: Rows) -> Features:
         index, intents = self._index, self._query.intents
-        here = self._passages[rows]
-        owners = index.records[here["seq"]]
+        here = self._passages.at(rows)
+        owners = index.records.at(here["seq"])
         before, after = here["previous"], here["next"]
         dense, bm25 = self._dense, self._bm25
-        top_dense, top_bm25 = dense[rows].max(), max(float(bm25.max()), 1e-6)
+        top_dense, top_bm25 = dense[rows].max(), max(self._top_bm25, 1e-6)
         has = {name: here["traits"] >> bit & 1 for bit, name in enumerate(TRAITS)}
         asked_before = self._passages["traits"][before] >> list(TRAITS).index("asks") & 1
-        session_dense = np.zeros(index.sessions, np.float32)
+        session_dense = np.zeros(len(index.sessions), np.float32)
         np.maximum.at(session_dense, here["session"], dense[rows])
         is_named = np.isin(owners["author"], self._named)
         by_agent = owners["source"] >= _AGENT
@@ -233,14 +273,12 @@ class Signals:
             "form.memory": owners["kind"] != KINDS.index("episode"),
         }
 
-    def _token_features(
-        self, rows: Rows, encoded: EncodedQuery, read_tokens: TokenReader
-    ) -> Features:
+    def _token_features(self, rows: Rows, encoded: EncodedQuery) -> Features:
         tokens = encoded.tokens
         around = np.stack([rows, self._passages["previous"][rows], self._passages["next"][rows]])
         wanted, places = np.unique(around, return_inverse=True)
         ids = self._passages["id"][wanted].tolist()
-        stored = read_tokens(ids)
+        stored = self._index.tokens(ids)
         present = np.array([bool(stored.get(i)) for i in ids]) & self._visible[wanted]
         matches = np.repeat(0.2 + 0.9 * self._dense[wanted, None], len(tokens), axis=1)
         if present.any():
@@ -261,7 +299,7 @@ class Signals:
         session = (in_session @ weights)[sessions]
         # The query's vector again, this time averaged over the words that matter.
         focus = np.zeros(around.shape, np.float32)
-        if self._index.vectors.shape[1]:
+        if self._index.vectors.width:
             focus = self._index.vectors[around] @ unit(weights @ encoded.states) * encoded.legible
         focus = np.where(present[places.reshape(3, -1)], focus, self._dense[around])
         return {

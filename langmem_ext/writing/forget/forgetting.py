@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 
 from langmem_ext.errors import InputError
-from langmem_ext.records import Entry, Receipt, Source
+from langmem_ext.records import TRUST, Entry, Receipt, Source
 from langmem_ext.storage import entries, sightings, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing import trust
@@ -46,7 +46,7 @@ def forget_thread(
     whole, counts = Forgetting(), Counter[str]()
 
     def named(change: Change) -> Sequence[Entry]:
-        found = [e for e in entries.every(change.space) if e.thread_id == thread_id]
+        found = entries.of_thread(change.space, thread_id)
         if change.member:  # One member's thread may have the same name as another's.
             found = [entry for entry in found if entry.writer == change.member.id]
         else:
@@ -74,34 +74,55 @@ def _forget(
     asked_in: Mapping[str, str],
     dry_run: bool,
 ) -> tuple[Forgetting, Counter[str]]:
-    def run(*, dry_run: bool) -> tuple[Forgetting, Counter[str], Sequence[int]]:
-        with writer.change(target, by, needs="write") as change:
-            named = choose(change)
-            for entry in named:
-                trust.require(change.trust, entry, None, change.now)
-            if len(named) == 1 and named[0].status == "quarantined":
-                return *_reject(change, named[0], dry_run), ()
-            everything = list(entries.every(change.space))
-            plan = provenance.trace(named, everything, change.trust, asked_in)
-            counts = _carry_out(change, plan, everything, cause, dry_run)
-            return (
-                plan,
-                counts,
-                entries.spaces_shown(change.space, plan.removed, scopes) if others else (),
-            )
+    def chosen(change: Change) -> Sequence[Entry]:
+        named = choose(change)
+        for entry in named:
+            trust.require(change.trust, entry, None, change.now)
+        return named
 
+    def run(*, dry_run: bool) -> tuple[Forgetting, Counter[str]]:
+        with writer.change(target, by, needs="write") as change:
+            if _is_proposal(named := chosen(change)):
+                return _reject(change, named[0], dry_run)
+            everything, plan = ahead.everything, planned
+            if not (ahead.holds_for(change) and named == expected):
+                everything = list(entries.every(change.space))
+                plan = provenance.trace(named, everything, change.trust, asked_in)
+            return plan, _carry_out(change, plan, everything, cause, dry_run)
+
+    with writer.change(target, by, needs="write") as change:
+        expected, level = chosen(change), change.trust
+        change.discard()
+    ahead = _Snapshot(writer, None if _is_proposal(expected) else target.space_id)
+    planned = provenance.trace(expected, ahead.everything, level, asked_in)
     with writer.db.read() as conn:
         space = spaces.by_id(conn, target.space_id)
         unscoped = space and not space.shared and space.key.scope is None
         scopes = [s.id for s in spaces.of_user(conn, space.key)[1:]] if space and unscoped else None
-    if not (others := target.shared or bool(scopes)):
-        return run(dry_run=dry_run)[:2]
+        readers = []
+        if space and (target.shared or scopes) and not _is_proposal(expected):
+            readers = entries.spaces_shown(space, planned.removed, scopes)
     # Its readers' replies go first: if one of them fails, the record is there to forget again.
-    plan, counts, readers = run(dry_run=True)
-    elsewhere = sum((_cut_readers_replies(writer, s, plan, dry_run) for s in readers), Counter())
-    if not dry_run:
-        plan, counts, _ = run(dry_run=False)
+    elsewhere = sum((_cut_readers_replies(writer, s, planned, dry_run) for s in readers), Counter())
+    plan, counts = run(dry_run=dry_run)
     return plan, counts + elsewhere
+
+
+class _Snapshot:
+    """A space's records, read before its lock is taken. On SQLite that lock is everyone's."""
+
+    def __init__(self, writer: Writer, space_id: int | None) -> None:
+        with writer.db.read() as conn:
+            space = spaces.by_id(conn, space_id) if space_id else None
+            self.everything = list(entries.every(space)) if space else []
+        self._version = space.version if space else None
+
+    def holds_for(self, change: Change) -> bool:
+        return self._version == change.space.version - 1
+
+
+def _is_proposal(named: Sequence[Entry]) -> bool:
+    return len(named) == 1 and named[0].status == "quarantined"
 
 
 def reject(change: Change, entry: Entry) -> Receipt:
@@ -125,9 +146,17 @@ def _cut_readers_replies(
     writer: Writer, space_id: int, shared: Forgetting, dry_run: bool
 ) -> Counter[str]:
     """Their ids stay out of the receipt, as they are another user's."""
+
+    def echoes_in(everything: Sequence[Entry]) -> Forgetting:
+        plan = Forgetting(wordings=shared.wordings)
+        provenance.cut_echoes(plan, everything, shared.removed, TRUST["agent"], {})
+        return plan
+
+    ahead = _Snapshot(writer, space_id)
+    plan = echoes_in(everything := ahead.everything)
     with writer.change(Target(space_id=space_id), "agent") as change:
-        plan, everything = Forgetting(wordings=shared.wordings), list(entries.every(change.space))
-        provenance.cut_echoes(plan, everything, shared.removed, change.trust, {})
+        if not ahead.holds_for(change):
+            plan = echoes_in(everything := list(entries.every(change.space)))
         return _carry_out(change, plan, everything, "a record of another space", dry_run)
 
 
