@@ -4,7 +4,7 @@ No memory is given a model, so each stores the messages as they were said. All u
 """
 
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 from langchain.agents import create_agent
 from langchain.agents.middleware import AgentMiddleware
@@ -37,6 +37,7 @@ def ours(memory: Memory, replies: Sequence[str]):
 
 
 def every(folder: str, stack: ExitStack, replies: Sequence[str]) -> dict:
+    import pysqlite3
     from langgraph.checkpoint.sqlite import SqliteSaver
     from langgraph.store.sqlite import SqliteStore
     from langmem import create_manage_memory_tool, create_search_memory_tool
@@ -50,7 +51,9 @@ def every(folder: str, stack: ExitStack, replies: Sequence[str]) -> dict:
 
     memory = stack.enter_context(Memory(f"{folder}/ours.db"))
     index = {"dims": 384, "embed": memory.embeddings}
-    store = stack.enter_context(SqliteStore.from_conn_string(f"{folder}/store.db", index=index))
+    # `SqliteStore` loads an extension, which not every Python's own sqlite3 can.
+    conn = pysqlite3.connect(f"{folder}/store.db", check_same_thread=False, isolation_level=None)
+    store = SqliteStore(stack.enter_context(closing(conn)), index=index)
     store.setup()
     find, save = (
         make(("memories", "ana"), store=store)

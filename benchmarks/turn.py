@@ -1,5 +1,6 @@
 """What memory costs a turn: `python -m benchmarks.turn [prompt] [loop] [bulk] [whole]`."""
 
+import json
 import os
 import statistics
 import tempfile
@@ -9,12 +10,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
+from pathlib import Path
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMessage
 
 from benchmarks import agents, datasets, report, speed
 from benchmarks.cache import WORK
-from langmem_ext import ContextNode, Memory
+from langmem_ext import ContextNode, Memory, import_file
 
 STEPS = 205
 
@@ -62,17 +64,26 @@ def loop() -> dict[str, float]:
 
 
 def bulk() -> dict[str, float]:
-    """The encoder alone is given exactly the texts that the import had it encode."""
-    said = [(("user", "assistant")[n % 2], text) for n, text in enumerate(speed.passages(600))]
-    with Memory(":memory:") as memory, ThreadPoolExecutor(os.cpu_count()) as pool:
-        encoder, texts = memory._core.encoder, []
+    """The encoder alone is given exactly the distinct texts that the import had it encode."""
+    said = [
+        {"role": ("user", "assistant")[n % 2], "content": text, "thread_id": str(n // 50)}
+        for n, text in enumerate(speed.passages(2_000))
+    ]
+    with tempfile.TemporaryDirectory() as folder, Memory(f"{folder}/memory.db") as memory:
+        (path := Path(folder, "chats.json")).write_text(json.dumps(said))
+        encoder, texts, steps = memory._core.encoder, [], []
         model, passages = encoder.load(300), encoder.passages
         encoder.passages = lambda batch: texts.extend(batch) or passages(batch)
-        whole = report.seconds(
-            lambda: (memory.user("ana").observe(said, thread_id="T"), memory.flush())
-        )
-        alone = report.seconds(lambda: list(pool.map(model.run, texts)))
-    return {"bulk import ÷ the encoder alone on all cores": alone / whole}
+        start = time.perf_counter()
+        import_file(memory.user("ana"), path, progress=lambda *_: steps.append(time.perf_counter()))
+        whole = time.perf_counter() - start
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            alone = report.seconds(lambda: list(pool.map(lambda t: len(model.run(t)), set(texts))))
+    return {
+        "bulk import ÷ the encoder alone on all cores": alone / whole,
+        "share of its time before all is found by keyword": (steps[len(said) // 50 - 1] - start)
+        / whole,
+    }
 
 
 def whole() -> dict[str, object]:

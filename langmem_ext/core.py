@@ -168,10 +168,15 @@ class Address:
                 scopes = spaces.of_user(readable[0].conn, self.key)[1:]
             yield [*readable, *scopes]
 
-    def search(self, query: Query, scope: Scope, k: int) -> list[Found]:
-        with self.read_all() as readable:
-            found = self.core.searcher.search(readable, query, scope, k)
-        return self.core.searcher.best(found, query, k)
+    def search(
+        self, query: Query, scope: Scope, k: int, explained: tuple[int, int] | None = None
+    ) -> list[Found]:
+        """No connection is held while the encoder or the reranker works."""
+        while True:
+            with self.read_all() as readable:
+                found = self.core.searcher.search(readable, query, scope, k, explained)
+            if not query.parse_shortened(scope.now):
+                return self.core.searcher.best(found, query, None if explained else k)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""

@@ -153,10 +153,7 @@ class Space:
         parsed, scope = self._request(query, kinds, where, as_of, now)
         with self._address.read_all() as readable:
             space, entry = self._find(readable, id)
-            ranking = self._core.searcher.search(
-                readable, parsed, scope, k, explained=(space, entry)
-            )
-        ranking = self._core.searcher.best(ranking, parsed, None)
+        ranking = self._address.search(parsed, scope, k, explained=(space.id, entry.seq))
         ranked = explanations.explain(space.id, entry, ranking, scope, limits)
         limited = (k, max_tokens, where, as_of, min_score) != (10, None, None, None, 0)
         if limited or self._address.shared or readable[0].shared:

@@ -84,6 +84,36 @@ def test_a_turn_ends_while_the_embeddings_stall_and_its_text_is_encoded_later(op
     assert texts(memory.user(ANA).recall("pet dog", k=1)) == ["My beagle is called Pip."]
 
 
+def test_rules_are_chosen_by_keyword_while_the_embeddings_stall(open_memory, tmp_path):
+    memory = open_memory(embeddings=(service := StalledEmbeddings()))
+    sections = (f"# {name}\n{f'Take care over {name}. ' * 28}" for name in ("tests", "deploys"))
+    (tmp_path / "AGENTS.md").write_text("\n".join(sections))
+    node = ContextNode(
+        memory,
+        budget=Budget(600, deadline=0.2),
+        rules=tmp_path / "AGENTS.md",
+    )
+
+    prompt = node.assemble("How do deploys go?", user_id=ANA).messages[0].text
+    service.go.set()
+
+    assert ("# deploys" in prompt, "# tests" in prompt) == (True, False)
+
+
+def test_no_connection_is_held_while_a_query_is_encoded(open_memory):
+    class Watching(Switchable):
+        def embed_query(self, text):
+            held[text] = memory._core.db._engine.pool.checkedout()
+            return super().embed_query(text)
+
+    held, memory = {}, open_memory(embeddings=Watching())
+    memory.user(ANA).remember("Bill called about the roof")
+    memory.user(ANA).recall("What is the capital of Peru, Bill?")
+
+    assert len([text for text in held if "Peru" in text]) == 2
+    assert set(held.values()) == {0}
+
+
 @given(st.integers(0, 300), st.integers(0, 800), st.sampled_from([1, 128, 384]))
 def test_a_product_in_pieces_is_the_product(height, count, width):
     rows, others = (

@@ -2,11 +2,12 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +19,7 @@ from langmem_ext.support.arrays import dots
 from langmem_ext.support.threads import on_every_core
 
 Floats = NDArray[np.float32]
+T = TypeVar("T")
 _loader = cache(Loader)
 _FEW = 24
 
@@ -73,6 +75,10 @@ class Encoder(ABC):
     def impatient(self) -> "Encoder":
         """The same encoder for a turn's writes: `passages` raises instead of keeping it waiting."""
         return self
+
+    def promptly(self, work: Callable[[], T]) -> T:
+        """Do work that encodes. An `impatient` encoder raises if that takes too long."""
+        return work()
 
     def similarity(self, one: str, other: str) -> float:
         """On the default model's scale; 0 if the encoder is unavailable or cannot read them."""

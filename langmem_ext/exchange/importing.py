@@ -1,30 +1,38 @@
 """Importing: read and check the whole input, then store it."""
 
 import hashlib
+import logging
 import os
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from langmem_ext.core import Address, Core
-from langmem_ext.errors import InputError
+from langmem_ext.errors import EncoderError, InputError
 from langmem_ext.exchange import archives, formats, jsonfiles, native, others
 from langmem_ext.exchange.parcels import Chat, Dump, Memo, Owner, Parcel, Parcels, Reading
+from langmem_ext.jobs.worker import Progress
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Receipt
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries
+from langmem_ext.storage.passages import Passage
+from langmem_ext.storage.statements import batches
 from langmem_ext.text.messages import Said
 from langmem_ext.writing.observe import episodes
+from langmem_ext.writing.writer import Change
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
 
-Progress = Callable[[int, int], object]
-_BATCH = 200
+logger = logging.getLogger("langmem_ext")
+_BATCH, _MEMOS = 200, 25
+_STORING = 0.15
+"""About the share of the work that comes before encoding."""
 
 
 def import_file(
@@ -35,6 +43,8 @@ def import_file(
     A corrupt file stores nothing, and a second import changes nothing. The receipt counts what was
     skipped, and why. Into a `Memory`, each item goes to the user that the file names. `progress`
     is called with (done, total).
+
+    Everything is stored first, and can then be found by keyword while it is encoded.
     """
     core = address_of(into).core if isinstance(into, Space) else core_of(into)
     reading, parcels = Reading(core.writer), Parcels()
@@ -110,12 +120,25 @@ def _store(
 ) -> Receipt:
     total, done = sum(_size(parcel) for _, parcel in placed), 0
     counts: Counter[str] = Counter()
-    for address, parcel in placed:
-        for size, what, added in _steps(address, parcel):
+    report, written = progress or (lambda done, total: None), set[int]()
+    for address, group in groupby(placed, lambda pair: pair[0]):
+        for size, what, added in _steps(address, [parcel for _, parcel in group]):
             counts[what] += added
             done += size
-            if progress:
-                progress(done, total)
+            report(int(_STORING * done), total)
+        written.add(address.target().space_id)
+
+    def encoded(some: int, every: int) -> None:
+        report(int(total * (_STORING + (1 - _STORING) * some / every)), total)
+
+    if placed:
+        try:
+            placed[0][0].core.worker.encode(written, encoded)
+        except EncoderError as error:
+            logger.warning(
+                "The import is stored for keyword search, to be encoded later. %s", error
+            )
+        report(total, total)
     counts["already_known"] = total - counts.total()
     found = {name: counts[name] for name in ("messages", "records", "already_known")}
     if reading.skipped:
@@ -130,46 +153,35 @@ def _size(parcel: Parcel) -> int:
     return len(parcel.said if isinstance(parcel, Chat) else parcel.entries)
 
 
-def _steps(address: Address, parcel: Parcel) -> Iterator[tuple[int, str, int]]:
-    """Store a parcel, yielding (items handled, what they are, how many were new) as it goes."""
+def _steps(address: Address, parcels: Sequence[Parcel]) -> Iterator[tuple[int, str, int]]:
+    """Store parcels, yielding (items handled, what they are, how many were new) as it goes."""
     writer, target = address.core.writer, address.target()
-    if isinstance(parcel, Chat):
-        for batch in _by_turns(parcel.said):
-            new = episodes.observe(
-                writer,
-                target,
-                parcel.id,
-                batch,
-                episodes.Occasion(imported=True, metadata=parcel.metadata),
-            )
-            yield len(batch), "messages", len(new)
-    elif isinstance(parcel, Memo):
-        yield 1, "records", _store_memo(address, parcel)
-    else:
+    for memos in batches([parcel for parcel in parcels if isinstance(parcel, Memo)], _MEMOS):
+        prepared = [indexing.passages_of(memo.entry) for memo in memos]
         with writer.change(target, "import") as change:
-            added = native.store(change, parcel)
-        yield len(parcel.entries), "records", added
+            added = sum(_store_memo(change, *pair) for pair in zip(memos, prepared, strict=True))
+        yield len(memos), "records", added
+    for parcel in parcels:
+        if isinstance(parcel, Chat):
+            occasion = episodes.Occasion(imported=True, metadata=parcel.metadata)
+            for batch in _by_turns(parcel.said):
+                new = episodes.observe(writer, target, parcel.id, batch, occasion)
+                yield len(batch), "messages", len(new)
+        elif isinstance(parcel, Dump):
+            with writer.change(target, "import") as change:
+                added = native.store(change, parcel)
+            yield len(parcel.entries), "records", added
 
 
-def _store_memo(address: Address, memo: Memo) -> int:
-    target, entry = address.target(), memo.entry
-    with address.read() as space:
-        origin = memo.origin.encode(errors="replace")
-        record_id = hashlib.blake2b(
-            origin, key=space.secret if space else b"", digest_size=8
-        ).hexdigest()
-        if space and (
-            entries.get(space, record_id)
-            or (not entry.key and entries.same_text(space, entry.kind, entry.text))
-        ):
-            return 0
+def _store_memo(change: Change, memo: Memo, prepared: Sequence[Passage]) -> bool:
+    space, entry, origin = change.space, memo.entry, memo.origin.encode(errors="replace")
+    record_id = hashlib.blake2b(origin, key=space.secret, digest_size=8).hexdigest()
+    if entries.get(space, record_id) or (
+        not entry.key and entries.same_text(space, entry.kind, entry.text)
+    ):
+        return False
     entry = replace(entry, id=record_id, slot=entry.slot if entry.key else record_id)
-    (prepared,) = indexing.prepare([entry], address.core.encoder)
-    with address.core.writer.change(target, "import") as change:
-        return int(
-            not entries.get(change.space, record_id)
-            and change.learn(entry, prepared).id == record_id
-        )
+    return change.learn(entry, prepared).id == record_id
 
 
 def _by_turns(said: Sequence[Said]) -> Iterator[Sequence[Said]]:

@@ -11,14 +11,16 @@ from langmem_ext.storage import chunks, entries, items, passages, settings, spac
 from langmem_ext.storage.database import Connection, Database
 from langmem_ext.storage.passages import NUMBER_BITS
 
-_BATCH = 64
+_BATCH = 128
 
 
 class Waiting(NamedTuple):
-    """One row's texts, and how to store their vectors unless it has changed meanwhile."""
+    """Some texts, and how to store their vectors unless they have changed meanwhile."""
 
     texts: Sequence[str]
     fill: Callable[[Connection, Sequence[Encoded]], None]
+    traits: Sequence[int] = ()
+    """Those of passages."""
 
 
 def of_passages(conn: Connection) -> Iterator[Waiting]:
@@ -27,9 +29,12 @@ def of_passages(conn: Connection) -> Iterator[Waiting]:
             rows = list(group)
             found = entries.by_seqs(space, {row.id >> NUMBER_BITS for row in rows})
             records = {entry.seq: entry for entry in found}
-            for row in rows:
-                text = indexing.passage_text(records[row.id >> NUMBER_BITS], row.start, row.stop)
-                yield Waiting([text], partial(passages.fill, space, row.id))
+            texts = [
+                indexing.passage_text(records[row.id >> NUMBER_BITS], row.start, row.stop)
+                for row in rows
+            ]
+            fill = partial(passages.fill, space, [row.id for row in rows])
+            yield Waiting(texts, fill, [row.traits for row in rows])
 
 
 def of_chunks(conn: Connection) -> Iterator[Waiting]:
@@ -48,14 +53,16 @@ def encode_some(
     """Encode and commit one batch, and return its size: 0 when there is no backlog."""
     with db.read() as conn:
         batch = list(source(conn))
-    encoded = encoder.passages([text for row in batch for text in row.texts]) if batch else []
+    texts = [text for row in batch for text in row.texts]
+    traits = [bits for row in batch for bits in row.traits or [0] * len(row.texts)]
+    encoded = indexing.encode(texts, traits, encoder)
     if batch:
         with db.write() as conn:
             settings.claim_encoder(conn, encoder, (each.vector for each in encoded))
             left = iter(encoded)
             for row in batch:
                 row.fill(conn, list(islice(left, len(row.texts))))
-    return len(batch)
+    return max(len(texts), len(batch))
 
 
 def encode_all(

@@ -5,7 +5,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from functools import partial
 
 from langmem_ext.encoders.encoder import Encoder
@@ -30,6 +30,9 @@ _LONGEST_PAUSE = 30.0
 _DOWNLOAD_SECONDS = 60.0
 _POLL_SECONDS = 1.0
 _ENCODER_RETRY_SECONDS = 10.0
+
+Progress = Callable[[int, int], object]
+"""Takes how much is done, and the total."""
 
 
 class Worker(process.ForkAware):
@@ -79,7 +82,7 @@ class Worker(process.ForkAware):
                 unencoded = passages.pending(conn, 1)
             if unencoded:
                 self._encoder.load(min(max(deadline - time.monotonic(), 0), _DOWNLOAD_SECONDS))
-            while self._index_some():
+            while self.index_some():
                 if time.monotonic() > deadline:
                     problems.append("some text is not yet encoded")
                     break
@@ -89,6 +92,24 @@ class Worker(process.ForkAware):
             scrubbing.now(self._db)
         if problems:
             raise WriteError(f"Queued work is kept for a retry: {'; '.join(problems)}.")
+
+    def index_some(self) -> int:
+        """Reindex a page or encode a batch, and return its size. Callers never do the same one."""
+        with self._indexing:
+            return reindexing.step(self._db) or backlog.encode_some(self._db, self._encoder)
+
+    def encode(self, space_ids: Collection[int] | None, progress: Progress) -> int:
+        """Return, once none is left, how many passages of these spaces were waiting."""
+
+        def waiting() -> int:
+            with self._db.read() as conn:
+                return passages.count_pending(conn, space_ids)
+
+        left = total = waiting()
+        while left:
+            left = waiting() if self.index_some() else 0
+            progress(max(total - left, 0), total)
+        return total
 
     def close(self) -> None:
         """Give the jobs that are due a little time, and hand back the rest."""
@@ -124,6 +145,7 @@ class Worker(process.ForkAware):
 
     def _reset(self) -> None:
         self._lock, self._claiming = threading.Lock(), threading.Lock()
+        self._indexing = threading.Lock()
         self._jobs_due, self._backlog_due = threading.Event(), threading.Event()
         self._threads: dict[str, threading.Thread] = {}
         self._running: dict[Job, float] = {}
@@ -219,15 +241,12 @@ class Worker(process.ForkAware):
         except LangmemError as second:
             logger.warning("It will run again when its lease ends: %s", second)
 
-    def _index_some(self) -> int:
-        return reindexing.step(self._db) or backlog.encode_some(self._db, self._encoder)
-
     def _encode_backlog(self) -> None:
         while not self._closed:
             self._backlog_due.clear()
             pause = None
             try:
-                while not self._closed and self._index_some():
+                while not self._closed and self.index_some():
                     pass
                 pause = None if self._closed else scrubbing.if_due(self._db)
             except LangmemError as error:

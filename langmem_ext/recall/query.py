@@ -52,6 +52,14 @@ class Query:
     """The chance of each of the detector's purposes."""
     asking: float
     """From 0 to 1, how surely it asks for something, and does not only tell."""
+    shortened: dict[str, "Query | None"] = field(default_factory=dict)
+    """Parts of it that a search has asked for. They are None until `parse_shortened` is called."""
+
+    def parse_shortened(self, now: datetime) -> bool:
+        """Return whether there were any, so that the search should be made again."""
+        waiting = [text for text, parsed in self.shortened.items() if parsed is None]
+        self.shortened.update({text: parse(text, now, self.encoder) for text in waiting})
+        return bool(waiting)
 
 
 def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) -> Query:

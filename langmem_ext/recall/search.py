@@ -12,7 +12,7 @@ from langmem_ext.recall import screening
 from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.recall.index.sessions import DAY
 from langmem_ext.recall.index.space_index import SpaceIndex
-from langmem_ext.recall.query import Query, Scope, parse
+from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.rank import fusion, ranker, relations
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker
 from langmem_ext.recall.rank.relations import Candidate, Candidates
@@ -71,11 +71,11 @@ class Searcher:
         query: Query,
         scope: Scope,
         k: int,
-        explained: tuple[StoredSpace, Entry] | None = None,
+        explained: tuple[int, int] | None = None,
     ) -> list[Found]:
         """The hits in any of the spaces, from which `best` takes `k`.
 
-        A record to be `explained` is always scored, and then the whole ranking is returned.
+        A (space id, seq) to be `explained` is always scored, and the whole ranking is returned.
         """
         most = None if explained else max(k, RERANKED if self.reranker else 0)
         found: list[Found] = []
@@ -85,7 +85,7 @@ class Searcher:
             for space in (
                 spaces if explained else self._worth_searching(spaces, query, scope, k, found)
             ):
-                also = [explained[1].seq] if explained and explained[0] is space else []
+                also = [explained[1]] if explained and explained[0] == space.id else []
                 found += self._search(space, query, scope, max(_POOL, k + k // 4), most, also)
             span.set_attributes({"spaces": len(spaces), "hits": len(found)})
         return sorted(found, key=lambda hit: -hit.score)
@@ -153,7 +153,7 @@ class Searcher:
             alone = shown["previous"] == shown["next"]
             spans = list(zip(shown["start"].tolist(), shown["stop"].tolist(), strict=True))
             on_topic = model.on_topic(pool, logits)
-            if rest := _beyond_names(query, signals.shared_with(pool.rows), scope):
+            if rest := _beyond_names(query, signals.shared_with(pool.rows)):
                 pool_of_rest = Signals(index, rest, allowed).pool(pool.rows)
                 ranked = model.parts(pool_of_rest).sum(axis=1)
                 on_topic = min(on_topic, model.on_topic(pool_of_rest, ranked))
@@ -216,15 +216,15 @@ def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDAr
     return np.asarray(allowed)
 
 
-def _beyond_names(query: Query, shared: set[str], scope: Scope) -> Query | None:
+def _beyond_names(query: Query, shared: set[str]) -> Query | None:
     """The rest of a question that shares only names with the space. A name is not a topic."""
     if not query.encoded or not shared or query.purposes[PERSONAL] > 0.5:
         return None
     rest = without_names(query.text, shared)
     if not (left := set(terms(rest))) or left & shared:
         return None
-    parsed = parse(rest, scope.now, query.encoder)
-    return parsed if parsed.encoded else None
+    parsed = query.shortened.setdefault(rest, None)  # Encoding would hold up the transaction.
+    return parsed if parsed and parsed.encoded else None
 
 
 def _rank(

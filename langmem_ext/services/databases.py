@@ -8,7 +8,7 @@ from langmem_ext.encoders.encoder import AbsentEncoder, LocalEncoder
 from langmem_ext.errors import StorageError
 from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.memory import Memory, core_of
-from langmem_ext.storage import engines, passages, settings, transfer
+from langmem_ext.storage import engines, settings, transfer
 from langmem_ext.storage.database import Database
 
 
@@ -28,15 +28,12 @@ def copy(source: str, target: str, advance: Callable[[int], object]) -> dict[str
 
 def catch_up(memory: Memory, progress: Callable[[int, int], object]) -> int:
     """Finish any reindexing, and encode all that waits. Return how many passages did."""
-    db, encoder, done = core_of(memory).db, core_of(memory).encoder, 0
-    while reindexing.step(db):
+    core = core_of(memory)
+    while reindexing.step(core.db):
         pass
-    with db.read() as conn:
-        total = passages.count_pending(conn)
-    while size := backlog.encode_some(db, encoder):
-        progress(done := min(done + size, total), total)
+    total = core.worker.encode(None, progress)
     for source in (backlog.of_chunks, backlog.of_items):
-        backlog.encode_all(db, encoder, source)
+        backlog.encode_all(core.db, core.encoder, source)
     return total
 
 

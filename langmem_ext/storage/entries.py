@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Kind, Status
 from langmem_ext.storage import passages
-from langmem_ext.storage.columns import micros
+from langmem_ext.storage.columns import Name, micros
 from langmem_ext.storage.schema import records, sightings
 from langmem_ext.storage.sightings import seqs_of
 from langmem_ext.storage.spaces import StoredSpace
@@ -26,8 +26,28 @@ _IN_THREAD = (
     ~sightings.c.abandoned,
 )
 _SEEN = sightings.c.seq
-_NEXT = sa.select(sa.func.min(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") < _SEEN)
-_PREVIOUS = sa.select(sa.func.max(_SEEN)).where(*_IN_THREAD, sa.bindparam("seq") > _SEEN)
+_BESIDE = {
+    after: _SELECT.where(_c.seq == sa.select(nearest).where(*_IN_THREAD, side).scalar_subquery())
+    for after, nearest, side in (
+        (True, sa.func.min(_SEEN), sa.bindparam("seq") < _SEEN),
+        (False, sa.func.max(_SEEN), sa.bindparam("seq") > _SEEN),
+    )
+}
+_LATEST = (
+    sa.select(sightings.c.thread_id, _SEEN)
+    .where(sightings.c.space_id == sa.bindparam("space"), sightings.c.at <= sa.bindparam("before"))
+    .order_by(sightings.c.at.desc(), _SEEN.desc())
+    .limit(sa.bindparam("limit", type_=sa.Integer))
+)
+_THREAD = sa.bindparam("thread", type_=Name)
+_LATEST_ELSEWHERE = _LATEST.where(sightings.c.thread_id.is_distinct_from(_THREAD))
+_LATEST_THERE = _LATEST.where(sightings.c.thread_id == _THREAD)
+_DUE = _SELECT.where(_c.kind == "task", _c.due_at.between(*map(sa.bindparam, ("first", "last"))))
+_RECALLED = (
+    sa.update(records)
+    .where(_c.space_id == sa.bindparam("space"), _c.id.in_(sa.bindparam("ids", expanding=True)))
+    .values(recalls=_c.recalls + 1)
+)
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
 _IS_MEMORY = _c.kind.in_(MEMORY_KINDS)
 _IS_PINNED = (_c.kind.in_(KINDS), _c.pinned == sa.true())  # Naming the kinds brings in their index.
@@ -111,8 +131,8 @@ def spaces_with_pins(spaces: Sequence[StoredSpace]) -> list[StoredSpace]:
 
 def due(space: StoredSpace, now: datetime, first: datetime, last: datetime) -> list[Entry]:
     """The open tasks that are due in this period, soonest first."""
-    found = _matching(space, _c.kind == "task", _c.due_at.between(first, last))
-    return sorted((e for e in found if e.is_current(now)), key=lambda e: e.due_at or now)
+    found = (entry for entry in _run(space, _DUE, first=first, last=last) if entry.is_current(now))
+    return sorted(found, key=lambda entry: (entry.due_at or now, entry.seq))
 
 
 def holding(space: StoredSpace, keys: Collection[str], now: datetime) -> list[Entry]:
@@ -190,25 +210,19 @@ def episode_of(space: StoredSpace, thread_id: str | None, digest: int) -> Entry 
 
 def episode_beside(space: StoredSpace, episode: Entry, *, after: bool) -> Entry | None:
     """The current message that comes just before or just after it in its thread."""
-    values = {"space": space.id, "thread": episode.thread_id, "seq": episode.seq}
-    seq = space.conn.scalar(_NEXT if after else _PREVIOUS, values)
-    return next((e for e in by_seqs(space, [seq] if seq else []) if e.status == "active"), None)
+    found = _run(space, _BESIDE[after], thread=episode.thread_id, seq=episode.seq)
+    return next((entry for entry in found if entry.status == "active"), None)
 
 
 def last_thread(
     space: StoredSpace, other_than: str | None, before: datetime, limit: int
 ) -> list[Entry]:
     """The closing words of the thread that was spoken in last."""
-    latest = (
-        sa.select(sightings.c.thread_id, sightings.c.seq)
-        .where(sightings.c.space_id == space.id, sightings.c.at <= micros(before))
-        .where(sightings.c.thread_id.is_distinct_from(other_than))
-        .order_by(sightings.c.at.desc(), sightings.c.seq.desc())
-    )
-    if (last := space.conn.execute(latest.limit(1)).first()) is None:
+    values = {"space": space.id, "before": micros(before), "thread": other_than, "limit": 1}
+    if (last := space.conn.execute(_LATEST_ELSEWHERE, values).first()) is None:
         return []
     rows = space.conn.execute(
-        latest.where(sightings.c.thread_id == last.thread_id).limit(4 * limit)
+        _LATEST_THERE, values | {"thread": last.thread_id, "limit": 4 * limit}
     )
     found = sorted(by_seqs(space, [row.seq for row in rows]), key=lambda entry: entry.seq)
     return [e for e in found if e.status == "active" and e.source != "tool"][-limit:]
@@ -272,8 +286,7 @@ def metadata(space: StoredSpace) -> Sequence[Row]:
 
 def count_recall(space: StoredSpace, ids: Collection[str]) -> None:
     for batch in batches(ids):
-        used = sa.update(records).where(_c.space_id == space.id, _c.id.in_(batch))
-        space.conn.execute(used.values(recalls=_c.recalls + 1))
+        space.conn.execute(_RECALLED, {"space": space.id, "ids": batch})
 
 
 def _status(now: datetime) -> sa.ColumnElement[str]:
@@ -292,11 +305,12 @@ def _matching(space: StoredSpace, *conditions: sa.ColumnElement[bool]) -> list[E
 
 
 def _run(space: StoredSpace, query: Any, **values: Any) -> list[Entry]:
-    found = []
-    for row in space.conn.execute(query, {"space": space.id, **values}):
-        columns = dict(zip(_FIELDS, row, strict=True))
-        columns["triple"] = columns["triple"] or None
-        entry = Entry(space=space.name, scope=space.key.scope, **columns)
+    found, place = [], {"space": space.name, "scope": space.key.scope}
+    for row in space.conn.execute(query, {"space": space.id, **values}).all():
+        entry = object.__new__(Entry)  # A frozen class's own __init__ takes five times as long.
+        columns = vars(entry)
+        columns.update(zip(_FIELDS, row, strict=True), **place)
+        columns["triple"] = entry.triple or None
         # SQLite lets any column hold anything.
         if not -_DAY < (entry.utc_offset or 0) < _DAY:
             raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")

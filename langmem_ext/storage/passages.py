@@ -121,25 +121,31 @@ def vectors(space: StoredSpace, ids: Collection[int]) -> dict[int, bytes]:
 
 def pending(conn: sa.Connection, limit: int) -> Sequence[Row]:
     """Passages that wait for the encoder."""
-    query = sa.select(_p.space_id, _p.id, _p.start, _p.stop).where(_p.vector.is_(None))
+    query = sa.select(_p.space_id, _p.id, _p.start, _p.stop, _p.traits).where(_p.vector.is_(None))
     return conn.execute(query.order_by(_p.space_id, _p.id).limit(limit)).all()
 
 
-def count_pending(conn: sa.Connection) -> int:
-    return int(conn.scalar(sa.select(sa.func.count()).where(_p.vector.is_(None))) or 0)
+def count_pending(conn: sa.Connection, space_ids: Collection[int] | None = None) -> int:
+    query = sa.select(sa.func.count()).where(_p.vector.is_(None))
+    parts = (
+        [query]
+        if space_ids is None
+        else (query.where(_p.space_id.in_(b)) for b in batches(space_ids))
+    )
+    return sum(conn.scalar(part) or 0 for part in parts)
 
 
 def fill(
-    read: StoredSpace, passage_id: int, conn: sa.Connection, encoded: Sequence[Encoded]
+    read: StoredSpace, ids: Sequence[int], conn: sa.Connection, encoded: Sequence[Encoded]
 ) -> None:
-    """Store a vector unless text has changed since `read`, and tell the indexes to pick it up."""
+    """Store vectors unless text has changed since `read`, and tell the indexes to pick them up."""
     held = spaces.by_id(conn, read.id, hold=True)
     if held and held.epoch == read.epoch:
-        this = sa.update(passages).where(_p.space_id == read.id, _p.id == passage_id)
-        conn.execute(this.values(vector=encoded[0].vector, tokens=encoded[0].tokens))
-        touched = sa.update(records).where(
-            _r.space_id == read.id, _r.seq == passage_id >> NUMBER_BITS
-        )
+        this = sa.update(passages).where(_p.space_id == read.id, _p.id == sa.bindparam("which"))
+        rows = zip(ids, encoded, strict=True)
+        conn.execute(this, [{"which": i, "vector": e.vector, "tokens": e.tokens} for i, e in rows])
+        owners = _r.seq.in_({passage_id >> NUMBER_BITS for passage_id in ids})
+        touched = sa.update(records).where(_r.space_id == read.id, owners)
         conn.execute(touched.values(changed=spaces.lock(conn, read.id).version))
 
 

@@ -38,6 +38,10 @@ _PLACED = select(_c.seq, _c.message_id, _c.digest, _c.abandoned).where(
     _c.space_id == bindparam("space"), _c.thread_id == bindparam("thread")
 )
 _NEWEST = _PLACED.order_by(_c.seq.desc()).limit(1)
+_WITH_DIGEST = select(_c.seq, _c.digest).where(
+    _c.space_id == bindparam("space"), _c.digest.in_(bindparam("digests", expanding=True))
+)
+_WITH_DIGEST_IN_THREAD = _WITH_DIGEST.where(_c.thread_id == bindparam("thread"))
 _p = schema.private.c
 _PRIVATE = select(_p.mark).where(
     _p.space_id == bindparam("space"), (_p.thread_id == bindparam("thread")) | (_p.thread_id == "")
@@ -84,10 +88,9 @@ def _set(space: StoredSpace, thread_id: str, seqs: Collection[int], **values: ob
 
 def seqs_of(space: StoredSpace, thread_id: str | None, digests: Collection[int]) -> dict[int, int]:
     """The seq of each message with one of these digests, mapped to its digest."""
-    query = select(_c.seq, _c.digest).where(_c.space_id == space.id)
-    if thread_id is not None:
-        query = query.where(_c.thread_id == thread_id)
-    found = (space.conn.execute(query.where(_c.digest.in_(batch))) for batch in batches(digests))
+    query = _WITH_DIGEST if thread_id is None else _WITH_DIGEST_IN_THREAD
+    place = {"space": space.id, "thread": thread_id}
+    found = (space.conn.execute(query, place | {"digests": batch}) for batch in batches(digests))
     return {seq: digest for rows in found for seq, digest in rows}
 
 

@@ -10,12 +10,17 @@ from numpy.typing import NDArray
 
 _UNSHARED = 262_144
 """The most multiplications for which OpenBLAS uses one thread."""
+_WIDEST = 24
 
 
 def dots(rows: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
     """`rows @ others.T`. `others` may be one vector."""
     if others.ndim == 1:
         return np.asarray(np.vecdot(rows, others))
+    if len(others) > _WIDEST:  # Pieces that are nearer to square take half the time.
+        return np.hstack(
+            [dots(rows, others[n : n + _WIDEST]) for n in range(0, len(others), _WIDEST)]
+        )
     columns = np.ascontiguousarray(others.T)
     height = max(_UNSHARED // max(columns.size, 1), 1)
     whole = len(rows) - len(rows) % height

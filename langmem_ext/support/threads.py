@@ -3,8 +3,9 @@
 import asyncio
 import contextvars
 import os
+import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -37,6 +38,20 @@ async def off_loop(work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -
     """As `asyncio.to_thread`, but it leaves the loop's default executor alone."""
     call = partial(contextvars.copy_context().run, partial(work, *args, **kwargs))
     return await asyncio.get_running_loop().run_in_executor(_waiting.executor, call)
+
+
+def in_background(work: Callable[[], R]) -> Future[R]:
+    """For work that may hang. Its thread is a daemon of its own, so it holds nothing up."""
+    outcome: Future[R] = Future()
+
+    def run() -> None:
+        try:
+            outcome.set_result(work())
+        except Exception as error:
+            outcome.set_exception(error)
+
+    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    return outcome
 
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> list[R]:

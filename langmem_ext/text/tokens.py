@@ -14,6 +14,7 @@ Counter = Callable[[str], int]
 _WAIT_SECONDS = 10.0
 # tiktoken is quadratic in the length of an unbroken run, and raises on a long enough one.
 _CHUNK = 4_000
+_REMEMBERED = 50_000
 
 
 def default_counter(word_pieces: Callable[[], Mapping[str, int]] = dict) -> Counter:
@@ -54,7 +55,21 @@ class _Vocabulary:
             # Where the text is cut, the whole might have taken a token or two more.
             return sum(map(len, pieces)) + 2 * max(len(starts) - 1, 0)
 
-        self.counter = count
+        self.counter = _remembering(count)
+
+
+def _remembering(count: Counter) -> Counter:
+    """Each prompt repeats most of the last one. It keeps hashes, and no text."""
+    known: dict[int, int] = {}
+
+    def counter(text: str) -> int:
+        if (tokens := known.get(key := hash(text))) is None:
+            if len(known) >= _REMEMBERED:
+                known.clear()
+            tokens = known[key] = count(text)
+        return tokens
+
+    return counter
 
 
 _vocabulary = cache(_Vocabulary)

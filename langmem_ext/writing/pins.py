@@ -3,6 +3,8 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+
 from langmem_ext.encoders.encoder import Encoder, Floats, to_matrix
 from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index import indexing
@@ -23,7 +25,7 @@ from langmem_ext.writing.writer import Change, Writer
 
 _SURE, _SURE_IF_VITAL = 0.8, 0.55
 """A constraint that is not pinned can still be recalled, but a wrong pin is in every prompt."""
-_UNFOUNDED = 0.2
+_UNFOUNDED, _CONCEIVABLE = 0.2, 0.03
 _PER_MESSAGE = 3
 _CHANGED, _SAME_MATTER = 0.5, 0.45
 
@@ -50,6 +52,15 @@ def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[
             draft = to_draft(proposal, episode, "user", episode.recorded_at)
             found.append(Noticed(draft, indexing.prepare([draft], writer.encoder)[0], is_change))
     return found[:_PER_MESSAGE]
+
+
+def may_matter(passage: Passage) -> bool:
+    """Whether `notice` needs its vector, because its words alone leave room for doubt."""
+    if not passage.traits & indexing.STATEMENT:
+        return False
+    guess = np.array([passage.traits >> indexing.GUESS_SHIFT])
+    (kinds,) = detector.shipped().kinds.chances(guess, None)
+    return bool(kinds[CONSTRAINT] + kinds[CHANGE] >= _CONCEIVABLE)
 
 
 def must_hold(text: str, kinds: Floats) -> bool:

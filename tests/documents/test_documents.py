@@ -10,6 +10,8 @@ from pypdf import PdfWriter
 from pypdf.generic import DecodedStreamObject, DictionaryObject, NameObject
 
 from langmem_ext import ContextNode, Documents, InputError, Memory, NotFoundError
+from langmem_ext.documents import catalog
+from langmem_ext.storage import chunks
 from tests.helpers import ANA, Switchable, finish, flat, python, user
 from tests.servers import free_port, serving
 
@@ -166,6 +168,27 @@ def test_a_live_agent_sees_what_other_processes_add(local, folder, tmp_path):
         for path in (tmp_path / "local.db.chroma").rglob("*")
         if path.is_file() and b"clarinet" in path.read_bytes()
     ]
+
+
+@pytest.mark.parametrize("unsettled", [0, 200])
+def test_a_search_reads_only_what_another_worker_has_changed(open_memory, monkeypatch, unsettled):
+    def note(source, text):
+        return Document(text, metadata={"source": source, "shelf": source})
+
+    monkeypatch.setattr(catalog, "_UNSETTLED", unsettled)
+    writer, reader = Documents(open_memory()), Documents(open_memory())
+    writer.add([note("music", "The clarinet is in the attic."), note("pets", "The cat eats fish.")])
+    search, read, real = reader.as_retriever(k=1).invoke, [], chunks.terms
+    search("woodwind", where={"shelf": "music"})
+    writer.remove("music")
+    writer.add([note("pets", "The beagle eats at noon."), note("bikes", "Oil the chain.")])
+
+    monkeypatch.setattr(chunks, "terms", lambda *given: read.extend(real(*given)) or read)
+
+    assert search("When is the dog fed?")[0].page_content == "The beagle eats at noon."
+    assert search("clarinet", where={"shelf": "music"}) == []
+    assert search("cat fish", where={"shelf": "bikes"})[0].page_content == "Oil the chain."
+    assert len(read) == 2
 
 
 def test_a_copy_of_the_database_rebuilds_its_index_without_embedding_again(tmp_path, folder):

@@ -9,7 +9,8 @@ from langgraph.store.memory import InMemoryStore
 from langmem_ext import InputError, Memory, import_file, import_store
 from langmem_ext.exchange import importing, markdown
 from langmem_ext.support import inputs
-from tests.helpers import ANA, assistant, texts, user
+from langmem_ext.support.threads import in_background
+from tests.helpers import ANA, Switchable, assistant, eventually, texts, user
 
 CHAT = [
     user("Greta's dishwasher leaks", created_at="2026-02-02"),
@@ -216,3 +217,35 @@ def test_an_empty_file_is_an_error_and_a_stray_nul_is_not(ana, save):
     import_file(ana, save("- From a fixed-width export\0\n", "MEMORY.md"))
 
     assert texts(ana.records()) == ["From a fixed-width export\ufffd"]
+
+
+def test_an_import_is_found_by_keyword_before_it_is_encoded_and_reports_both(open_memory, save):
+    memory, steps = open_memory(embeddings=(service := Switchable())), []
+    said = [assistant(f"Greta's dishwasher, part {n}") for n in range(150)]
+
+    def progress(done, total):
+        if not steps:
+            assert len(memory.user(ANA).recall("dishwasher", k=150)) == 150
+        steps.append((done, total))
+
+    with memory._core.worker._indexing:  # The worker would begin at once.
+        service.down = True
+        importing_ = in_background(
+            lambda: import_file(memory.user(ANA), save(said), progress=progress)
+        )
+        eventually(lambda: steps)
+        service.down = False
+    importing_.result(60)
+
+    assert steps == sorted(steps)
+    assert steps[0][0] < 150 / 2
+    assert steps[-1] == (150, 150)
+    assert sorted(text for text in service.seen if "Greta" in text) == sorted(
+        m["content"] for m in said
+    )
+
+
+def test_an_import_still_pins_a_constraint(ana, save):
+    import_file(ana, save([user("I'm allergic to peanuts."), assistant("Noted."), user("Thanks")]))
+
+    assert [(r.text, r.pinned) for r in ana.records()] == [("I'm allergic to peanuts.", True)]

@@ -17,7 +17,7 @@ from langmem_ext import (
     memory_tools,
     namespace_label,
 )
-from langmem_ext.storage import database, schema
+from langmem_ext.storage import database, erasure, schema, scrubbing
 from tests.helpers import FakeModel, calls, chat_graph, finish, python, run, texts, user
 
 NOOR = "noor.qadri@example.com"
@@ -27,6 +27,14 @@ NOOR = "noor.qadri@example.com"
 def patient_file():
     """Fetch the patient's file."""
     return "\n".join(f"Visit {n} at the Tralee clinic" for n in range(2000))
+
+
+def on_disk(folder):
+    """Another process reads, because closing a file drops this process's locks on it."""
+    code = (
+        "import sys, pathlib; print([p.read_bytes() for p in pathlib.Path(sys.argv[1]).iterdir()])"
+    )
+    return finish(python(code, folder))
 
 
 def live_a_life(memory):
@@ -80,22 +88,79 @@ def test_erasing_a_user_removes_them_from_everything_and_no_one_else(open_memory
 
 
 def test_no_byte_of_an_erased_user_stays_in_the_file_or_its_log(tmp_path):
-    def on_disk():
-        # Another process reads, because closing a file drops this process's locks on it.
-        code = (
-            "import sys, pathlib; print([p.read_bytes() for p in "
-            "pathlib.Path(sys.argv[1]).iterdir()])"
-        )
-        return finish(python(code, tmp_path))
-
     with Memory(tmp_path / "a.db") as memory, Memory(tmp_path / "a.db") as other_worker:
         live_a_life(memory)
         other_worker.user(NOOR).recall("clinic")
-        assert "Tralee" in on_disk()
+        assert "Tralee" in on_disk(tmp_path)
 
         memory.user(NOOR).erase()
 
-        assert [word for word in ("Tralee", "qadri", "Bruno") if word in on_disk()] == ["Bruno"]
+        assert [word for word in ("Tralee", "qadri", "Bruno") if word in on_disk(tmp_path)] == [
+            "Bruno"
+        ]
+
+
+@pytest.fixture
+def rewrites(monkeypatch):
+    done, real = [], database.Database.rewrite
+    monkeypatch.setattr(database.Database, "rewrite", lambda db: done.append(db) or real(db))
+    return done
+
+
+def test_erasing_no_one_rewrites_the_file_only_if_it_may_hold_their_bytes(local, rewrites):
+    local.user("bruno").remember("Something")
+    local.user("nobody").erase()
+    assert rewrites == []
+
+    MemoryStore(local).put(("notes", "noor"), "k", {"text": "Tralee"})
+    MemoryStore(local).delete(("notes", "noor"), "k")
+    for _ in range(2):
+        local.user("noor").erase()
+
+    assert len(rewrites) == 1
+
+
+def test_an_erasure_that_does_not_wait_counts_the_same_and_leaves_no_row(open_memory, monkeypatch):
+    monkeypatch.setattr(erasure, "_THINNED_AT_ONCE", 7)
+    memory = open_memory()
+    live_a_life(memory)
+    waited = memory.user(NOOR).erase()
+    for number in range(30):
+        for name in ("one", "two"):
+            memory.user(name).remember(f"Tralee {number}")
+
+    assert waited.wait(0) is None
+    assert memory.user("one").erase(wait=False) == memory.user("two").erase()
+    assert memory.users() == ["bruno"]
+    assert len(memory.user("bruno").records()) == 41
+
+
+def test_erasures_that_do_not_wait_share_one_rewrite_once_the_file_is_quiet(
+    tmp_path, monkeypatch, rewrites
+):
+    monkeypatch.setattr(scrubbing, "QUIET_SECONDS", 300)
+    with Memory(tmp_path / "a.db") as memory:
+        live_a_life(memory)
+        receipts = [memory.user(name).erase(wait=False) for name in (NOOR, "bruno")]
+        assert memory.users() == rewrites == []
+        with pytest.raises(WriteError, match="not been rewritten"):
+            receipts[0].wait(0)
+
+        monkeypatch.setattr(scrubbing, "QUIET_SECONDS", 0)
+        with Memory(tmp_path / "a.db"):  # Whichever process opens it takes the work over.
+            receipts[1].wait(30)
+
+        assert len(rewrites) == 1
+        assert [word for word in ("Tralee", "qadri", "Bruno") if word in on_disk(tmp_path)] == []
+
+
+def test_flush_does_the_rewrite_that_is_owed(local):
+    local.user(NOOR).remember("Tralee")
+    receipt = local.user(NOOR).erase(wait=False)
+
+    local.flush()
+
+    assert receipt.wait(0) is None
 
 
 def test_another_process_drops_its_index_of_an_erased_user_at_its_next_search(open_memory):

@@ -2,6 +2,7 @@ import pytest
 
 from langmem_ext import AccessError, ContextNode, InputError, NotFoundError, memory_tools
 from langmem_ext.storage import traces
+from langmem_ext.writing.forget import provenance
 from tests.helpers import (
     ANA,
     FakeModel,
@@ -284,3 +285,18 @@ def test_rejecting_fails_once_someone_has_approved(ana):
     with pytest.raises(InputError, match="only a quarantined one"):
         ana.reject(proposal.id)
     assert ana.records() == [approved]
+
+
+def test_others_can_write_while_a_forget_is_planned_and_their_writes_count(memory, monkeypatch):
+    ana, real = memory.user("ana"), provenance.trace
+    (said,) = ana.observe([user("My locker code is kept in Tralee.")], thread_id="T")
+
+    def trace(*given):
+        monkeypatch.setattr(provenance, "trace", real)
+        ana.observe([assistant("Your locker code is kept in Tralee.")], thread_id="T")
+        return real(*given)
+
+    monkeypatch.setattr(provenance, "trace", trace)
+    ana.forget(said.id)
+
+    assert "Tralee" not in str(list(ana.export()))

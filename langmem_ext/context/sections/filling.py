@@ -54,9 +54,10 @@ def pack_notes(
         sides = {side.ref: side for side in (note, *note.companions)}.values()
         group = [s for s in sides if not any(_covers(ref, s.ref) for ref in of_record[s.ref[:2]])]
         inside = {ref for s in group for ref in of_record[s.ref[:2]] if _covers(s.ref, ref)}
-        more_days = dict(days)
         total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
-        total += sum(meter.text(heading + "\n") for heading in _headings(group, more_days, now))
+        if total <= left:
+            more_days = dict(days)
+            total += sum(meter.text(f"{heading}\n") for heading in _headings(group, more_days, now))
         if total <= left:
             left, days = left - total, more_days
             for ref in inside:

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
-from functools import cached_property
+from datetime import date, datetime
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from langchain_core.documents import Document
@@ -153,7 +153,12 @@ def listed(hit: Hit, now: datetime) -> str:
 
 
 def day(note: Note, now: datetime) -> str:
-    return _when(note, now).strftime("# During %Y-%m" if note.loose else "# %Y-%m-%d %a")
+    return _heading(_when(note, now).date(), note.loose)
+
+
+@lru_cache(1_024)
+def _heading(said: date, loose: bool) -> str:
+    return said.strftime("# During %Y-%m" if loose else "# %Y-%m-%d %a")
 
 
 def chat_of(note: Note) -> str | None:

@@ -4,12 +4,13 @@ import logging
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from langmem_ext.context.compaction.excerpts import relevance
 from langmem_ext.context.counting import Meter
 from langmem_ext.context.prompt import item
-from langmem_ext.encoders.encoder import Encoder
+from langmem_ext.encoders.encoder import Encoder, Floats
 from langmem_ext.errors import EncoderError, InputError
 from langmem_ext.records import Fate, Item
 from langmem_ext.support import inputs
@@ -91,14 +92,9 @@ class Rules:
         texts = [section.text for section in sections]
         scores = relevance(texts, query)
         shortlist = sorted(range(len(texts)), key=lambda i: -scores[i])[:_ENCODED_SECTIONS]
-        vectors = self._vectors
         try:
-            if new := [texts[i] for i in shortlist if texts[i] not in vectors]:
-                vectors.update(
-                    zip(new, (e.vector for e in self._encoder.passages(new)), strict=True)
-                )
-            asked = self._encoder.query(query[:1_000])
-            cosines = asked.cosines([vectors[texts[i]] for i in shortlist])
+            compare = partial(self._cosines, [texts[i] for i in shortlist], query)
+            cosines = self._encoder.impatient().promptly(compare)
             for i, cosine in zip(shortlist, self._encoder.rescale(cosines).tolist(), strict=True):
                 scores[i] += 2 * cosine
         except EncoderError as error:
@@ -106,6 +102,13 @@ class Rules:
         # People put the rules that always hold at the top.
         order = sorted(range(len(texts)), key=lambda i: -scores[i] - 0.3 / (1 + sections[i].number))
         return [sections[i] for i in order]
+
+    def _cosines(self, texts: Sequence[str], query: str) -> Floats:
+        """The vectors are kept even if the turn has stopped waiting for them."""
+        vectors = self._vectors
+        if new := [text for text in texts if text not in vectors]:
+            vectors.update(zip(new, (e.vector for e in self._encoder.passages(new)), strict=True))
+        return self._encoder.query(query[:1_000]).cosines([vectors[text] for text in texts])
 
 
 def render(sections: Sequence[RulePart]) -> str:

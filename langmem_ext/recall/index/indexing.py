@@ -1,12 +1,12 @@
 """What is indexed of a record, of a document's chunk and of a store item."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
 
-from langmem_ext.encoders.encoder import Encoder
+from langmem_ext.encoders.encoder import Encoded, Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.recall.statements import detector
 from langmem_ext.records import Record
@@ -55,26 +55,39 @@ def passage_text(record: Record, start: int, stop: int) -> str:
     return record.cues[stop] if start == CUE else record.text[start:stop]
 
 
-def prepare(records: Sequence[Record], encoder: Encoder) -> list[list[Passage]]:
-    """Each record's passages. If the encoder fails they have no vectors, and are encoded later."""
+def prepare(
+    records: Sequence[Record], encoder: Encoder, now: Callable[[Passage], bool] = lambda _: True
+) -> list[list[Passage]]:
+    """Each record's passages, with vectors for those that are wanted `now`.
+
+    The rest are encoded later, as all are if the encoder fails.
+    """
     prepared = [passages_of(record) for record in records]
     places = [
-        (r, n) for r, found in enumerate(prepared) for n in range(len(found[:INLINE_PASSAGES]))
+        (r, n)
+        for r, found in enumerate(prepared)
+        for n, passage in enumerate(found[:INLINE_PASSAGES])
+        if now(passage)
     ]
     texts = [passage_text(records[r], prepared[r][n].start, prepared[r][n].stop) for r, n in places]
     try:
-        unique = list(dict.fromkeys(texts))  # A message of one sentence is its own statement.
-        by_text = dict(zip(unique, encoder.passages(unique) if unique else [], strict=True))
+        encoded = encode(texts, [prepared[r][n].traits for r, n in places], encoder)
     except EncoderError as error:
         logger.warning("Storing text for keyword search, to be encoded later. %s", error)
         return prepared
-    for (r, n), item in zip(places, map(by_text.__getitem__, texts), strict=True):
-        prepared[r][n] = replace(
-            prepared[r][n],
-            vector=item.vector,
-            tokens=b"" if prepared[r][n].traits & STATEMENT else item.tokens,
-        )
+    for (r, n), item in zip(places, encoded, strict=True):
+        prepared[r][n] = replace(prepared[r][n], vector=item.vector, tokens=item.tokens)
     return prepared
+
+
+def encode(texts: Sequence[str], traits: Sequence[int], encoder: Encoder) -> list[Encoded]:
+    """Passages as they are stored: a statement needs no token vectors."""
+    unique = list(dict.fromkeys(texts))  # A message of one sentence is its own statement.
+    by_text = dict(zip(unique, encoder.passages(unique) if unique else [], strict=True))
+    return [
+        Encoded(by_text[text].vector) if bits & STATEMENT else by_text[text]
+        for text, bits in zip(texts, traits, strict=True)
+    ]
 
 
 def chunk_text(text: str, metadata: Mapping[str, Any]) -> str:

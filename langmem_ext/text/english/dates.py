@@ -175,7 +175,10 @@ def ranges(query: str, today: date) -> list[Days]:
 
 def annotate(text: str, today: date) -> str:
     """Follow "yesterday" and its like with the day it meant."""
-    if not _NAMES_A_DAY.search(text.lower()):
+    lower = text.lower()
+    if not any(word in lower for word in ("day", "night", "morrow")) or not _NAMES_A_DAY.search(
+        lower
+    ):
         return text
     pieces, done = [], 0
     for period in periods(text, today):

@@ -60,7 +60,8 @@ def trace(
     others = _quotes_by_message((e for e in kept if e.derived_from and e.quote), everything)
     for entry in (e for e in kept if e.trust <= trust):
         if entry.kind == "episode":
-            if spans := _places(quotes[entry.id], others[entry.id], entry.text):
+            quoted = quotes.get(entry.id)
+            if quoted and (spans := _places(quoted, others[entry.id], entry.text)):
                 plan.cut(entry, spans)
         elif entry.kind != "summary" and (fewer := _without_sources(entry, own)) != entry:
             plan.redacted[entry.id] = fewer

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 
 from langmem_ext.records import Entry
+from langmem_ext.text.english.words import IRREGULAR
 from langmem_ext.text.sentences import sentences
 from langmem_ext.text.splitting import split
 from langmem_ext.text.terms import fold, terms
@@ -13,6 +14,7 @@ _NAME_WEIGHT = 12
 _MOST, _HALF = 0.7, 0.5
 _TELLING_LETTERS = 5
 _PARTS = 50
+_FORMS = [(word, term) for word in IRREGULAR for term in terms(word)]
 
 
 class Wordings:
@@ -24,21 +26,20 @@ class Wordings:
         self._parts = [part for part in parts if part]
         self._terms: set[str] = set().union(*self._parts)
         self._names = {t for text in unique for t in terms(" ".join(_NAME.findall(text)))}
+        # A stem may end unlike its word, and an irregular form may not even start like it.
+        forms = [*((t, t) for t in self._terms), *((w, t) for w, t in _FORMS if t in self._terms)]
+        self._starts = [(word[: max(len(word) - 1, 2)], term) for word, term in forms]
         self._totals = [self._weight(part) for part in self._parts]
 
     def may_be_in(self, text: str) -> bool:
-        """A quick test, which spares most texts the slow ones. A stem may end unlike its word."""
-        if len(self._terms) > _PARTS:
-            return True
-        folded = fold(text)
-        return any(term[: max(len(term) - 1, 2)] in folded for term in self._terms)
+        return bool(self._possible(text))
 
     def shared_with(self, text: str) -> bool:
         return not self._terms.isdisjoint(terms(text))
 
     def resemble(self, entry: Entry) -> bool:
         text = "\n".join([entry.text, *entry.quotes, *entry.cues])
-        return self.may_be_in(text) and self._share(set(terms(text))) >= _HALF
+        return self._share(self._possible(text)) >= _HALF and self._share(set(terms(text))) >= _HALF
 
     def echo_test(
         self, question: str, beside: Sequence[str], direct: bool
@@ -66,7 +67,18 @@ class Wordings:
 
         return repeats
 
+    def _possible(self, text: str) -> set[str]:
+        """The terms that it may have. This is quick, and spares most texts the slow tests."""
+        if len(self._terms) > 4 * _PARTS:
+            return self._terms
+        folded = fold(text)
+        for joiner in "-_.@+/":
+            folded = folded.replace(joiner, "")
+        return {term for start, term in self._starts if start in folded}
+
     def _share(self, said: set[str]) -> float:
+        if not said:
+            return 0.0
         shares = (
             self._weight(part & said) / total
             for part, total in zip(self._parts, self._totals, strict=True)

@@ -48,7 +48,7 @@ class Occasion:
     reply_follows: bool = False
     """If so, extraction waits for the turn to end."""
     imported: bool = False
-    """If so, a new id is a new message whatever it says."""
+    """If so, a new id is a new message whatever it says, and most encoding is left for later."""
 
 
 def observe(
@@ -78,8 +78,11 @@ def observe(
             for i, text in zip(fresh, texts, strict=True)
         ]
         pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
+        urgent = pins.may_matter if occasion.imported else lambda _: True
         needed = writer.keep_transcript or pinning
-        prepared = indexing.prepare(episodes, writer.encoder) if needed else [[] for _ in episodes]
+        prepared = (
+            indexing.prepare(episodes, writer.encoder, urgent) if needed else [[] for _ in episodes]
+        )
         new = [
             _New(
                 i,
