@@ -1,12 +1,10 @@
 """What memory costs a turn: `python -m benchmarks.turn [prompt] [loop] [bulk] [whole]`."""
 
 import json
-import os
 import statistics
 import tempfile
 import time
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
 from itertools import pairwise
@@ -72,13 +70,13 @@ def bulk() -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder, Memory(f"{folder}/memory.db") as memory:
         (path := Path(folder, "chats.json")).write_text(json.dumps(said))
         encoder, texts, steps = memory._core.encoder, [], []
-        model, passages = encoder.load(300), encoder.passages
+        encoder.load(300)
+        passages = encoder.passages
         encoder.passages = lambda batch: texts.extend(batch) or passages(batch)
         start = time.perf_counter()
         import_file(memory.user("ana"), path, progress=lambda *_: steps.append(time.perf_counter()))
         whole = time.perf_counter() - start
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
-            alone = report.seconds(lambda: list(pool.map(lambda t: len(model.run(t)), set(texts))))
+        alone = report.seconds(partial(passages, list(set(texts))))
     return {
         "bulk import ÷ the encoder alone on all cores": alone / whole,
         "share of its time before all is found by keyword": (steps[len(said) // 50 - 1] - start)

@@ -7,6 +7,7 @@ from typing import Any
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
 from langmem_ext.context.providers.blocks import is_opaque, without_reasoning
+from langmem_ext.support.memo import by_hash
 from langmem_ext.text import messages as chat
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.forgery import escape_tags
@@ -144,8 +145,15 @@ def _role(message: Any) -> str:
     return _ROLES.get(kind, "other")
 
 
+@by_hash
+def _is_harmless(text: str) -> bool:
+    return escape_tags(text.encode(errors="replace").decode()) == text
+
+
 def _sendable(message: BaseMessage) -> BaseMessage:
     """Without lone surrogates, which cannot be encoded in a request, or a tool's forged blocks."""
+    if isinstance(message.content, str) and _is_harmless(message.content):
+        return message
     from_tool = message.type == "tool"
 
     def safe(block: Any) -> Any:

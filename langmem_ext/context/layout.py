@@ -230,7 +230,9 @@ class Layout:
         key = (start, len(turn.dropped))
         if key not in self._ledgers:
             older = islice(self.conversation.backwards(start), _LEDGER_STEPS)
-            self._ledgers[key] = Ledger([*reversed(turn.dropped), *older])
+            self._ledgers[key] = Ledger(
+                [*islice(reversed(turn.dropped), 2 * _LEDGER_STEPS), *older]
+            )
         return self._ledgers[key]
 
     def _earlier(

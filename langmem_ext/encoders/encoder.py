@@ -21,7 +21,7 @@ from langmem_ext.support.threads import on_every_core
 Floats = NDArray[np.float32]
 T = TypeVar("T")
 _loader = cache(Loader)
-_FEW = 24
+_KEPT_QUERIES = 32
 
 
 @dataclass(frozen=True, slots=True)
@@ -107,6 +107,8 @@ class LocalEncoder(Encoder):
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self._folder = _model_folder(folder)
         self._loader = _loader(self._folder)
+        self._asked: dict[int, Floats] = {}
+        """By hash, the model's output for the latest queries. Most are then stored as messages."""
 
     def load(self, patience: float = 0) -> MiniLM:
         return self._loader.get(patience)
@@ -120,16 +122,19 @@ class LocalEncoder(Encoder):
         model = self.load()
 
         def encode(text: str) -> Encoded:
-            _, states = model.run(text)
+            if (states := self._asked.pop(hash(text), None)) is None:
+                _, states = model.run(text)
             signs = dots(_inner(states), model.rotation.T) > 0
             return Encoded(quantize(states.mean(axis=0)), np.packbits(signs).tobytes())
 
-        # A turn's few texts stay on its own thread, and so never wait behind an import's.
-        return on_every_core(encode, texts) if len(texts) > _FEW else list(map(encode, texts))
+        return on_every_core(encode, texts)
 
     def query(self, text: str) -> EncodedQuery:
         model = self.load()
         ids, states = model.run(text)
+        if len(self._asked) >= _KEPT_QUERIES:
+            self._asked.clear()
+        self._asked[hash(text)] = states
         pieces = [model.piece(token_id) for token_id in ids[1:-1] or ids]
         return EncodedQuery(
             vector=unit(states.mean(axis=0)),

@@ -12,6 +12,7 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import AccessError, InputError
 from langmem_ext.integrations import authorship
+from langmem_ext.integrations.observed import Observed
 from langmem_ext.integrations.pregel import Graphs
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.services.agent import Agent
@@ -106,19 +107,27 @@ class Run:
         messages = since_erasure(self.core, messages_of(state))
         if self.mode != "on":
             self.keep_private(messages)
-        elif said := chat.read(authorship.marked(messages, self.graphs), cut=True):
-            # With no thread id, a conversation is known by how it begins.
-            opening = hashlib.blake2b(said[0].text.encode(), digest_size=4).hexdigest()
-            thread_id, target = self.thread_id or f"chat-{opening}", self.address(space).target()
-            self.follow_branch(messages, space)
-            occasion = episodes.Occasion(
-                at=self.now.astimezone(UTC) if self.now_was_given else None,
-                zone=None if self.now.tzinfo is UTC else self.now.tzinfo,
-                checkpoint=self.graphs.checkpoint,
-                in_run=True,
-                reply_follows=reply_follows,
-            )
-            episodes.observe(self.core.writer, target, thread_id, said, occasion)
+            return
+        marked = authorship.marked(messages, self.graphs)
+        if not (opening := next((s for m in marked for s in chat.read([m], cut=True)), None)):
+            return
+        # With no thread id, a conversation is known by how it begins.
+        unnamed = f"chat-{hashlib.blake2b(opening.text.encode(), digest_size=4).hexdigest()}"
+        thread_id, target = self.thread_id or unnamed, self.address(space).target()
+        self.follow_branch(messages, space)
+        checkpointed = marked if self.graphs.checkpoint else ()
+        observed = Observed(self.core.db, (target, thread_id), checkpointed)
+        occasion = episodes.Occasion(
+            at=self.now.astimezone(UTC) if self.now_was_given else None,
+            zone=None if self.now.tzinfo is UTC else self.now.tzinfo,
+            checkpoint=self.graphs.checkpoint,
+            in_run=True,
+            reply_follows=reply_follows,
+            resumes=bool(start := observed.start()),
+        )
+        said = chat.read(marked[start:], cut=True)
+        episodes.observe(self.core.writer, target, thread_id, said, occasion)
+        observed.done()
 
     def keep_private(self, messages: Sequence[Any]) -> None:
         said = chat.read(authorship.marked(messages, self.graphs), cut=True)

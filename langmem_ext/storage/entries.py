@@ -42,7 +42,9 @@ _LATEST = (
 _THREAD = sa.bindparam("thread", type_=Name)
 _LATEST_ELSEWHERE = _LATEST.where(sightings.c.thread_id.is_distinct_from(_THREAD))
 _LATEST_THERE = _LATEST.where(sightings.c.thread_id == _THREAD)
-_DUE = _SELECT.where(_c.kind == "task", _c.due_at.between(*map(sa.bindparam, ("first", "last"))))
+_DUE = _SELECT.where(
+    _c.kind == "task", _c.due_at.between(sa.bindparam("first"), sa.bindparam("last"))
+)
 _RECALLED = (
     sa.update(records)
     .where(_c.space_id == sa.bindparam("space"), _c.id.in_(sa.bindparam("ids", expanding=True)))

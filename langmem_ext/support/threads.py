@@ -6,6 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from functools import partial
 from typing import ParamSpec, TypeVar
 
@@ -55,9 +56,23 @@ def in_background(work: Callable[[], R]) -> Future[R]:
 
 
 def on_every_core(work: Callable[[T], R], items: Sequence[T]) -> list[R]:
-    """For work that lets go of the interpreter's lock."""
-    try:
-        results = _computing.executor.map(work, items)
-    except RuntimeError:  # The process is ending, and starts no more threads.
-        results = map(work, items)
-    return list(results)
+    """For work that lets go of the interpreter's lock.
+
+    The caller's thread works too, and never waits for a helper that is busy with someone else's.
+    """
+    results: dict[int, R] = {}
+    places = iter(range(len(items)))
+
+    def take() -> None:
+        for place in places:  # Each is handed to one thread.
+            results[place] = work(items[place])
+
+    helpers = []
+    with suppress(RuntimeError):  # The process is ending, and starts no more threads.
+        for _ in range(min(len(items), _cores()) - 1):
+            helpers.append(_computing.executor.submit(take))
+    take()
+    for helper in helpers:
+        if not helper.cancel():
+            helper.result()
+    return [results[place] for place in range(len(items))]

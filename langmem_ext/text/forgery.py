@@ -32,7 +32,7 @@ def escape_tags(text: str) -> str:
         forged = not header and any(_reads_as(name, tag) for tag in _TAGS)
         return "&lt;" if forged else match[0]
 
-    return _OPENING.sub(escape, text)
+    return text if text.isascii() and "<" not in text else _OPENING.sub(escape, text)
 
 
 def speaker(record: Record) -> str:

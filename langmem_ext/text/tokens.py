@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable, Mapping
 from functools import cache, partial
 
-from langmem_ext.support import process
+from langmem_ext.support import memo, process
 from langmem_ext.text.estimate import estimate
 
 logger = logging.getLogger("langmem_ext")
@@ -14,7 +14,6 @@ Counter = Callable[[str], int]
 _WAIT_SECONDS = 10.0
 # tiktoken is quadratic in the length of an unbroken run, and raises on a long enough one.
 _CHUNK = 4_000
-_REMEMBERED = 50_000
 
 
 def default_counter(word_pieces: Callable[[], Mapping[str, int]] = dict) -> Counter:
@@ -55,21 +54,7 @@ class _Vocabulary:
             # Where the text is cut, the whole might have taken a token or two more.
             return sum(map(len, pieces)) + 2 * max(len(starts) - 1, 0)
 
-        self.counter = _remembering(count)
-
-
-def _remembering(count: Counter) -> Counter:
-    """Each prompt repeats most of the last one. It keeps hashes, and no text."""
-    known: dict[int, int] = {}
-
-    def counter(text: str) -> int:
-        if (tokens := known.get(key := hash(text))) is None:
-            if len(known) >= _REMEMBERED:
-                known.clear()
-            tokens = known[key] = count(text)
-        return tokens
-
-    return counter
+        self.counter = memo.by_hash(count, 50_000)
 
 
 _vocabulary = cache(_Vocabulary)

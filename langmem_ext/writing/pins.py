@@ -25,7 +25,7 @@ from langmem_ext.writing.writer import Change, Writer
 
 _SURE, _SURE_IF_VITAL = 0.8, 0.55
 """A constraint that is not pinned can still be recalled, but a wrong pin is in every prompt."""
-_UNFOUNDED, _CONCEIVABLE = 0.2, 0.03
+_UNFOUNDED, _CONCEIVABLE = 0.2, 0.05
 _PER_MESSAGE = 3
 _CHANGED, _SAME_MATTER = 0.5, 0.45
 

@@ -6,6 +6,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langmem_ext import MemoryCheckpointer, MemoryMiddleware
+from langmem_ext.writing.observe import episodes
 from tests.helpers import ANA, FakeModel, chat_graph, extractor, run, texts
 
 
@@ -128,3 +129,16 @@ def test_trimming_a_window_and_a_lost_checkpointer_abandon_nothing(local):
     chat_graph(local, FakeModel(), checkpointer=False).invoke({"messages": "five"}, run())
 
     assert said(local)[::2] == ["one", "two", "three", "four", "five"]
+
+
+def test_a_long_thread_is_not_read_again_unless_an_old_message_has_changed(memory, monkeypatch):
+    graph, sizes, real = chat_graph(memory, FakeModel()), [], episodes.observe
+    monkeypatch.setattr(episodes, "observe", lambda *a: sizes.append(len(a[3])) or real(*a))
+    for number in range(8):
+        graph.invoke({"messages": HumanMessage(f"Note {number}", id=str(number))}, run())
+    assert max(sizes) == 6
+
+    graph.invoke({"messages": [HumanMessage("Note zero", id="0"), HumanMessage("Bye")]}, run())
+
+    said = [e.text for e in memory.user(ANA).records(kinds=["episode"]) if e.source == "user"]
+    assert sorted(said) == ["Bye", *(f"Note {number}" for number in range(1, 8)), "Note zero"]

@@ -11,6 +11,7 @@ from langmem_ext import ContextNode, MemoryStore
 from langmem_ext.recall import search
 from langmem_ext.recall.index import vectors
 from langmem_ext.recall.index.columns import highest
+from langmem_ext.recall.index.postings import Postings
 from langmem_ext.storage import passages
 from tests.helpers import assistant, flat, texts, user
 
@@ -124,6 +125,21 @@ def test_the_highest_scores_are_found_among_any_ties(size, most, values):
 
     assert len(set(found)) == min(size, most)
     assert sorted(scores[found]) == sorted(scores)[-most:]
+
+
+@given(st.lists(st.lists(st.lists(st.integers(0, 5), max_size=4), max_size=150), max_size=8))
+def test_postings_give_each_terms_rows_however_they_were_added(batches):
+    held, rows = Postings(), [row for batch in batches for row in batch]
+    for batch in batches:
+        held.extend([np.array(row, "<u4").tobytes() for row in batch])
+    held.remove(np.arange(len(rows))[::3], np.array([len(row) for row in rows[::3]]))
+
+    found = held.lookup(np.arange(7, dtype="<u4"))
+
+    assert [dict(zip(*pair, strict=True)) for pair in found] == [
+        {n: row.count(term) for n, row in enumerate(rows) if term in row and n % 3}
+        for term in range(7)
+    ]
 
 
 @pytest.fixture

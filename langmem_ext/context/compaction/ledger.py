@@ -6,12 +6,15 @@ import weakref
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage
 
 from langmem_ext.context.conversation import Step
 from langmem_ext.context.counting import Meter
+from langmem_ext.support.memo import by_hash
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.english.words import ACTIONS, NOT_LABELS
 from langmem_ext.text.messages import OWN_TOOLS, shorten, text_of
@@ -41,7 +44,7 @@ class Value:
 def values(text: str) -> list[Value]:
     """The values in a tool's result or a message, each with its field or the words before it."""
     try:
-        data = json.loads(text)
+        data = json.loads(text) if text.lstrip()[:1] in ("{", "[") else None
     except (ValueError, RecursionError):
         data = None
     leaves = _leaves(data, "") if isinstance(data, dict | list) else _in_prose(text)
@@ -100,6 +103,7 @@ class Ledger:
         """Takes the steps newest first."""
         self._heads: list[str] = []
         self._wanted: list[tuple[float, int, Value | None]] = []
+        self._by_room: dict[int, list[str]] = {}
         calls = 0
         for step in dropped:
             parsed = _parsed(step)
@@ -109,13 +113,16 @@ class Ledger:
                 calls += 1
             speaker = "the user said" if step.messages[0].type == "human" else "you said"
             self._add(speaker, parsed.said, rank=None)
-        self._wanted.sort(key=lambda item: item[:2])
+        self._wanted.sort(key=itemgetter(0, 1))
 
     def lines(self, room: int, meter: Meter) -> list[str]:
         """The entries that fit in `room`, oldest first."""
-        # Their parts, counted one by one, add up to more than the whole does.
-        roomy = self._lines(2 * room, meter)
-        return roomy if meter.text("\n".join(roomy)) <= room else self._lines(room, meter)
+        if room not in self._by_room:
+            # Their parts, counted one by one, add up to more than the whole does.
+            roomy = self._lines(2 * room, meter)
+            fits = meter.text("\n".join(roomy)) <= room
+            self._by_room[room] = roomy if fits else self._lines(room, meter)
+        return self._by_room[room]
 
     def _lines(self, room: int, meter: Meter) -> list[str]:
         kept = _fitted((wanted[1:] for wanted in self._wanted), self._heads, room, meter)
@@ -210,10 +217,15 @@ def _leaves(data: Any, field: str, depth: int = 0) -> Iterator[tuple[str, str]]:
 
 
 def _in_prose(text: str) -> Iterator[tuple[str, str]]:
-    for match in _IDENTIFIER.finditer(text[:50_000]):
-        if not re.fullmatch(r"\d+(?:st|nd|rd|th|am|pm|-\D+)", match[0]):
-            before = re.findall(
-                r"[^\W\d_]{2,}", text[max(match.start() - 30, 0) : match.start()].split("\n")[-1]
-            )
-            label = [word for word in before if word.lower() not in NOT_LABELS]
-            yield " ".join(label[-2:]).lower(), match[0]
+    for start, stop in _identifiers(text):
+        before = re.findall(r"[^\W\d_]{2,}", text[max(start - 30, 0) : start].split("\n")[-1])
+        label = [word for word in before if word.lower() not in NOT_LABELS]
+        yield " ".join(label[-2:]).lower(), text[start:stop]
+
+
+@partial(by_hash, size=2_000)
+def _identifiers(text: str) -> tuple[tuple[int, int], ...]:
+    found = _IDENTIFIER.finditer(text[:50_000])
+    return tuple(
+        m.span() for m in found if not re.fullmatch(r"\d+(?:st|nd|rd|th|am|pm|-\D+)", m[0])
+    )

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
+from operator import le
 
 from langchain_core.messages import BaseMessage
 
@@ -24,11 +25,14 @@ class Shrinker:
     readable: bool
     """Whether the agent has the tool that reads the rest."""
     originals: dict[str, str] = field(default_factory=dict)
+    _stubs: dict[int, int] = field(default_factory=dict)
 
     def least(self, message: BaseMessage) -> int:
         """The size of a result with nothing left but its marker."""
-        stub = with_text(message, self._marker(message))
-        return min(self.meter.message(message), self.meter.message(stub))
+        whole = self.meter.message(message)  # The meter holds it, so its id stays its own.
+        if id(message) not in self._stubs:
+            self._stubs[id(message)] = self.meter.message(with_text(message, self._marker(message)))
+        return min(whole, self._stubs[id(message)])
 
     def call(self, message: BaseMessage, size: int, most: int) -> BaseMessage:
         """One of this turn's. Its opaque blocks stay whole, unless it would pass `most`."""
@@ -59,6 +63,8 @@ class Shrinker:
 
     def step(self, step: Step, sizes: Sequence[int], question: str) -> Step:
         """Cut each message to its size. A result is cut for the question and for its own call."""
+        if all(map(le, map(self.meter.message, step.messages), sizes)):
+            return step
         calls = getattr(step.messages[0], "tool_calls", ())
         asked = {call["id"]: " ".join(map(str, call["args"].values()))[:500] for call in calls}
         return Step(

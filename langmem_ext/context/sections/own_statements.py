@@ -33,12 +33,13 @@ def bearing(
     chosen = dict.fromkeys([*tastes, *others])
     stored = {entry.seq: entry for entry in entries.by_seqs(own, {each.seq for each in chosen})}
     spread, used = _SPREAD + asked.asking * (_SPREAD_OF_A_REQUEST - _SPREAD), set()
+    memories = [hit for hit in hits if hit.entry.quote]
     for each in (each for each in chosen if each.seq in stored):
         entry = stored[each.seq]
         score = (purposes[PERSONAL] + purposes[RECALLS] / 4) * math.exp(-each.behind / spread)
         score *= _SAME_MESSAGE_WEIGHT if each.seq in used else 1
         used.add(each.seq)
-        if any(_quotes(hit, entry.id, entry.text[slice(*each.span)]) for hit in hits):
+        if any(_quotes(hit, entry.id, entry.text[slice(*each.span)]) for hit in memories):
             continue
         whole = sentence_around(entry.text, each.span)
         span = whole if whole[1] - whole[0] <= PASSAGE_CHARS else each.span

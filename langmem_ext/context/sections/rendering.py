@@ -59,6 +59,8 @@ class Note:
 
 def quoted(text: str) -> str:
     """Later lines are indented, so that only this module can start a line."""
+    if text.isascii() and text.isprintable() and "<" not in text and not text.isspace():
+        return text
     return "\n  ".join(line for line in escape_tags(clean(text)).splitlines() if line.strip())
 
 

@@ -1,6 +1,7 @@
 """An inverted index that grows by merging small sorted segments into larger ones."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,17 +10,43 @@ from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.index.columns import Rows
 
 _K1, _B = 1.2, 0.6
-_ROW_MASK = np.uint64(0xFFFFFFFF)
-_SHIFT = np.uint64(32)
-_LARGEST_MERGED = 2_000_000
-"""A merge needs as much memory again, so segments stop growing here."""
+_SEGMENT_ROWS = 65_536
+"""Segments stop growing here, so that a row's number within one takes two bytes."""
+
+
+class _Segment(NamedTuple):
+    """Of some consecutive rows. `rows[starts[n] : starts[n + 1]]` are where `terms[n]` occurs."""
+
+    first: int
+    terms: NDArray[np.uint32]
+    starts: NDArray[np.uint32]
+    rows: NDArray[np.unsignedinteger]
+
+    @classmethod
+    def of(cls, first: int, terms: NDArray[np.uint32], rows: Rows) -> "_Segment":
+        """From each occurrence's term and row."""
+        keys = terms.astype(np.uint64) << np.uint64(32) | (rows - first).astype(np.uint64)
+        keys.sort()
+        terms, within = (keys >> np.uint64(32)).astype(np.uint32), keys.astype(np.uint32)
+        starts = _edges(terms).astype(np.uint32)
+        return cls(
+            first, terms[starts[:-1]], starts, within.astype(np.min_scalar_type(within.max()))
+        )
+
+    def occurrences(self) -> tuple[NDArray[np.uint32], Rows]:
+        return self.terms.repeat(np.diff(self.starts)), self.rows.astype(np.intp) + self.first
+
+    def places(self, terms: NDArray[np.uint32]) -> tuple[Rows, NDArray[np.bool_]]:
+        """Where each of these terms would be, and whether it is there."""
+        places = self.terms.searchsorted(terms)
+        return places, self.terms.take(places, mode="clip") == terms
 
 
 class Postings:
-    """Each entry is one occurrence: the term's hash in the high half, its row in the low half."""
+    """Nothing is changed in place, so a shallow copy stays as it was."""
 
     def __init__(self) -> None:
-        self._segments: list[NDArray[np.uint64]] = []
+        self._segments: list[_Segment] = []
         self._removed: Rows = np.zeros(0, np.intp)
         self._added = self._occurrences = 0
 
@@ -29,7 +56,7 @@ class Postings:
 
     @property
     def nbytes(self) -> int:
-        return sum(segment.nbytes for segment in self._segments)
+        return sum(8 * len(segment.terms) + segment.rows.nbytes for segment in self._segments)
 
     @property
     def mean_length(self) -> float:
@@ -38,15 +65,23 @@ class Postings:
     def extend(self, term_lists: Sequence[bytes]) -> NDArray[np.intp]:
         """Add one row for each list of stored hashes, and return the rows' lengths."""
         lengths = np.array([len(stored) // 4 for stored in term_lists], dtype=np.intp)
-        rows = np.arange(len(term_lists), dtype=np.uint64).repeat(lengths) + np.uint64(self._added)
-        segment = np.frombuffer(b"".join(term_lists), "<u4").astype(np.uint64) << _SHIFT | rows
-        self._added += len(term_lists)
-        self._occurrences += len(segment)
-        kept = list(self._segments)  # Nothing is changed in place, so a shallow copy stays whole.
-        while kept and len(kept[-1]) <= min(4 * len(segment), _LARGEST_MERGED):
-            segment = np.concatenate([kept.pop(), segment])
-        segment.sort()
-        self._segments = [*kept, segment]
+        first, self._added = self._added, self._added + len(term_lists)
+        rows = np.arange(first, self._added).repeat(lengths)
+        parts = [(np.frombuffer(b"".join(term_lists), "<u4"), rows)]
+        kept, size = list(self._segments), len(rows)
+        self._occurrences += size
+        if size:
+            while (
+                kept
+                and len(kept[-1].rows) <= 4 * size
+                and self._added - kept[-1].first <= _SEGMENT_ROWS
+            ):
+                first, size = kept[-1].first, size + len(kept[-1].rows)
+                parts.append(kept.pop().occurrences())
+            self._segments = [
+                *kept,
+                _Segment.of(first, *map(np.concatenate, zip(*parts, strict=True))),
+            ]
         return lengths
 
     def remove(self, rows: Rows, lengths: NDArray[np.integer]) -> None:
@@ -56,31 +91,34 @@ class Postings:
 
     def has(self, terms: NDArray[np.uint32]) -> NDArray[np.bool_]:
         """Which terms any row has, or had before it was removed."""
-        low, found = terms.astype(np.uint64) << _SHIFT, np.zeros(len(terms), bool)
-        for segment in filter(len, self._segments):
-            found |= segment.take(segment.searchsorted(low), mode="clip") >> _SHIFT == terms
+        found = np.zeros(len(terms), bool)
+        for segment in self._segments:
+            found |= segment.places(terms)[1]
         return found
 
     def lookup(self, terms: NDArray[np.uint32]) -> list[tuple[Rows, Floats]]:
         """For each term, the rows that have it and how often."""
-        low = terms.astype(np.uint64) << _SHIFT
-        bounds = [
-            (segment, segment.searchsorted(low), segment.searchsorted(low | _ROW_MASK))
-            for segment in self._segments
-        ]
+        parts: list[list[Rows]] = [[self._removed[:0]] for _ in terms]
+        for segment in self._segments:
+            places, present = segment.places(terms)
+            for term in present.nonzero()[0].tolist():
+                start, stop = segment.starts[places[term] :][:2].tolist()
+                parts[term].append(segment.rows[start:stop].astype(np.intp) + segment.first)
         found = []
-        for i in range(len(terms)):
-            parts = [segment[starts[i] : stops[i]] for segment, starts, stops in bounds]
-            rows = (np.concatenate([low[:0], *parts]) & _ROW_MASK).astype(np.intp)
+        for rows in map(np.concatenate, parts):
             if len(self._removed):
-                rows = rows[
-                    self._removed.take(self._removed.searchsorted(rows), mode="clip") != rows
-                ]
-            edge = np.ones(len(rows) + 1, dtype=bool)
-            edge[1:-1] = rows[1:] != rows[:-1]
-            edges = edge.nonzero()[0]
+                removed = self._removed.take(self._removed.searchsorted(rows), mode="clip") == rows
+                rows = rows[~removed]
+            edges = _edges(rows)
             found.append((rows[edges[:-1]], (edges[1:] - edges[:-1]).astype(np.float32)))
         return found
+
+
+def _edges(ordered: NDArray[np.integer]) -> Rows:
+    """Where each run of equal values starts, and then where the last one ends."""
+    edge = np.ones(len(ordered) + 1, dtype=bool)
+    edge[1:-1] = ordered[1:] != ordered[:-1]
+    return edge.nonzero()[0]
 
 
 def idf(having: Floats, total: int) -> Floats:

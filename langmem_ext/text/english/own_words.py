@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from langmem_ext.records import Record
+from langmem_ext.support.memo import by_hash
 from langmem_ext.text.sentences import Span, sentences
 
 _SHORTEST, _RUN_ON, _LONGEST = 8, 150, 400
@@ -111,8 +112,12 @@ def has_details(sentence: str) -> bool:
 
 def sentence_around(text: str, span: Span) -> Span:
     """The whole sentence of a statement, which may be only a clause of it."""
-    found = sentences(text[:_READ_CHARS], _SENTENCE_END)
-    return next(((a, b) for a, b in found if a <= span[0] and span[1] <= b), span)
+    return next(((a, b) for a, b in _sentences(text) if a <= span[0] and span[1] <= b), span)
+
+
+@by_hash
+def _sentences(text: str) -> tuple[Span, ...]:
+    return tuple(sentences(text[:_READ_CHARS], _SENTENCE_END))
 
 
 def is_pasted(text: str, position: int) -> bool:
@@ -128,6 +133,7 @@ def names_its_subject(sentence: str) -> bool:
     return not _SOMEONE.match(sentence)
 
 
+@by_hash
 def leans(answer: str) -> bool:
     """Whether a message is a yes, a no or a choice, which means little without its question."""
     return len(answer) <= _ANSWER_CHARS and bool(_PICK.search(answer) or _LEANS.search(answer))

@@ -47,6 +47,8 @@ class Occasion:
     in_run: bool = False
     reply_follows: bool = False
     """If so, extraction waits for the turn to end."""
+    resumes: bool = False
+    """If so, the first message has been observed, and is there to introduce the others."""
     imported: bool = False
     """If so, a new id is a new message whatever it says, and most encoding is left for later."""
 
@@ -57,6 +59,7 @@ def observe(
     """Return the new episodes."""
     if occasion.in_run:
         writer = replace(writer, encoder=writer.encoder.impatient())
+    known = said[0] if occasion.resumes and said else None
     while True:
         # Encoding is slow, so it happens between transactions.
         with writer.db.read() as conn:
@@ -69,7 +72,8 @@ def observe(
             questions = _questions(said, entries.by_seqs(space, [seen.seq for seen in stored[-1:]]))
         identities = Identities(space.secret, writer.masker)
         incoming = _incoming(identities, stored, said, questions, occasion.at)
-        if not (fresh := align(stored, incoming, by_id=occasion.imported)):
+        fresh = align(stored, incoming, by_id=occasion.imported)
+        if not (fresh := {i: old for i, old in fresh.items() if said[i] is not known}):
             return []
         now, details = writer.clock(), writer.masker.value(dict(occasion.metadata))
         texts = (writer.masker.text(said[i].text, answering=questions[i] or "") for i in fresh)
