@@ -171,12 +171,24 @@ class Address:
     def search(
         self, query: Query, scope: Scope, k: int, explained: tuple[int, int] | None = None
     ) -> list[Found]:
-        """No connection is held while the encoder or the reranker works."""
+        return self.searches(query, [(scope, k)], explained)[0]
+
+    def searches(
+        self,
+        query: Query,
+        wanted: Sequence[tuple[Scope, int]],
+        explained: tuple[int, int] | None = None,
+    ) -> list[list[Found]]:
+        """For each (scope, k). No connection is held while the encoder or the reranker works."""
+        searcher = self.core.searcher
         while True:
             with self.read_all() as readable:
-                found = self.core.searcher.search(readable, query, scope, k, explained)
-            if not query.parse_shortened(scope.now):
-                return self.core.searcher.best(found, query, None if explained else k)
+                found = [searcher.search(readable, query, *each, explained) for each in wanted]
+            if not query.parse_shortened(wanted[0][0].now):
+                return [
+                    searcher.best(hits, query, None if explained else k)
+                    for hits, (_, k) in zip(found, wanted, strict=True)
+                ]
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""

@@ -26,15 +26,15 @@ def by_promise(
     What the scope hides can only lower a promise, so it is worked out for the leaders alone.
     """
     wanted = hashes(query.terms)
-    candidates, nearest, having = [], [], []
-    for space in spaces:
-        with indexes.use(space) as index:
-            if index.may_hold(scope.kinds):
-                candidates.append(space)
-                nearest.append(_nearest(index, query))
-                having.append(index.postings.has(wanted))
-    if not candidates:
+
+    def look(index: SpaceIndex) -> tuple[float, NDArray[np.bool_]] | None:
+        holds = index.may_hold(scope.kinds)
+        return (_nearest(index, query), index.postings.has(wanted)) if holds else None
+
+    looked = [(space, *seen) for space in spaces if (seen := indexes.glance(space, look))]
+    if not looked:
         return
+    candidates, nearest, having = map(list, zip(*looked, strict=True))
     rarity = idf(np.sum(having, axis=0, dtype=np.float32), len(candidates))
     by_word = (_KEYWORD_WEIGHT * (having * rarity).sum(axis=1) / max(rarity.sum(), 1e-6)).tolist()
     scaled = query.encoder.rescale(np.array(nearest, np.float32)).tolist()

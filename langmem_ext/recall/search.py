@@ -30,7 +30,7 @@ from langmem_ext.text.terms import terms
 _POOL = 50
 FEW_SHARED = 6
 """Of more shared spaces than this, only the most promising are searched."""
-_NEARLY_AS_PROMISING = 0.15
+_FEWEST_SHARED, _NEARLY_AS_PROMISING = 3, 0.15
 _EXACT_BONUS = 4.0
 _EPISODE = KINDS.index("episode")
 _ACTIVE, _SUPERSEDED, _DISPUTED, _QUARANTINED, _EXPIRED = range(len(STATUSES))
@@ -108,8 +108,12 @@ class Searcher:
         ranked = screening.by_promise(self.indexes, shared, query, scope, visible)
         for place, (space, promise) in enumerate(ranked):
             bar = max(bar, promise - _NEARLY_AS_PROMISING)
-            needed = len(found) < k or (place < k and promise >= bar)
-            if place >= FEW_SHARED and (scope.hurried or not needed):
+            close = place < k and promise >= bar
+            if scope.hurried:
+                wanted = place < _FEWEST_SHARED or (close and place < FEW_SHARED)
+            else:
+                wanted = place < FEW_SHARED or close or len(found) < k
+            if not wanted:
                 return
             yield space
 

@@ -52,10 +52,10 @@ _RECALLED = (
 )
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
 _IS_MEMORY = _c.kind.in_(MEMORY_KINDS)
-_IS_PINNED = (_c.kind.in_(KINDS), _c.pinned == sa.true())  # Naming the kinds brings in their index.
-_PINNED = _SELECT.where(*_IS_PINNED)
-_WITH_PINS = sa.select(_c.space_id).where(
-    _c.space_id.in_(sa.bindparam("ids", expanding=True)), *_IS_PINNED
+_PINNED = sa.select(*_SELECT.selected_columns, _c.space_id).where(
+    _c.space_id.in_(sa.bindparam("ids", expanding=True)),
+    _c.kind.in_(KINDS),  # Naming them brings in their index.
+    _c.pinned == sa.true(),
 )
 _IN_SLOT = _SELECT.where(_c.slot == sa.bindparam("slot"))
 
@@ -118,17 +118,19 @@ def current_in_slot(space: StoredSpace, slot: str) -> Entry | None:
 
 def pinned(space: StoredSpace, now: datetime) -> list[Entry]:
     """The current pinned records, oldest first."""
-    found = (entry for entry in _run(space, _PINNED) if entry.is_current(now))
-    return sorted(found, key=lambda entry: (entry.valid_from, entry.seq))
+    return pinned_in([space], now)[space.id]
 
 
-def spaces_with_pins(spaces: Sequence[StoredSpace]) -> list[StoredSpace]:
-    """One query for many spaces, which share a transaction."""
-    found = (
-        spaces[0].conn.scalars(_WITH_PINS, {"ids": ids}) for ids in batches([s.id for s in spaces])
-    )
-    ids = {space_id for batch in found for space_id in batch}
-    return [space for space in spaces if space.id in ids]
+def pinned_in(spaces: Sequence[StoredSpace], now: datetime) -> dict[int, list[Entry]]:
+    """As `pinned`, by id for each of many spaces, which share a transaction."""
+    by_id, found = {s.id: s for s in spaces}, {s.id: list[Entry]() for s in spaces}
+    for ids in batches(by_id):
+        for *row, space_id in spaces[0].conn.execute(_PINNED, {"ids": ids}).all():
+            if (entry := _entry(by_id[space_id], row)).is_current(now):
+                found[space_id].append(entry)
+    for pins in found.values():
+        pins.sort(key=lambda entry: (entry.valid_from, entry.seq))
+    return found
 
 
 def due(space: StoredSpace, now: datetime, first: datetime, last: datetime) -> list[Entry]:
@@ -307,16 +309,18 @@ def _matching(space: StoredSpace, *conditions: sa.ColumnElement[bool]) -> list[E
 
 
 def _run(space: StoredSpace, query: Any, **values: Any) -> list[Entry]:
-    found, place = [], {"space": space.name, "scope": space.key.scope}
-    for row in space.conn.execute(query, {"space": space.id, **values}).all():
-        entry = object.__new__(Entry)  # A frozen class's own __init__ takes five times as long.
-        columns = vars(entry)
-        columns.update(zip(_FIELDS, row, strict=True), **place)
-        columns["triple"] = entry.triple or None
-        # SQLite lets any column hold anything.
-        if not -_DAY < (entry.utc_offset or 0) < _DAY:
-            raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")
-        if bytes in map(type, row) or entry.kind not in KINDS or entry.source not in SOURCES:
-            raise ValueError(f"record {entry.id!r} has a value of the wrong kind")
-        found.append(entry)
-    return found
+    rows = space.conn.execute(query, {"space": space.id, **values}).all()
+    return [_entry(space, row) for row in rows]
+
+
+def _entry(space: StoredSpace, row: Sequence[Any]) -> Entry:
+    entry = object.__new__(Entry)  # A frozen class's own __init__ is several times slower.
+    columns = vars(entry)
+    columns.update(zip(_FIELDS, row, strict=True), space=space.name, scope=space.key.scope)
+    columns["triple"] = entry.triple or None
+    # SQLite lets any column hold anything.
+    if not -_DAY < (entry.utc_offset or 0) < _DAY:
+        raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")
+    if bytes in map(type, row) or entry.kind not in KINDS or entry.source not in SOURCES:
+        raise ValueError(f"record {entry.id!r} has a value of the wrong kind")
+    return entry

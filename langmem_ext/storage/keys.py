@@ -36,6 +36,8 @@ class Keyed(TypeDecorator[Key]):
     def process_result_value(self, value: Any, dialect: Dialect) -> Key | None:
         if value is None:
             return None
+        if "\uffff" not in value:
+            return Key(None, value)
         tenant, name = None, value
         if value.startswith(_TENANT):
             coded, _, name = value.removeprefix(_TENANT).partition(":")

@@ -155,7 +155,7 @@ def erasures(conn: Connection) -> str:
 def readable_by(conn: Connection, user: Key) -> list[StoredSpace]:
     """The scope's space, the user's unscoped one and those shared with them, where they exist."""
     rows = conn.execute(_READABLE, {"shared": False, "name": user.unscoped, "scoped": user})
-    found = (StoredSpace(conn, *row) for row in rows if row.name.tenant == user.tenant)
+    found = (s for row in rows.all() if (s := StoredSpace(conn, *row)).key.tenant == user.tenant)
     return sorted(found, key=lambda space: (space.shared, space.key.scope is None, space.id))
 
 

@@ -161,7 +161,7 @@ def test_a_turn_searches_only_the_most_promising_of_many_shared_spaces(teams, mo
 
     assert "Our dentist adopted a beagle." in flat(prompt.messages)
     assert "Always sign off" in flat(prompt.messages)
-    assert len(set(searched) - {"ana"}) == search.FEW_SHARED
+    assert len(set(searched) - {"ana"}) <= search.FEW_SHARED
 
 
 def test_recall_goes_through_as_many_shared_spaces_as_its_hits_need(teams):

@@ -68,9 +68,8 @@ class Recall:
             else None
         )
         kinds = [kind for kind in _ADVICE if self.kinds is None or kind in self.kinds]
-        found = self.address.search(parsed, scope, _HITS) if parsed else []
-        of_advice = replace(scope, kinds=kinds)
-        advice = self.address.search(parsed, of_advice, _ADVICE_HITS) if parsed else []
+        wanted = [(scope, _HITS), (replace(scope, kinds=kinds), _ADVICE_HITS)]
+        found, advice = self.address.searches(parsed, wanted) if parsed else ([], [])
         with self.address.read_all() as readable:
             notes = self._notes(readable, parsed, scope, found, advice) if parsed else []
             if self.opens_thread and leans_on_context(self.text):

@@ -44,8 +44,9 @@ def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[s
         key: (s, held) for s in reversed(own) for key, held in _by_key(s, profile, now).items()
     }
     notes = {e.id: note_of(space, e, "profile") for space, held in values.values() for e in held}
-    for space in [*own, *entries.spaces_with_pins([s for s in readable if s.shared])]:
-        found = (e for e in reversed(entries.pinned(space, now)) if e.id not in notes)
+    pins = entries.pinned_in(readable, now)
+    for space in readable:
+        found = (e for e in reversed(pins[space.id]) if e.id not in notes)
         notes |= {entry.id: note_of(space, entry, "pinned") for entry in found}
     ordered = sorted(
         notes.values(),
@@ -110,10 +111,10 @@ def with_rivals(
     readable: Sequence[StoredSpace], notes: Iterable[Note], now: datetime
 ) -> list[Note]:
     """Each with the other sides of its dispute, and what holds now with what is to come."""
-    completed = []
+    completed, spaces = [], {space.id: space for space in readable}
     for note in notes:
         entry, others = note.entry, []
-        space = next(space for space in readable if space.id == note.space_id)
+        space = spaces[note.space_id]
         if entry.status == "disputed":
             sides = rivals(entry, entries.disputed(space))
             others += [note_of(space, side, f"disputes {entry.id}") for side in sides]

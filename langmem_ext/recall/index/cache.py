@@ -1,8 +1,9 @@
 """Keeping the indexes of the spaces that are in use, and keeping them up to date."""
 
 from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from langmem_ext.encoders.encoder import LocalEncoder
 from langmem_ext.recall.index.space_index import SpaceIndex
@@ -12,6 +13,7 @@ from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import process
 
 CACHE_BYTES = 512_000_000
+T = TypeVar("T")
 
 
 class _Holder:
@@ -46,6 +48,15 @@ class IndexCache:
                 index = self._refreshed(holder, space)
             with index.reading(space):
                 yield index
+
+    def glance(self, space: StoredSpace, look: Callable[[SpaceIndex], T]) -> T:
+        """As `use`, at a fraction of the cost, for a look at what the index itself holds."""
+        if holder := self._holders.get(space.id):
+            with holder.lock:
+                if holder.index and holder.index.version >= space.version:
+                    return look(holder.index)
+        with self.use(space) as index:
+            return look(index)
 
     def drop_erased(self, conn: Connection) -> None:
         """Those of the spaces that any process has erased."""

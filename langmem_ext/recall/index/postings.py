@@ -1,6 +1,7 @@
 """An inverted index that grows by merging small sorted segments into larger ones."""
 
 from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -91,10 +92,8 @@ class Postings:
 
     def has(self, terms: NDArray[np.uint32]) -> NDArray[np.bool_]:
         """Which terms any row has, or had before it was removed."""
-        found = np.zeros(len(terms), bool)
-        for segment in self._segments:
-            found |= segment.places(terms)[1]
-        return found
+        found = [segment.places(terms)[1] for segment in self._segments]
+        return reduce(np.logical_or, found) if found else np.zeros(len(terms), bool)
 
     def lookup(self, terms: NDArray[np.uint32]) -> list[tuple[Rows, Floats]]:
         """For each term, the rows that have it and how often."""

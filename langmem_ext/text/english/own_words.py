@@ -162,6 +162,7 @@ def is_medical(text: str) -> bool:
     return bool(_MEDICAL.search(text[:1_000]))
 
 
+@by_hash
 def is_about_health(text: str) -> bool:
     return is_medical(text) or bool(_DIET.search(text[:1_000]))
 
