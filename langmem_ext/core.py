@@ -118,6 +118,7 @@ class Address:
     scope: str | None = None
     by_its_user: bool = False
     """Whether it is in the hands of the user, and not of the operator."""
+    precondition: Callable[[StoredSpace], None] | None = None
 
     @property
     def key(self) -> Key:
@@ -199,7 +200,12 @@ class Address:
             with self.core.db.write() as conn:
                 member = spaces.ensure(conn, user) if user else None
                 space = spaces.ensure(conn, self.key, shared=self.shared)
-        return Target(space_id=space.id, shared=self.shared, member=member.id if member else None)
+        return Target(
+            space_id=space.id,
+            shared=self.shared,
+            member=member.id if member else None,
+            precondition=self.precondition,
+        )
 
     def holder_of(self, record_id: str) -> Target:
         """Where a change to an existing record will go. No space is created for it."""

@@ -1,5 +1,6 @@
 """`Memory`: one database, and the background work that goes with it."""
 
+import json
 import os
 from collections import Counter
 from collections.abc import Callable, Mapping
@@ -273,6 +274,10 @@ class Memory:
         with core.db.read() as conn:
             left = passages.pending(conn, 1) or jobs.any_waiting(conn, core.writer.job_kinds)
             unfinished = settings.reindex_cursor(conn) is not None or scrubbing.is_owed(conn)
+            noted = settings.profile_fields(conn)
+        if (fields := list(core.writer.profile_keys)) and fields != noted:
+            with core.db.write() as conn:
+                settings.put(conn, "profile", json.dumps(fields))
         if left or unfinished:
             core.worker.wake()
 

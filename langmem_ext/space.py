@@ -305,7 +305,7 @@ class Space:
             return forgetting.reject(change, change.get(id))
 
     def restore(self, id: str) -> Record:
-        """Make a superseded or expired record current again."""
+        """Make a retired record current again. Given an earlier wording, it undoes the edit."""
         with self._address.correct(id) as change:
             return self._public(corrections.restore(change, change.get(id)))
 

@@ -14,8 +14,8 @@ from tests.helpers import FakeModel
 
 ROOT = Path(__file__).parents[1]
 PAGES = {
-    path.name: path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    path.relative_to(ROOT).as_posix().removeprefix("docs/"): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 }
 
 
@@ -86,8 +86,13 @@ def test_the_api_page_names_everything_public():
 
 @pytest.mark.parametrize("page", PAGES)
 def test_links_lead_somewhere(page):
-    folder = ROOT if page == "README.md" else ROOT / "docs"
+    folder = ROOT if page == "README.md" else (ROOT / "docs" / page).parent
 
-    assert [
-        link for link in re.findall(r"\]\(([\w./-]+)", PAGES[page]) if not (folder / link).exists()
-    ] == []
+    broken = []
+    for target, anchor in re.findall(r"\]\(([\w./-]*)#?([\w-]*)\)", PAGES[page]):
+        path = folder / (target or Path(page).name)
+        headings = re.findall(r"^#+ (.*)", path.read_text(), re.MULTILINE) if anchor else []
+        anchors = ["", *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings)]
+        broken += [] if path.exists() and anchor in anchors else [f"{target}#{anchor}"]
+
+    assert broken == []

@@ -6,12 +6,12 @@ from typing import Any
 
 from langmem_ext.cli import connect, output
 from langmem_ext.records import CURRENT
-from langmem_ext.services import operator
+from langmem_ext.services.inspection import directory
 
 
 def users(args: Namespace) -> None:
     with connect.memory(args) as memory:
-        rows = operator.census(memory)
+        rows = directory.census(memory)
     if not output.as_json(args, rows):
         counted = ("memories", "episodes", "to_review")
         cells = (

@@ -7,6 +7,7 @@ from langmem_ext.cli import connect, output
 from langmem_ext.errors import InputError
 from langmem_ext.records import Receipt, Record
 from langmem_ext.services import operator
+from langmem_ext.services.inspection import directory
 
 
 def add(args: Namespace) -> None:
@@ -80,7 +81,7 @@ def erase(args: Namespace) -> None:
 def _list_for_review(args: Namespace) -> None:
     with connect.memory(args) as memory:
         named = connect.named_space(memory, args)
-        busy = (row for row in operator.census(memory) if row["to_review"])
+        busy = (row for row in directory.census(memory) if row["to_review"])
         others = (operator.space_named(memory, r["name"], r["shared"]) for r in busy)
         spaces = [named] if named else list(others)
         cases = [case for space in spaces for case in operator.to_review(space)]

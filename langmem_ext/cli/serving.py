@@ -4,29 +4,23 @@ import os
 import secrets
 import sys
 from argparse import Namespace
-from typing import Any
 
 from langmem_ext.cli import connect
 from langmem_ext.errors import InputError
-from langmem_ext.server.identity import Identity
+from langmem_ext.server.identity import operator_by_token
 
 TOKEN_VARIABLE = "LANGMEM_EXT_TOKEN"
 
 
 def serve(args: Namespace) -> None:
+    import uvicorn
+
     from langmem_ext.server.http import create_app
 
     token = os.environ.get(TOKEN_VARIABLE) or secrets.token_urlsafe(24)
 
-    def authenticate(request: Any) -> Identity | None:
-        given = request.headers.get("Authorization", "").encode(errors="replace")
-        matches = secrets.compare_digest(given, f"Bearer {token}".encode())
-        return Identity(operator=True) if matches else None
-
     with connect.memory(args, create=True) as memory:
-        app = create_app(memory, authenticate=authenticate)
-        import uvicorn
-
+        app = create_app(memory, authenticate=operator_by_token(token))
         shown = f"${TOKEN_VARIABLE}" if os.environ.get(TOKEN_VARIABLE) else token
         print(
             f"http://{args.host}:{args.port}, with 'Authorization: Bearer {shown}'", file=sys.stderr

@@ -123,10 +123,13 @@ class Assembler:
             **thinking,
         )
         items = [(i.section, i.ref, i.outcome, i.why, i.tokens) for i in draft.items]
+        sent = [*draft.pinned, *draft.recalled, *filter(None, [material.summary])]
         summary = {
             "budget": self.budget.total - self.budget.reply,
             "tokens": tokens,
             "items": items,
+            "message_id": said[0].id if said else None,
+            "wordings": {note.entry.id: traces.wording(own, note.entry.text) for note in sent},
         }
         trace_id = None
         try:

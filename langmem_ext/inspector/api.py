@@ -1,82 +1,115 @@
-"""What the page can ask for. Each action takes a space and plain JSON arguments."""
+"""What the page can ask for. Each action takes plain JSON arguments.
 
+`tenant` chooses a view of the database, and `space`, `shared` and `scope` a space in it. A change
+to a record may give the revision that it has `seen`, and fails if that is out of date.
+"""
+
+import json
 from collections.abc import Callable, Mapping
-from contextlib import suppress
 from typing import Any
 
 from langmem_ext.errors import InputError, NotFoundError
+from langmem_ext.inspector import lookups
+from langmem_ext.inspector.wording import plain
 from langmem_ext.memory import Memory
-from langmem_ext.recall.graph import entity
-from langmem_ext.records import KINDS, MEMORY_KINDS, to_json
+from langmem_ext.records import to_json
 from langmem_ext.services import operator
+from langmem_ext.services.inspection import (
+    conversations,
+    decisions,
+    directory,
+    finding,
+    prompts,
+    relations,
+)
 from langmem_ext.space import Space
 
 Arguments = Mapping[str, Any]
-PAGE = 50
-_EDGES = 150
 
 
 def answer(memory: Memory, action: str, arguments: Arguments) -> Any:
-    if action == "spaces":
-        return operator.census(memory)
-    if action not in _ACTIONS:
+    if action not in _OF_DATABASE and action not in _ACTIONS:
         raise NotFoundError(f"There is no action {action!r}.")
-    try:
-        space = operator.space_named(memory, arguments["space"], bool(arguments.get("shared")))
-        return to_json(_ACTIONS[action](space, arguments))
-    except KeyError as error:
-        raise InputError(f"The argument {error} is missing.") from None
-
-
-def _records(space: Space, arguments: Arguments) -> Any:
-    shown = arguments.get("show", "memories")
-    kinds = {"messages": ("episode",), "everything": KINDS}.get(shown, MEMORY_KINDS)
-    if query := arguments.get("query"):
-        hits = space.recall(query, k=PAGE, kinds=kinds, min_score=0.01)
-        return [to_json(hit.record) | {"score": hit.score} for hit in hits]
-    status: Any = {"retired": ("superseded", "expired"), "everything": None}.get(
-        shown, ("active", "disputed")
+    given = _Required(arguments)
+    view = directory.view(memory, given.get("tenant"))
+    if action in _OF_DATABASE:
+        return to_json(_OF_DATABASE[action](view, given))
+    space = (
+        view.shared(given["space"])
+        if given.get("shared")
+        else view.user(given["space"], scope=given.get("scope"))
     )
-    return space.records(kinds=kinds, status=status, limit=PAGE, offset=arguments.get("offset", 0))
+    if "seen" in given:
+        space = decisions.as_seen(space, given["id"], given["seen"])
+    return to_json(_ACTIONS[action](space, given))
 
 
-def _record(space: Space, arguments: Arguments) -> Any:
-    record = space.get(arguments["id"])
-    history, audit = space.history(record.id), space.audit(record.id, limit=20)
-    return {"record": record, "history": history, "audit": audit}
+class _Required(dict[str, Any]):
+    def __missing__(self, name: str) -> Any:
+        raise InputError(f"The argument {name!r} is missing.")
 
 
-def _graph(space: Space, arguments: Arguments) -> Any:
-    records = space.neighbours(arguments["entity"]) if arguments.get("entity") else space.records()
-    linked = [(record.id, record.triple) for record in records if record.triple][:_EDGES]
-    return [{"id": i, "triple": t, "ends": [entity(t[0]), entity(t[2])]} for i, t in linked]
+def _search(a: Arguments) -> dict[str, Any]:
+    return {"query": a.get("query", ""), "page": a.get("page", 1)}
 
 
-def _traces(space: Space, arguments: Arguments) -> Any:
-    return [
-        to_json(t) | {"spending": operator.spending(t.items, t.tokens)}
-        for t in space.traces(limit=PAGE)
-    ]
+def _tenants(memory: Memory, _: Arguments) -> Any:
+    return {"fixed": operator.tenant_of(memory), "names": memory.tenants()}
 
 
-def _texts(space: Space, arguments: Arguments) -> Any:
-    """What a trace's references say today."""
-    found = {}
-    for record_id in arguments["ids"][:300]:
-        with suppress(NotFoundError):
-            found[record_id] = space.get(record_id).text[:300]
-    return found
+def _health(memory: Memory, _: Arguments) -> Any:
+    return operator.status(memory) | {"usage": memory.usage()}
 
+
+def _inspect(space: Space, a: Arguments) -> Any:
+    view = decisions.record(space, a["id"])
+    events = [event | {"reason": plain(space, event["reason"])} for event in view["audit"]]
+    return view | {"audit": events}
+
+
+def _prompt(space: Space, a: Arguments) -> Any:
+    view = prompts.detail(space, a["id"])
+    return view | {"items": [item | {"why": plain(space, item["why"])} for item in view["items"]]}
+
+
+def _why(space: Space, a: Arguments) -> Any:
+    found = space.explain(a["query"], a["id"])
+    return {"reason": found.reason, "detail": plain(space, found.detail)}
+
+
+def _add(space: Space, a: Arguments) -> Any:
+    details = {name: a[name] for name in ("kind", "key", "pinned") if a.get(name)}
+    return space.remember(a["text"], source="operator", **details)
+
+
+_OF_DATABASE: dict[str, Callable[[Memory, Arguments], Any]] = {
+    "spaces": lambda memory, _: directory.census(memory),
+    "directory": lambda memory, a: directory.search(memory, **_search(a)),
+    "tenants": _tenants,
+    "waiting": lambda memory, _: list(decisions.counts(memory).items()),
+    "queue": lambda memory, a: decisions.queue(
+        memory, a.get("space"), bool(a.get("shared")), a.get("page", 1)
+    ),
+    "health": _health,
+}
 
 _ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
-    "records": _records,
-    "record": _record,
-    "graph": _graph,
-    "traces": _traces,
-    "texts": _texts,
-    "review": lambda space, _: operator.to_review(space),
-    "recall": lambda space, a: space.recall(a["query"], k=a.get("k", 10)),
-    "explain": lambda space, a: space.explain(a["query"], a["id"], k=a.get("k", 10)),
+    **lookups.ACTIONS,
+    "overview": lambda space, _: directory.overview(space) | {"cases": decisions.count(space)},
+    "find": lambda space, a: finding.find(space, show=a.get("show", "memories"), **_search(a)),
+    "inspect": _inspect,
+    "threads": lambda space, a: conversations.listing(space, **_search(a)),
+    "thread": lambda space, a: conversations.thread(space, a["id"], a.get("page"), a.get("around")),
+    "prompts": lambda space, a: prompts.listing(
+        space, unhelpful=bool(a.get("unhelpful")), **_search(a)
+    ),
+    "prompt": _prompt,
+    "relations": lambda space, a: relations.drawn(space, around=a.get("entity"), **_search(a)),
+    "try": lambda space, a: finding.recalled(space, a["query"]),
+    "why": _why,
+    "preview": lambda space, a: decisions.forgetting(space, a["id"]),
+    "export": lambda space, _: "".join(json.dumps(line) + "\n" for line in operator.export(space)),
+    "add": _add,
     "edit": lambda space, a: space.edit(a["id"], a["text"]),
     "pin": lambda space, a: space.pin(a["id"], a["pinned"]),
     "forget": lambda space, a: space.forget(a["id"], dry_run=bool(a.get("dry_run"))),
@@ -84,4 +117,5 @@ _ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
     "approve": lambda space, a: space.approve(a["id"]),
     "restore": lambda space, a: space.restore(a["id"]),
     "resolve": lambda space, a: space.resolve(a["id"], a["keep"]),
+    "erase": lambda space, _: space.erase(),
 }

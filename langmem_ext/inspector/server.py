@@ -1,23 +1,32 @@
-"""The inspector's HTTP server: loopback only, and closed to other hosts and origins."""
+"""The HTTP API with the inspector's page: on loopback, and closed to other hosts and origins."""
 
 import json
-import logging
 import secrets
-from http import HTTPStatus
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+import socket
+from collections.abc import Awaitable, Callable
 from importlib.resources import files
-from typing import Any
+from importlib.resources.abc import Traversable
+from typing import Self
 
-from langmem_ext.errors import InputError, LangmemError, NotFoundError
+import uvicorn
+from fastapi import FastAPI, HTTPException, Request, Response
+from starlette.concurrency import run_in_threadpool
+
+from langmem_ext.errors import InputError, LangmemError, NotFoundError, WriteError
 from langmem_ext.inspector import api
 from langmem_ext.memory import Memory
-
-logger = logging.getLogger("langmem_ext")
+from langmem_ext.server.guards import reply
+from langmem_ext.server.http import create_app
+from langmem_ext.server.identity import operator_by_token
 
 _MAX_BODY = 1_000_000
 _TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
-_STATIC = {
-    f"/{file.name}": file for file in files("langmem_ext.inspector").joinpath("static").iterdir()
+_STATUSES = {
+    NotFoundError: 404,
+    WriteError: 409,
+    ValueError: 400,
+    TypeError: 400,
+    RecursionError: 400,
 }
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
@@ -29,81 +38,91 @@ _HEADERS = {
 }
 
 
-class Inspector(ThreadingHTTPServer):
+class Inspector:
+    """It holds its port from the start, and answers once `serve_forever` is called."""
+
     def __init__(self, memory: Memory, port: int = 0) -> None:
         try:
-            super().__init__(("127.0.0.1", port), _Handler)
+            self._socket = socket.create_server(("127.0.0.1", port))
         except (OSError, OverflowError) as error:
             raise InputError(
                 f"Cannot listen on port {port}: {error}. Choose another --port."
             ) from error
-        self.memory = memory
-        self.token = secrets.token_urlsafe(24)
-        self.hosts = {f"{host}:{self.server_port}" for host in ("127.0.0.1", "localhost")}
+        # Otherwise a reply's body waits 40 ms behind its headers.
+        self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.server_address: tuple[str, int] = self._socket.getsockname()
+        self.server_port, self.token = self.server_address[1], secrets.token_urlsafe(24)
         # A fragment is never sent in a request, so the token stays out of logs.
         self.url = f"http://127.0.0.1:{self.server_port}/#token={self.token}"
+        app = _app(memory, self.token, self.server_port)
+        config = uvicorn.Config(app, access_log=False, log_config=None, lifespan="off", ws="none")
+        self._server = uvicorn.Server(config)
+
+    def serve_forever(self) -> None:
+        self._server.run([self._socket])
+
+    def shutdown(self) -> None:
+        self._server.should_exit = True
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self._socket.close()
 
 
-class _Handler(BaseHTTPRequestHandler):
-    server: Inspector
-    timeout = 30
+def _app(memory: Memory, token: str, port: int) -> FastAPI:
+    authenticate, pages = operator_by_token(token), _pages(files(__package__) / "static", "")
+    app: FastAPI = create_app(memory, authenticate=authenticate)
+    hosts = {f"{host}:{port}" for host in ("127.0.0.1", "localhost")}
 
-    def do_GET(self) -> None:
-        file = _STATIC.get("/index.html" if self.path == "/" else self.path)
-        if not self._is_local():
-            self._refuse(HTTPStatus.FORBIDDEN, "Only this machine's own page may connect.")
-        elif file is None:
-            self._refuse(HTTPStatus.NOT_FOUND, "There is no such page.")
-        else:
-            self._send(HTTPStatus.OK, _TYPES[file.name.rpartition(".")[2]], file.read_bytes())
-
-    def do_POST(self) -> None:
-        given = self.headers.get("Authorization", "").encode(errors="replace")
-        length = self.headers.get("Content-Length", "")
-        if not self._is_local():
-            self._refuse(HTTPStatus.FORBIDDEN, "Only this machine's own page may connect.")
-        elif not secrets.compare_digest(given, f"Bearer {self.server.token}".encode()):
-            self._refuse(
-                HTTPStatus.UNAUTHORIZED,
-                "Open the address that `langmem-ext ui` printed, with its token.",
-            )
-        elif not length.isdecimal() or int(length[:12]) > _MAX_BODY:
-            self._refuse(
-                HTTPStatus.REQUEST_ENTITY_TOO_LARGE, f"A request may have {_MAX_BODY:,} bytes."
-            )
-        else:
-            self._answer(self.path.removeprefix("/api/"), self.rfile.read(int(length)))
-
-    def log_message(self, format: str, *args: Any) -> None:
-        logger.debug(format, *args)
-
-    def _answer(self, action: str, body: bytes) -> None:
-        try:
-            result = api.answer(self.server.memory, action, dict(json.loads(body)))
-        except NotFoundError as error:
-            self._refuse(HTTPStatus.NOT_FOUND, str(error))
-        except (ValueError, TypeError, RecursionError) as error:
-            self._refuse(HTTPStatus.BAD_REQUEST, str(error))
-        except LangmemError as error:
-            self._refuse(HTTPStatus.INTERNAL_SERVER_ERROR, str(error))
-        else:
-            self._send(HTTPStatus.OK, "application/json", json.dumps(result).encode())
-
-    def _is_local(self) -> bool:
+    @app.middleware("http")
+    async def guard(
+        request: Request, proceed: Callable[[Request], Awaitable[Response]]
+    ) -> Response:
         """The Host check stops DNS rebinding; the Origin check, other sites' scripts."""
-        host = self.headers.get("Host")
-        return host in self.server.hosts and self.headers.get("Origin") in (None, f"http://{host}")
+        host = request.headers.get("Host")
+        if host in hosts and request.headers.get("Origin") in (None, f"http://{host}"):
+            response = await proceed(request)
+        else:
+            response = reply({"error": "Only this machine's own page may connect."}, 403)
+        response.headers.update(_HEADERS)
+        return response
 
-    def _refuse(self, status: HTTPStatus, message: str) -> None:
-        self._send(status, "application/json", json.dumps({"error": message}).encode())
+    @app.post("/api/{action}", include_in_schema=False)
+    async def act(action: str, request: Request) -> Response:
+        length = request.headers.get("Content-Length", "")
+        if not authenticate(request):
+            raise HTTPException(
+                401, "Open the address that `langmem-ext ui` printed, with its token."
+            )
+        if not length.isdecimal() or int(length[:12]) > _MAX_BODY:
+            raise HTTPException(413, f"A request may have {_MAX_BODY:,} bytes.")
+        return await run_in_threadpool(_answer, memory, action, await request.body())
 
-    def _send(self, status: HTTPStatus, content_type: str, body: bytes) -> None:
-        self.send_response(status)
-        headers = {
-            "Content-Type": f"{content_type}; charset=utf-8",
-            "Content-Length": str(len(body)),
-        }
-        for name, value in (_HEADERS | headers).items():
-            self.send_header(name, value)
-        self.end_headers()
-        self.wfile.write(body)
+    @app.get("/{path:path}", include_in_schema=False)
+    def page(path: str) -> Response:
+        if (file := pages.get(path or "index.html")) is None:
+            raise HTTPException(404, "There is no such page.")
+        return Response(file.read_bytes(), media_type=_TYPES[file.name.rpartition(".")[2]])
+
+    return app
+
+
+def _answer(memory: Memory, action: str, body: bytes) -> Response:
+    """Only the operator is here, so every error says its cause."""
+    try:
+        return reply(api.answer(memory, action, dict(json.loads(body))))
+    except (LangmemError, *_STATUSES) as error:
+        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
+        return reply({"error": str(error)}, status)
+
+
+def _pages(folder: Traversable, prefix: str) -> dict[str, Traversable]:
+    found: dict[str, Traversable] = {}
+    for file in folder.iterdir():
+        if file.is_dir():
+            found |= _pages(file, f"{prefix}{file.name}/")
+        elif file.name.rpartition(".")[2] in _TYPES:
+            found[prefix + file.name] = file
+    return found

@@ -55,19 +55,13 @@ class Graph:
                     self._longer.get(short, set()).discard(name)
 
     def records(self, name: str) -> set[int]:
-        """The records that mention an entity.
+        """The records that mention an entity."""
+        return {seq for known in self._names(name) for seq in self._mentions.get(known, ())}
 
-        "Priya" is "Priya Shah", and "Acme" is "Acme Ltd", while there is only one of them. But
-        "Leeds", where someone lives, is not "Leeds United".
-        """
-        names = {name, *self._spellings.get(_squeezed(name), ())}
-        for short in {TITLES.sub("", name), name.partition(" ")[0]}:
-            longer = self._longer.get(short, set())
-            if len(longer) == 1 and name in (short, *longer):
-                (full,) = longer
-                if TITLES.search(full) or not {short, full} & self._things:
-                    names |= {short, full}
-        return {seq for known in names for seq in self._mentions.get(known, ())}
+    def fullest(self, name: str) -> str:
+        """The one of an entity's names that stands for all of them."""
+        known = (each for each in self._names(name) if each in self._mentions)
+        return max(known, key=lambda each: (len(each), each), default=name)
 
     def beside(self, seq: int) -> set[int]:
         """Records one hop away. Nearly everything touches the user, so that is no hop."""
@@ -81,6 +75,21 @@ class Graph:
             for start in range(len(words) - size + 1):
                 if (name := " ".join(words[start : start + size])) != USER:
                     yield from self.records(name)
+
+    def _names(self, name: str) -> set[str]:
+        """All that are the same entity.
+
+        "Priya" is "Priya Shah", and "Acme" is "Acme Ltd", while there is only one of them. But
+        "Leeds", where someone lives, is not "Leeds United".
+        """
+        names = {name, *self._spellings.get(_squeezed(name), ())}
+        for short in {TITLES.sub("", name), name.partition(" ")[0]}:
+            longer = self._longer.get(short, set())
+            if len(longer) == 1 and name in (short, *longer):
+                (full,) = longer
+                if TITLES.search(full) or not {short, full} & self._things:
+                    names |= {short, full}
+        return names
 
 
 def _squeezed(name: str) -> str:

@@ -6,13 +6,17 @@ from collections.abc import Callable
 from datetime import datetime
 from typing import Annotated, Any
 
+from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
+from fastapi.responses import StreamingResponse
 from langchain_core.messages import convert_to_openai_messages
+from starlette.concurrency import run_in_threadpool
 
 from langmem_ext.errors import InputError
 from langmem_ext.integrations.nodes import ContextNode
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import CURRENT, Hit, Kind, Receipt, Record, Status
-from langmem_ext.server import bodies
+from langmem_ext.server import bodies, guards
+from langmem_ext.server.guards import reply
 from langmem_ext.server.identity import Identity, space_for, view_for
 from langmem_ext.services import operator
 from langmem_ext.space import Space
@@ -24,13 +28,6 @@ def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
     `authenticate` takes a Starlette `Request`, and may be async. It returns an `Identity`, or a
     `(tenant_id, user_id)` pair, or None to refuse.
     """
-    try:
-        from fastapi import APIRouter, Depends, FastAPI, HTTPException, Request
-        from starlette.concurrency import run_in_threadpool
-    except ImportError as error:
-        raise InputError("The HTTP API needs FastAPI: install the `server` extra.") from error
-    from langmem_ext.server import guards
-
     core_of(memory)
     if not callable(authenticate):
         raise InputError("authenticate must be a function from a request to an Identity.")
@@ -63,8 +60,6 @@ def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
 
 
 def _conversations(router: Any, Own: Any) -> None:  # noqa: N803
-    from langmem_ext.server.guards import reply
-
     def observe(body: bodies.Observe, space: Own) -> Any:
         """Store a conversation's new messages."""
         return reply(space.observe(**dict(body)))
@@ -93,11 +88,6 @@ def _conversations(router: Any, Own: Any) -> None:  # noqa: N803
 
 
 def _records(router: Any, Own: Any) -> None:  # noqa: N803
-    from fastapi import Query
-    from fastapi.responses import StreamingResponse
-
-    from langmem_ext.server.guards import reply
-
     def recall(body: bodies.Recall, space: Own) -> Any:
         """Search."""
         return reply(space.recall(**dict(body)))

@@ -1,6 +1,9 @@
 """Who a request comes from, and which space that lets it reach."""
 
+import secrets
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from langmem_ext.errors import AccessError, InputError
 from langmem_ext.memory import Memory
@@ -20,6 +23,17 @@ class Identity:
     def __post_init__(self) -> None:
         if not self.operator and self.user_id is None:
             raise InputError("An Identity needs a user_id, or operator=True.")
+
+
+def operator_by_token(token: str) -> Callable[[Any], Identity | None]:
+    """An `authenticate` that lets in whoever sends this bearer token."""
+
+    def authenticate(request: Any) -> Identity | None:
+        given = request.headers.get("Authorization", "").encode(errors="replace")
+        matches = secrets.compare_digest(given, f"Bearer {token}".encode())
+        return Identity(operator=True) if matches else None
+
+    return authenticate
 
 
 def view_for(memory: Memory, who: Identity, tenant_id: str | None) -> Memory:

@@ -10,7 +10,7 @@ from langmem_ext.exchange import native
 from langmem_ext.memory import Memory, Tenant, core_of
 from langmem_ext.records import CURRENT, KINDS, Item, Record, Source
 from langmem_ext.space import Space, address_of
-from langmem_ext.storage import entries, jobs, passages, settings, spaces, threads
+from langmem_ext.storage import entries, jobs, passages, settings, spaces, surveys, threads
 from langmem_ext.writing.reconcile import rivals
 
 
@@ -32,22 +32,8 @@ def view_of(space: Space) -> tuple[Memory, str | None]:
     return Tenant(address_of(space).core), address_of(space).scope
 
 
-def census(memory: Memory) -> list[dict[str, Any]]:
-    """Each space, with how many memories, episodes and records to review it has in all scopes."""
-    core, totals = core_of(memory), dict[tuple[str, bool], Counter[str]]()
-    with core.db.read() as conn:
-        for space in spaces.every(conn, core.tenant):
-            counts = totals.setdefault((space.name, space.shared), Counter())
-            for kind, status, count in entries.census(space, core.clock()):
-                counts["episodes" if kind == "episode" else "memories"] += count * (
-                    status in CURRENT
-                )
-                counts["to_review"] += count * (status in ("quarantined", "disputed"))
-    return [
-        {"name": name, "shared": shared}
-        | {k: counts[k] for k in ("memories", "episodes", "to_review")}
-        for (name, shared), counts in totals.items()
-    ]
+def tenant_of(memory: Memory) -> str | None:
+    return core_of(memory).tenant
 
 
 def status(memory: Memory) -> dict[str, Any]:
@@ -66,6 +52,7 @@ def status(memory: Memory) -> dict[str, Any]:
             "checkpointed_threads": sum(len(threads.of_tenant(conn, tenant)) for tenant in tenants),
             "passages_to_encode": passages.count_pending(conn),
             "jobs_queued": len(queued),
+            "oldest_job_seconds": round(max((job.waited for job in queued), default=0)),
             "jobs_failing": [
                 {
                     "space": every[job.space_id].name,
@@ -107,9 +94,9 @@ def export(space: Space) -> Iterator[dict[str, Any]]:
 
 def space_holding(memory: Memory, record_id: str) -> Space:
     with core_of(memory).db.read() as conn:
-        for space in spaces.every(conn, core_of(memory).tenant):
-            if entries.get(space, record_id):
-                return space_named(memory, space.name, space.shared)
+        holder = surveys.holder(conn, tenant_of(memory), record_id)
+        if holder and (space := spaces.by_id(conn, holder)):
+            return space_named(memory, space.name, space.shared)
     raise NotFoundError(f"There is no record {record_id!r}.")
 
 

@@ -261,7 +261,7 @@ def listing(
     query = query if since is None else query.where(_c.valid_from >= since)
     query = query if until is None else query.where(_c.valid_from < until)
     if statuses is not None:
-        query = query.where(_status(now).in_(statuses))
+        query = query.where(status_at(now).in_(statuses))
     query = query.order_by(_c.valid_from.desc(), _c.seq.desc()).limit(limit).offset(offset)
     return _run(space, query)
 
@@ -270,16 +270,6 @@ def threads(space: StoredSpace) -> Sequence[Row]:
     """(id, the time of its latest record) for each thread of which anything is kept."""
     query = sa.select(_c.thread_id, sa.func.max(_c.valid_from)).group_by(_c.thread_id)
     return space.conn.execute(query.where(_c.space_id == space.id, _c.thread_id.is_not(None))).all()
-
-
-def census(space: StoredSpace, now: datetime) -> list[tuple[Kind, Status, int]]:
-    rows = (
-        sa.select(_c.kind, _status(now).label("status")).where(_c.space_id == space.id).subquery()
-    )
-    query = sa.select(rows.c.kind, rows.c.status, sa.func.count()).group_by(
-        rows.c.kind, rows.c.status
-    )
-    return [(kind, status, count) for kind, status, count in space.conn.execute(query)]
 
 
 def metadata(space: StoredSpace) -> Sequence[Row]:
@@ -293,7 +283,7 @@ def count_recall(space: StoredSpace, ids: Collection[str]) -> None:
         space.conn.execute(_RECALLED, {"space": space.id, "ids": batch})
 
 
-def _status(now: datetime) -> sa.ColumnElement[str]:
+def status_at(now: datetime) -> sa.ColumnElement[str]:
     """As `Entry.status_at`."""
     return sa.case(
         (_c.status.not_in(CURRENT), _c.status),

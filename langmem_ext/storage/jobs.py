@@ -38,6 +38,11 @@ class Job:
     error: str | None
     writer: int | None
     backlog: bool
+    queued_at: float | None
+
+    @property
+    def waited(self) -> float:
+        return time.time() - self.queued_at if self.queued_at else 0
 
     @property
     def given_up(self) -> bool:

@@ -24,6 +24,8 @@ from langmem_ext.storage.columns import Json, Moment, Name, Number, Strings
 from langmem_ext.storage.keys import Keyed
 
 metadata = MetaData()
+WAITING = "status IN ('quarantined', 'disputed')"
+"""A query gets the use of a partial index only by repeating its condition word for word."""
 
 
 def _key(name: str, type_: Any = Number) -> Column[Any]:
@@ -126,6 +128,7 @@ records = Table(
     Index("lm_records_kind", "space_id", "kind", "pinned"),
     Index("lm_records_slot", "space_id", "slot"),
     Index("lm_records_writer", "writer", **_where("writer IS NOT NULL")),
+    Index("lm_records_waiting", "space_id", info=_since(2), **_where(WAITING)),
 )
 
 passages = Table(

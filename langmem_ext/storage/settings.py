@@ -1,5 +1,6 @@
 """Facts about the database as a whole: its format, its identity and its encoder."""
 
+import json
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -35,6 +36,11 @@ def names_after(conn: Connection, prefix: str) -> list[str]:
     """The rest of each setting's name that starts with `prefix`."""
     names = conn.scalars(select(_table.c.name))
     return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+
+
+def profile_fields(conn: Connection) -> list[str]:
+    """Those of the profile that the database was last opened with, for a process that has none."""
+    return list(json.loads(get(conn, "profile") or "[]"))
 
 
 def note_deletion(conn: Connection) -> None:

@@ -94,6 +94,14 @@ def seqs_of(space: StoredSpace, thread_id: str | None, digests: Collection[int])
     return {seq: digest for rows in found for seq, digest in rows}
 
 
+def with_digest(space: StoredSpace, thread_id: str | None, digest: int) -> list[Sighting]:
+    """Each time that these words were said: on any branch and, with no thread, in any."""
+    query = _WITH_DIGEST if thread_id is None else _WITH_DIGEST_IN_THREAD
+    values = {"space": space.id, "thread": thread_id, "digests": [digest]}
+    rows = space.conn.execute(query.with_only_columns(*_THREAD.selected_columns), values)
+    return list(map(Sighting._make, rows))
+
+
 def add(
     space: StoredSpace,
     thread_id: str,

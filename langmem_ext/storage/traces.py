@@ -1,5 +1,6 @@
 """What prompts leave behind: their traces, and the tool results they had to cut."""
 
+import hashlib
 import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -39,6 +40,13 @@ def add(
     space.conn.execute(insert(traces), row)
     space.conn.execute(_TRIM, {"space": space.id, "number": number - TRACES_KEPT})
     return number
+
+
+def wording(space: StoredSpace, text: str) -> str:
+    """A short digest by which a trace can tell whether a record still says what it did."""
+    return hashlib.blake2b(
+        text.encode(errors="replace"), key=space.secret, digest_size=4
+    ).hexdigest()
 
 
 def get(space: StoredSpace, number: int) -> Row | None:

@@ -11,6 +11,8 @@ from langmem_ext.writing import reconcile, trust
 from langmem_ext.writing.triples import reworded
 from langmem_ext.writing.writer import Change, new_id
 
+_WORDING = ("text", "triple", "source", "trust", "confidence")
+
 
 def edit(
     change: Change,
@@ -29,8 +31,29 @@ def edit(
     change.check(edited)
     if entry.kind != "episode":  # An episode keeps its speaker.
         edited = replace(edited, source=by, trust=change.trust, confidence=1.0, auto_pinned=False)
+    return _reword(change, entry, edited, prepared, "by request")
+
+
+def _undo_edit(change: Change, version: Entry) -> Entry:
+    """The record says what it did before, on the word of whoever said that."""
+    entry = entries.get(change.space, version.superseded_by or "")
+    if entry is None or entry.status_at(change.now) not in (*CURRENT, "quarantined"):
+        raise InputError(
+            f"Record {version.id} is an old wording of a retired one. Restore that first."
+        )
+    if (entry.text, entry.triple) == (version.text, version.triple):
+        raise InputError(f"Record {entry.id} already has that wording.")
+    earlier = {name: getattr(version, name) for name in _WORDING}
+    restored = replace(entry, recorded_at=change.now, **earlier)
+    change.check(restored)
+    return _reword(change, entry, restored, None, "an edit was undone")
+
+
+def _reword(
+    change: Change, entry: Entry, edited: Entry, prepared: Sequence[Passage] | None, reason: str
+) -> Entry:
     change.rewrite(edited, prepared)
-    change.log("edit", entry.id, "by request")
+    change.log("edit", entry.id, reason)
     old = replace(_copy(change, entry), verdict="version", status="superseded")
     change.update(
         [replace(old, valid_to=change.now, superseded_by=entry.id)], "the text before an edit"
@@ -73,8 +96,10 @@ def restore(change: Change, entry: Entry) -> Entry:
     """Make a retired record current again.
 
     With a key, it takes its slot back from now on. Without one, it was retired by mistake and
-    stands beside what replaced it.
+    stands beside what replaced it. Restoring the text from before an edit undoes the edit.
     """
+    if entry.verdict == "version":
+        return _undo_edit(change, entry)
     if not entry.searchable:
         raise InputError(
             f"Record {entry.id} is part of another's history. Edit or restore that one."

@@ -135,15 +135,22 @@ def calm(entries: Sequence[Entry]) -> list[Entry]:
 def outdating(episode: Entry, derived: Sequence[Entry]) -> list[Entry]:
     """The things that an episode said which no longer hold."""
     mine = [e for e in derived if episode.id in e.derived_from and trust.may_replace(e, episode)]
-    ids = {entry.id for entry in mine}
+    texts = {entry.id: entry.text for entry in mine}
+    versions = sorted((e for e in mine if e.verdict == "version"), key=lambda e: -e.seq)
+    as_said = {version.superseded_by: version.text for version in versions}
+    edited = {i for i, text in as_said.items() if texts.get(i or "") != text}
     return [
         entry
         for entry in mine
         if entry.valid_to
         and entry.kind != "summary"
         and entry.verdict != "ends"
-        # A fuller version of the same statement outdates nothing, but an operator's edit does.
-        and (entry.verdict == "version" or entry.superseded_by not in ids)
+        # A fuller version of the same statement outdates nothing, but an edit that stands does.
+        and (
+            entry.superseded_by in edited
+            if entry.verdict == "version"
+            else entry.superseded_by not in texts
+        )
     ]
 
 

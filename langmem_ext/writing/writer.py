@@ -33,6 +33,8 @@ class Target:
     shared: bool = False
     member: int | None = None
     """In a shared space, the private space of the user who is writing."""
+    precondition: Callable[[StoredSpace], None] | None = None
+    """Called once the space is locked. It raises to refuse the change."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,6 +63,8 @@ class Writer:
                 raise spaces.erased()
             space = spaces.lock(conn, target.space_id)
             access = require(space, member.id, member.name, needs) if member else "write"
+            if target.precondition:
+                target.precondition(space)
             change = Change(self, space, member, actor, review=access == "propose")
             yield change
             if change.discarded:

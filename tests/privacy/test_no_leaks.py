@@ -144,6 +144,9 @@ class World:
             assert marks(self.cli(tenant, "export", "--user", user)) == theirs
             listed = api.answer(view, "records", {"space": user, "show": "everything"})
             assert marks(listed) == theirs
+            for action in ("find", "threads", "prompts", "overview", "queue", "try", "export"):
+                asked = {"tenant": tenant, "space": user, "query": "locker", "show": "everything"}
+                assert marks(api.answer(self.memory, action, asked)) <= theirs | marks(found)
 
     def erase(self, tenant):
         self.memory.tenant(tenant).erase()

@@ -1,72 +1,70 @@
-// The frame: the list of spaces, and the tabs.
+// The frame: the top bar, the open view, and the record beside it.
 
-import { call, selected } from "./api.js";
-import { closeDetail } from "./detail.js";
-import { $, badge, empty, fill, h, toast } from "./dom.js";
-import { graph } from "./graph.js";
-import { ask, memories, review, traces } from "./views.js";
+import { useAnswer } from "./api.js";
+import { html, render, useLayoutEffect, useRef } from "./lib.js";
+import { Badge } from "./parts.js";
+import { go, inTenant, useRoute } from "./route.js";
+import { Directory } from "./views/directory.js";
+import { Health } from "./views/health.js";
+import { RecordPanel } from "./views/record.js";
+import { AllReviews } from "./views/review.js";
+import { SpaceView } from "./views/space.js";
+import { number } from "./words.js";
 
-const VIEWS = { Memories: memories, Review: review, Graph: graph, Traces: traces, Ask: ask };
-const LISTED = 200;
-let spaces = [];
-let tab = "Memories";
-let remembered = {};
-let renders = 0;
+const PAGES = { users: ["Users", Directory], review: ["Review", AllReviews], health: ["Health", Health] };
 
-const count = (n, one, many) => `${n}\u00a0${n === 1 ? one : many}`;
-const isSelected = (space) => space.name === selected.space && space.shared === selected.shared;
-
-function select(space) {
-  Object.assign(selected, { space: space.name, shared: space.shared });
-  remembered = {};
-  closeDetail();
+function TopBar({ route, page }) {
+  const tenants = useAnswer("tenants", {}, { live: false }).data;
+  const waiting = new Map(useAnswer("waiting", {}, { every: 5 }).data);
+  const cases = waiting.get(tenants?.fixed ?? route.tenant ?? null) ?? 0;
+  const option = (name) =>
+    html`<option value=${name ?? ""}>${name ?? "No tenant"}${waiting.has(name) && ` (${waiting.get(name)} to review)`}</option>`;
+  const choose = (event) => go(inTenant({ tenant: event.target.value, view: page }));
+  const skip = (event) => (event.preventDefault(), document.querySelector("main").focus());
+  return html`
+    <header id="top">
+      <a class="skip" href="#" onClick=${skip}>Skip to the content</a>
+      <strong>langmem-ext</strong>
+      <nav aria-label="Pages">
+        ${Object.entries(PAGES).map(([view, [title]]) => html`
+          <a href=${inTenant({ view })} aria-current=${view === page && "page"}>
+            ${title} ${view === "review" && cases > 0 && html`<${Badge} tone="warn">${number(cases)}<//>`}
+          </a>`)}
+      </nav>
+      ${tenants?.fixed && html`<span>Tenant <bdi>${tenants.fixed}</bdi></span>`}
+      ${tenants?.names.length > 0 && !tenants.fixed && html`
+        <label>Tenant <select value=${route.tenant ?? ""} onChange=${choose}>${[null, ...tenants.names].map(option)}</select></label>`}
+    </header>`;
 }
 
-function listSpaces() {
-  const wanted = $("space-filter").value.toLowerCase();
-  const matching = spaces.filter((space) => space.name.toLowerCase().includes(wanted));
-  const entry = (space) =>
-    h(
-      "button",
-      { "aria-current": isSelected(space), onclick: () => (select(space), render()) },
-      h("span.name", space.name),
-      h("small", space.shared && "shared · ", count(space.memories, "memory", "memories"), " · ", count(space.episodes, "message", "messages")),
-      space.to_review > 0 && badge(`${space.to_review} to review`, "disputed"),
-    );
-  const hidden = matching.length - LISTED;
-  fill($("spaces"), matching.slice(0, LISTED).map(entry), hidden > 0 && empty(`${hidden} more`));
+// When what had the focus is taken off the page, the focus goes to the region that it was in.
+function useFocusKept() {
+  useLayoutEffect(() => {
+    let last, region;
+    addEventListener("focusin", ({ target }) => ([last, region] = [target, target.closest("dialog, aside, main")]));
+    const rescue = () => {
+      if (!last || last.isConnected || document.activeElement !== document.body) return;
+      (region?.isConnected ? region : document.querySelector("main")).focus({ preventScroll: true });
+    };
+    new MutationObserver(rescue).observe(document.body, { childList: true, subtree: true });
+  }, []);
 }
 
-async function render() {
-  listSpaces();
-  const space = spaces.find(isSelected);
-  if (!space) return fill($("view"), empty("Nothing is remembered yet."));
-  fill($("title"), space.name);
-  const tabs = Object.keys(VIEWS).map((name) =>
-    h(
-      "button",
-      { "aria-current": name === tab, onclick: () => ((tab = name), closeDetail(), render()) },
-      name,
-      name === "Review" && space.to_review > 0 && badge(space.to_review, "disputed"),
-    ),
-  );
-  fill($("tabs"), tabs);
-  const mine = ++renders;
-  const view = await VIEWS[tab]((remembered[tab] ??= {}), render);
-  if (mine !== renders) return; // A slower answer must not cover a newer one.
-  const typing = document.activeElement?.closest("#view form");
-  fill($("view"), view);
-  if (typing) $("view").querySelector("input").focus();
+function App() {
+  const route = useRoute();
+  const main = useRef();
+  const page = route.space ? null : Object.hasOwn(PAGES, route.view) ? route.view : "users";
+  const View = page ? PAGES[page][1] : SpaceView;
+  // Nothing that a view holds can outlive the tenant or the space that it is about.
+  const owner = JSON.stringify([route.tenant, route.space, route.shared, route.scope]);
+  useFocusKept();
+  useLayoutEffect(() => main.current.scrollTo(0, 0), [owner, route.view, route.page, route.thread, route.prompt]);
+  return html`
+    <${TopBar} route=${route} page=${page} />
+    <div id="columns" key=${owner}>
+      <main ref=${main} tabindex="-1"><${View} route=${route} /></main>
+      ${route.record && html`<${RecordPanel} key=${route.record} route=${route} />`}
+    </div>`;
 }
 
-async function load() {
-  spaces = await call("spaces");
-  if (spaces.length && !spaces.some(isSelected)) select(spaces[0]);
-  await render();
-}
-
-addEventListener("changed", load);
-addEventListener("unhandledrejection", (event) => toast(event.reason.message));
-addEventListener("keydown", (event) => event.key === "Escape" && closeDetail());
-$("space-filter").addEventListener("input", listSpaces);
-load().catch((error) => fill($("view"), empty(error.message)));
+render(html`<${App} />`, document.body);

@@ -1,0 +1,89 @@
+// Deciding about a record: what each choice would do, and the buttons that make it.
+
+import { useAnswer, useChange } from "../api.js";
+import { html, useState } from "../lib.js";
+import { Badges, Button, Counts, Dialog, Loaded, Outcome, Problem, Text } from "../parts.js";
+import { homeOf } from "../route.js";
+import { number, WAITS } from "../words.js";
+
+const EFFECTS = { replaces: "replace", ends: "end", disputes: "put in dispute" };
+const TAKEN = {
+  removed: ["This will be removed", "Removed"],
+  redacted: ["The words will be cut from these", "The words were cut from these"],
+  related: ["These only resemble it, and will stay", "These only resemble it, and are still there"],
+};
+
+// The arguments of a change, which fails if the record is no longer as it is shown.
+export const about = ({ record, seen }) => ({ ...homeOf(record), id: record.id, seen });
+const Quoted = ({ record }) => html`<div class="quoted"><${Text} text=${record.text} /><${Badges} record=${record} /></div>`;
+
+export function Effects({ verb, rehearsal: { effects, becomes, refusal } }) {
+  if (refusal) return html`<p class="notice">${verb} is not possible: ${refusal}</p>`;
+  if (effects.length) return effects.map(({ effect, record }) => html`<p>${verb} will <strong>${EFFECTS[effect]}</strong>:</p><${Quoted} record=${record} />`);
+  if (becomes === "superseded") return html`<p>${verb} will only add it to the history, because a later value holds.</p>`;
+  return html`<p>${verb} will change no other record.</p>`;
+}
+
+// Shows what forgetting `record` would take, does it by `action`, and shows the receipt.
+export function Forgetting({ record, action, args, onClose }) {
+  const preview = useAnswer("preview", { ...homeOf(record), id: record.id }, { live: false });
+  const [change, [receipt, setReceipt]] = [useChange(), useState()];
+  const close = () => onClose(Boolean(receipt));
+  const lists = (taken, shown = Object.keys(TAKEN)) =>
+    shown.filter((name) => taken[name].total).map((name) => html`
+      <h3>${TAKEN[name][receipt ? 1 : 0]} (${number(taken[name].total)})</h3>
+      ${taken[name].items.map((each) => html`<${Quoted} record=${each} />`)}
+      ${taken[name].total > taken[name].items.length && html`<p>Only the first ${taken[name].items.length} are listed.</p>`}`);
+  const forget = () => change.run(action, args, (result) => setReceipt(result.counts ?? preview.data.counts));
+  return html`
+    <${Dialog} title=${receipt ? "Receipt" : "Forget this?"} onClose=${close}>
+      <div class="scroll" role="region" aria-label="What it takes" tabindex="0">
+        ${receipt
+          ? html`<${Outcome}>It is forgotten. This went:<//><${Counts} counts=${receipt} />${lists(preview.data, ["related"])}`
+          : html`<${Loaded} answer=${preview}>${(taken) => html`<p>This cannot be undone.</p>${lists(taken)}`}<//>`}
+      </div>
+      <${Problem} error=${change.error} />
+      <div class="row">
+        <${Button} onClick=${close}>${receipt ? "Done" : "Cancel"}<//>
+        ${!receipt && preview.data && html`<${Button} tone="danger" busy=${change.busy} onClick=${forget}>Forget for good<//>`}
+      </div>
+    <//>`;
+}
+
+// For a quarantined record. `onDecided` is told what was done.
+export function Approval({ view, change, onDecided }) {
+  const [asking, setAsking] = useState(null);
+  const { record, target, approving } = view;
+  const decide = (action, outcome) => () => (setAsking(null), change.run(action, about(view), () => onDecided(outcome, action === "reject")));
+  const approve = approving || !target ? decide("approve", "Approved.") : () => setAsking({ forget: target, args: about(view) });
+  const closed = (done) => (setAsking(null), done && onDecided("Approved, and forgotten.", true));
+  return html`
+    <p class="notice">${WAITS[view.waits]}</p>
+    ${approving && html`<${Effects} verb="Approving" rehearsal=${approving} />`}
+    ${record.verdict === "forget" && target && html`<p>Approving will <strong>forget</strong>:</p><${Quoted} record=${target} />`}
+    <div class="row">
+      ${!approving?.refusal && html`<${Button} tone="primary" busy=${change.busy} onClick=${approve}>Approve<//>`}
+      <${Button} tone="danger" busy=${change.busy} onClick=${() => setAsking({ reject: true })}>Reject<//>
+    </div>
+    ${asking?.forget && html`<${Forgetting} record=${asking.forget} action="approve" args=${asking.args} onClose=${closed} />`}
+    ${asking?.reject && html`
+      <${Dialog} title="Reject this?" onClose=${() => setAsking(null)}>
+        <p>The proposal is removed for good. Nothing else changes.</p>
+        <div class="row">
+          <${Button} onClick=${() => setAsking(null)}>Cancel<//>
+          <${Button} tone="danger" onClick=${decide("reject", "Rejected.")}>Reject for good<//>
+        </div>
+      <//>`}`;
+}
+
+export function Dispute({ view, change, onDecided }) {
+  const keep = (id, outcome) => () => change.run("resolve", { ...about(view), keep: id }, () => onDecided(outcome));
+  return html`
+    <p class="notice">These are at odds, so prompts show them all and tell the agent to ask. Keeping one retires the rest.</p>
+    ${[view.record, ...view.rivals].map((side) => html`
+      <div class="side" key=${side.id}>
+        <${Quoted} record=${side} />
+        <${Button} busy=${change.busy} onClick=${keep(side.id, "Settled: one was kept.")}>Keep this<//>
+      </div>`)}
+    <div class="row"><${Button} busy=${change.busy} onClick=${keep("both", "Settled: all of them hold.")}>They are all true<//></div>`;
+}

@@ -1,0 +1,40 @@
+// The queue of records that wait for a person.
+//
+// It is not read again after a decision: a decided case stays where it was, so that the next one's
+// buttons never slide under the pointer.
+
+import { useAnswer, useChange } from "../api.js";
+import { html, useRef, useState } from "../lib.js";
+import { Badges, Button, Empty, Loaded, Outcome, Pager, Problem, Text } from "../parts.js";
+import { homeOf, inTenant } from "../route.js";
+import { Approval, Dispute } from "./decisions.js";
+
+function Case({ view }) {
+  const [change, element] = [useChange(), useRef()];
+  const [decided, setDecided] = useState(null);
+  const { record } = view;
+  const onDecided = (outcome) => setDecided({ outcome, height: element.current.offsetHeight });
+  const disputed = record.status === "disputed";
+  const link = inTenant({ ...homeOf(record), view: "memories", record: !decided && record.id });
+  return html`
+    <section class="case" ref=${element} style=${{ minHeight: decided?.height }}>
+      <h2>${disputed ? "A dispute" : "A proposal"} ${record.shared ? "in" : "for"} <a href=${link}><bdi>${record.space}</bdi></a></h2>
+      ${decided && html`<${Outcome}>${decided.outcome}<//>`}
+      ${!decided && !disputed && html`<${Text} text=${record.text} /><${Badges} record=${record} />`}
+      ${!decided && html`<${disputed ? Dispute : Approval} view=${view} change=${change} onDecided=${onDecided} />`}
+      <${Problem} error=${change.error} />
+    </section>`;
+}
+
+export function Reviews({ route }) {
+  const asked = { tenant: route.tenant, space: route.space, shared: route.shared, page: Number(route.page ?? 1) };
+  const answer = useAnswer("queue", asked, { live: false });
+  const list = (page) => html`
+    ${page.total ? html`<${Pager} of=${page} noun=${["case when this was loaded", "cases when this was loaded"]} />` : html`<${Empty}>Nothing is waiting for review.<//>`}
+    ${page.items.map((view) => html`<${Case} key=${`${view.record.id} ${view.seen}`} view=${view} />`)}`;
+  return html`
+    <div class="aside"><${Button} busy=${answer.busy} onClick=${answer.again}>Load the queue again<//></div>
+    <${Loaded} answer=${answer}>${list}<//>`;
+}
+
+export const AllReviews = ({ route }) => html`<h1>Review</h1><${Reviews} route=${route} />`;

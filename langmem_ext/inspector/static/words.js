@@ -1,0 +1,49 @@
+// How numbers, times and the package's own terms are put to a reader.
+
+const NUMBER = new Intl.NumberFormat("en");
+const MOMENT = new Intl.DateTimeFormat("en-GB", {
+  year: "numeric", month: "short", day: "numeric", hour: "2-digit", minute: "2-digit", timeZoneName: "short",
+});
+
+export const number = (n) => NUMBER.format(n);
+export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+export const moment = (time) => MOMENT.format(new Date(time));
+
+export function duration(seconds) {
+  if (seconds < 120) return count(seconds, "second");
+  return seconds < 7200 ? count(Math.round(seconds / 60), "minute") : count(Math.round(seconds / 3600), "hour");
+}
+
+const TERMS = {
+  // Kinds, speakers and states.
+  episode: "message", user: "the user", agent: "the agent", tool: "a tool", operator: "an operator",
+  superseded: "replaced", quarantined: "waiting for approval",
+  // The signals of a search.
+  meaning: "similar meaning", keywords: "shared words", tokens: "related words", thread: "the messages around it",
+  speaker: "who said it", time: "the date asked about", form: "how it is worded", exact: "an exact id or number",
+  update: "it updates a match", graph: "a shared entity", source: "the message behind it", recency: "being recent",
+  feedback: "past ratings", reranker: "the reranker",
+  // The parts of a prompt.
+  system: "system prompt", tools: "tool schemas", ledger: "earlier actions", tool_results: "tool calls",
+  message: "user's message", framing: "dates and tags",
+  // Why a record was or was not recalled.
+  below_threshold: "too weak a match", no_room: "no room", filtered: "left out",
+};
+export const term = (name) => TERMS[name] ?? name;
+
+export const WAITS = {
+  asks_to_forget: "The agent asked to forget a record, and the user's own words did not back that.",
+  proposed: "Its author may only propose records to this shared space.",
+  from_a_tool: "It came from a tool or a document, and would set how the agent behaves. Such text can be planted.",
+  less_trusted: "It would change a record that came from someone more trusted.",
+  held: "It was held for review when it was stored.",
+};
+
+// For each count of a receipt, what one is called and what several are.
+export const COUNTED = {
+  records: ["record"], episodes: ["message"], summaries: ["summary", "summaries"], redacted: ["record shortened", "records shortened"],
+  tool_results: ["kept tool result"], passages: ["search entry", "search entries"], tombstones: ["message log entry", "message log entries"],
+  jobs: ["queued job"], traces: ["prompt"], audit_events: ["audit entry", "audit entries"], grants: ["grant"],
+  shared_records: ["record in a shared space", "records in shared spaces"], threads: ["checkpointed thread"],
+  checkpoints: ["checkpoint"], store_items: ["store item"],
+};

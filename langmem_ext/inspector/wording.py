@@ -1,0 +1,43 @@
+"""The package's terse reasons, put in plain words, with a record's own words in place of its id."""
+
+import re
+from contextlib import suppress
+
+from langmem_ext.errors import NotFoundError
+from langmem_ext.space import Space
+
+_ID = re.compile(r"(?:[Rr]ecord |trace )?\b([0-9a-f]{16})\b")
+_QUOTED = 60
+_PHRASES = {
+    r"^no room \((.*)\)$": r"There was no room for it. Chosen because: \1",
+    r"\bscore (\d\.\d\d)": r"it matches the message (score \1)",
+    r"\bbears on the message": "the user said it, and it bears on the message",
+    r"\bsaid after\b": "it may update",
+    r"\bbeside a good hit": "it is next to a passage that matches",
+    r"\bfixed for this turn": "an earlier prompt of this turn had it",
+    r"\banswered by\b": "it is the question behind",
+    r"^pinned$": "it is pinned",
+    r"^profile$": "it is in the profile",
+    r"^rank (\d+)$": r"it was result \1 of the search",
+    r"^in the ledger$": "its actions and values were listed instead",
+    r"^verdict: new$": "it was new",
+    r"^verdict: (\w+)$": r"a later statement \1 what was known",
+    r"\btrace [\w-]+": "a prompt",
+    r"\bit is hit (\d+)": r"it is result \1",
+    r", and k is (\d+)": r", and only \1 are taken",
+}
+
+
+def plain(space: Space, reason: str) -> str:
+    for terse, words in _PHRASES.items():
+        reason = re.sub(terse, words, reason)
+
+    def quoted(match: re.Match[str]) -> str:
+        with suppress(NotFoundError):
+            text = " ".join(space.get(match[1]).text.split())
+            # The marks keep right-to-left words from rearranging the sentence around them.
+            return f"“\u2068{text[:_QUOTED]}{'…' * (len(text) > _QUOTED)}\u2069”"
+        return "a record that is gone"
+
+    reason = _ID.sub(quoted, reason)
+    return reason[:1].upper() + reason[1:]

@@ -1,0 +1,1 @@
+"""What an operator is shown, as plain data: spaces, records, conversations and prompts."""

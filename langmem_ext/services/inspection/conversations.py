@@ -1,0 +1,104 @@
+"""Threads, read as conversations: each message with its prompt and what was learned from it."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from langmem_ext.core import Core
+from langmem_ext.errors import NotFoundError
+from langmem_ext.records import Entry
+from langmem_ext.services.inspection import prompts
+from langmem_ext.services.inspection.shapes import View, card, matcher, paged, require
+from langmem_ext.space import Space, address_of
+from langmem_ext.storage import entries, sightings, surveys, traces
+from langmem_ext.storage.spaces import StoredSpace
+
+_MESSAGES, _WHOLE = 60, 20_000
+
+
+def listing(space: Space, query: str, page: int) -> View:
+    """The latest first. The query is matched with a thread's id and with each of its messages."""
+    address, matches = address_of(space), matcher(query)
+    now, found = address.core.clock(), []
+    with address.read_own() as own:
+        for each in require(own, address):
+            said = surveys.wordings(each, now, ["episode"], None, with_text=True) if query else ()
+            hits = {row.thread_id: row.seq for row in reversed(said) if matches(row.text)}
+            found += [
+                (each, row, hits.get(row.thread_id))
+                for row in surveys.threads(each)
+                if row.thread_id in hits or matches(row.thread_id)
+            ]
+        found.sort(key=lambda thread: (thread[1].last_at, thread[1].first), reverse=True)
+        shown, where = paged(found, page)
+        items = [
+            {"id": row.thread_id, "messages": row.messages, "last_at": row.last_at}
+            | {"message": card(each, message, now), "matches": hit is not None}
+            for each, row, hit in shown
+            for message in entries.by_seqs(each, [hit or row.first])
+        ]
+    return where | {"items": items}
+
+
+def thread(space: Space, thread_id: str, page: int | None, around: str | None) -> View:
+    """A page of its messages. With no number, it is the one with the message `around`."""
+    address = address_of(space)
+    with address.read_own() as own:
+        by_scope = [_messages(address.core, each, thread_id) for each in require(own, address)]
+        messages = [message for found in by_scope for message in found]
+        if len(own) > 1:
+            messages.sort(key=lambda message: message.entry.valid_from)
+        if not messages:
+            raise NotFoundError(f"No message of the thread {thread_id!r} is kept.")
+        place = next((n for n, message in enumerate(messages) if message.entry.id == around), 0)
+        shown, where = paged(messages, page or place // _MESSAGES + 1, _MESSAGES)
+        return where | {"items": list(_cards(address.core, own, shown))}
+
+
+class _Message(NamedTuple):
+    space: StoredSpace
+    entry: Entry
+    prompts: list[View]
+    follows_gap: bool
+    """Whether messages before it have been forgotten, or were not kept."""
+
+
+def _messages(core: Core, own: StoredSpace, thread_id: str) -> list[_Message]:
+    said = [e for e in entries.of_thread(own, thread_id) if e.kind == "episode"]
+    said = [entry for entry in said if entry.verdict != "version"]
+    answering: dict[int | None, list[View]] = defaultdict(list)
+    for row in reversed(traces.recent(own, traces.TRACES_KEPT) if said else ()):
+        if row.thread_id == thread_id:
+            prompt = {"id": core.trace_id(own.id, row.number), "helpful": row.helpful}
+            answering[prompts.asked_seq(own, row)].append(prompt)
+    linked = dict(_pairs(said, answering))
+    log, kept = [seen.seq for seen in sightings.of_thread(own, thread_id)], {e.seq for e in said}
+    after_gaps = {seq for before, seq in pairwise(log) if before not in kept}
+    return [_Message(own, e, linked.get(e.seq, []), e.seq in after_gaps) for e in said]
+
+
+def _pairs(
+    said: Sequence[Entry], answering: Mapping[int | None, list[View]]
+) -> Iterator[tuple[int, list[View]]]:
+    """A turn's prompts go to its replies, from the last. Any left over go to the user's message."""
+    starts = [n for n, entry in enumerate(said) if entry.seq in answering or entry.source == "user"]
+    for start, stop in pairwise([*starts, len(said)]):
+        left = list(answering.get(said[start].seq, ()))
+        for reply in reversed(said[start + 1 : stop]):
+            if reply.source == "agent" and left:
+                yield reply.seq, [left.pop()]
+        yield said[start].seq, left
+
+
+def _cards(core: Core, own: Sequence[StoredSpace], shown: Sequence[_Message]) -> Iterator[View]:
+    now, learned = core.clock(), defaultdict(list)
+    for each in own:
+        ids = {message.entry.id for message in shown if message.space is each}
+        for entry in entries.derived_from(each, ids) if ids else ():
+            if entry.kind != "summary" and entry.verdict != "version":
+                for source in ids.intersection(entry.derived_from):
+                    learned[source].append(card(each, entry, now))
+    for each, entry, used, follows_gap in shown:
+        links = {"learned": learned[entry.id], "prompts": used, "follows_gap": follows_gap}
+        yield card(each, entry, now, whole=len(entry.text) <= _WHOLE) | links
