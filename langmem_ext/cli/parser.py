@@ -168,7 +168,11 @@ COMMANDS = {
         "list quarantined and disputed records, or decide one",
         f"{_SPACE} approve reject keep keep-both",
     ),
-    "forget": ("corrections.forget", "remove a record and its echoes", f"id {_SPACE} dry-run"),
+    "forget": (
+        "corrections.forget",
+        "remove a record, and the places that quote or repeat it",
+        f"id {_SPACE} dry-run",
+    ),
     "forget-thread": (
         "corrections.forget_thread",
         "remove a thread's messages and what was learned from them",

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from langmem_ext.context.budget import Budget
+from langmem_ext.context.budget import Budget, shares_of
 from langmem_ext.context.conversation import (
     Conversation,
     Step,
@@ -205,7 +205,9 @@ class Assembler:
             if not readable or readable[0].shared:
                 raise spaces.erased()
             own = readable[0]
-            material.pinned = memories.pinned(readable, request.now, self.core.writer.profile_keys)
+            room = int(shares_of(self.budget)["pinned"][1] * self.budget.total)
+            profile = self.core.writer.profile_keys
+            material.pinned = memories.pinned(readable, request.now, profile, room)
             if request.thread_id and (summary := summaries.current(own, request.thread_id)):
                 material.summary = memories.note_of(own, summary, "")
                 without[own.id].append(summary.seq)

@@ -34,13 +34,13 @@ class Meter:
     """Counts for one assembly, so that nothing is counted twice."""
 
     def __init__(self, counter: Counter) -> None:
-        self._counter = counter
+        self.counter = counter
         self._seen: dict[str, int] = {"": 0}
         self._sizes: dict[int, tuple[int, BaseMessage]] = {}
 
     def text(self, text: str) -> int:
         if text not in self._seen:
-            count = self._counter(text)
+            count = self.counter(text)
             if not hasattr(count, "__index__") or count < 0:
                 raise InputError(f"counter must return a number of tokens, not {count!r:.60}.")
             self._seen[text] = int(count)

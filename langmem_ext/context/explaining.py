@@ -9,7 +9,24 @@ from langmem_ext.context.budget import Budget
 from langmem_ext.context.prompt import Request
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address
-from langmem_ext.records import Explanation, Kind, Outcome
+from langmem_ext.records import Explanation, Item, Kind, Outcome
+
+
+def trial(
+    address: Address, text: str, kinds: Sequence[Kind] | None, now: datetime, budget: int
+) -> Sequence[Item]:
+    """What becomes of each candidate for a new thread's prompt. No trace is left."""
+    core = address.core
+    assembler = Assembler(
+        core=core,
+        budget=Budget(budget, deadline=None),
+        rules=Rules((), core.encoder),
+        retriever=None,
+        kinds=kinds,
+    )
+    return assembler.assemble(
+        Request([("user", text)], address.name, None, now, scope=address.scope, traced=False)
+    ).context.items
 
 
 def in_prompt(
@@ -22,21 +39,11 @@ def in_prompt(
     now: datetime,
     budget: int,
 ) -> Explanation:
-    """Assemble a new thread's prompt, without a trace, and say what became of the record.
+    """Say what becomes of the record in a new thread's prompt.
 
     `ranked` is its place in the search, where the record `stand_in` may have spoken for it.
     """
-    core = address.core
-    assembler = Assembler(
-        core=core,
-        budget=Budget(budget, deadline=None),
-        rules=Rules((), core.encoder),
-        retriever=None,
-        kinds=kinds,
-    )
-    items = assembler.assemble(
-        Request([("user", text)], address.name, None, now, scope=address.scope, traced=False)
-    ).context.items
+    items = trial(address, text, kinds, now, budget)
     own = [item for item in items if item.ref == ranked.record.id]
 
     def because(reason: Outcome, detail: str) -> Explanation:

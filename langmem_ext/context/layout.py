@@ -207,6 +207,7 @@ class Layout:
             material.incomplete and room["recalled"] >= meter.text(rendering.GAP_NOTICE)
         )
         closing = _joined(rendering.recalled(recalled, now), gap, documents)
+        tools = len(self._request.tools)
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
             middle=[*closing, *self.conversation.asked],
@@ -216,7 +217,7 @@ class Layout:
             recalled=recalled,
             items=[
                 *_required("system", "system prompt", meter.messages(self._system)),
-                *_required("tools", f"{len(self._request.tools)} schemas", self._tools),
+                *_required("tools", f"{tools} schema{'s' * (tools != 1)}", self._tools),
                 *(*self._rule_problems, *rule_items, *pinned_items, *earlier_items),
                 *self._history_items(history),
                 *(*material.problems, *recalled_items, *document_items),
@@ -230,7 +231,7 @@ class Layout:
         key = (start, len(turn.dropped))
         if key not in self._ledgers:
             older = islice(self.conversation.backwards(start), _LEDGER_STEPS)
-            self._ledgers[key] = Ledger(
+            self._ledgers[key] = Ledger.of(
                 [*islice(reversed(turn.dropped), 2 * _LEDGER_STEPS), *older]
             )
         return self._ledgers[key]

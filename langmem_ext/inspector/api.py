@@ -10,7 +10,7 @@ from typing import Any
 
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.inspector import lookups
-from langmem_ext.inspector.wording import plain
+from langmem_ext.inspector.wording import change, plain
 from langmem_ext.memory import Memory
 from langmem_ext.records import to_json
 from langmem_ext.services import operator
@@ -63,13 +63,23 @@ def _health(memory: Memory, _: Arguments) -> Any:
 
 def _inspect(space: Space, a: Arguments) -> Any:
     view = decisions.record(space, a["id"])
-    events = [event | {"reason": plain(space, event["reason"])} for event in view["audit"]]
+    events = [
+        event | {"reason": change(space, event["action"], event["reason"])}
+        for event in view["audit"]
+    ]
     return view | {"audit": events}
 
 
 def _prompt(space: Space, a: Arguments) -> Any:
     view = prompts.detail(space, a["id"])
     return view | {"items": [item | {"why": plain(space, item["why"])} for item in view["items"]]}
+
+
+def _try(space: Space, a: Arguments) -> Any:
+    view = finding.tried(space, a["query"])
+    for record in view["sent"] or ():
+        record["why"] = plain(space, record["why"])
+    return view
 
 
 def _why(space: Space, a: Arguments) -> Any:
@@ -105,9 +115,9 @@ _ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
     ),
     "prompt": _prompt,
     "relations": lambda space, a: relations.drawn(space, around=a.get("entity"), **_search(a)),
-    "try": lambda space, a: finding.recalled(space, a["query"]),
+    "try": _try,
     "why": _why,
-    "preview": lambda space, a: decisions.forgetting(space, a["id"]),
+    "preview": lambda space, a: decisions.preview(space, a["id"]),
     "export": lambda space, _: "".join(json.dumps(line) + "\n" for line in operator.export(space)),
     "add": _add,
     "edit": lambda space, a: space.edit(a["id"], a["text"]),

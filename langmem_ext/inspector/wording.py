@@ -20,12 +20,35 @@ _PHRASES = {
     r"^profile$": "it is in the profile",
     r"^rank (\d+)$": r"it was result \1 of the search",
     r"^in the ledger$": "its actions and values were listed instead",
-    r"^verdict: new$": "it was new",
-    r"^verdict: (\w+)$": r"a later statement \1 what was known",
     r"\btrace [\w-]+": "a prompt",
     r"\bit is hit (\d+)": r"it is result \1",
     r", and k is (\d+)": r", and only \1 are taken",
 }
+_ACTIONS = {
+    "add": "stored",
+    "add quarantined": "stored, to wait for approval",
+    "add disputed": "stored, in dispute with another",
+    "add superseded": "stored as history, because a later value holds",
+    "add expired": "stored, to end another",
+    "mark superseded": "replaced",
+    "mark disputed": "put in dispute",
+    "mark active": "made current",
+    "mark expired": "ended",
+    "mark quarantined": "held for approval",
+    "update": "updated",
+    "edit": "edited",
+    "pin": "pinned",
+    "unpin": "unpinned",
+    "approve": "approved",
+    "restore": "restored",
+    "redact": "some words were forgotten",
+}
+
+
+def change(space: Space, action: str, reason: str) -> str:
+    """An event of the audit log. A verdict, or "by request", adds nothing to what happened."""
+    idle = reason == "by request" or reason.startswith("verdict: ")
+    return plain(space, _ACTIONS.get(action, action) + ("" if idle else f" ({reason})"))
 
 
 def plain(space: Space, reason: str) -> str:

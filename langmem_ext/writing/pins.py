@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-import numpy as np
-
 from langmem_ext.encoders.encoder import Encoder, Floats, to_matrix
 from langmem_ext.errors import EncoderError
 from langmem_ext.recall.index import indexing
@@ -58,8 +56,7 @@ def may_matter(passage: Passage) -> bool:
     """Whether `notice` needs its vector, because its words alone leave room for doubt."""
     if not passage.traits & indexing.STATEMENT:
         return False
-    guess = np.array([passage.traits >> indexing.GUESS_SHIFT])
-    (kinds,) = detector.shipped().kinds.chances(guess, None)
+    kinds = detector.shipped().kinds.given(passage.traits >> indexing.GUESS_SHIFT, None)
     return bool(kinds[CONSTRAINT] + kinds[CHANGE] >= _CONCEIVABLE)
 
 
@@ -93,7 +90,10 @@ def _judged(
         if passage.traits & indexing.STATEMENT and not is_pasted(episode.text, passage.start):
             text, readable = episode.text[passage.start : passage.stop], encoder.is_default
             vector = to_matrix([passage.vector])[0] if passage.vector and readable else None
-            yield text, detector.shipped().kinds.of(text, vector)
+            yield (
+                text,
+                detector.shipped().kinds.given(passage.traits >> indexing.GUESS_SHIFT, vector),
+            )
 
 
 def apply(change: Change, noticed: Sequence[Noticed]) -> None:

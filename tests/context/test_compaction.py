@@ -268,3 +268,18 @@ def test_real_clients_send_a_compacted_prompt_that_their_provider_accepts(local,
         assert server.requests[0]["messages"][-2]["content"] == [
             {"type": "text", "text": "Yes", "cache_control": {"type": "ephemeral"}}
         ]
+
+
+def test_the_ledger_follows_a_dropped_step_that_the_host_changes_in_place(local):
+    node, messages = ContextNode(local, budget=400), [user("Check every booking")]
+    for number in range(12):
+        messages += [
+            calls(f"look:c{number}"),
+            result(f"c{number}", {"code": f"AB{number}XY", "x": "pad " * 60}),
+        ]
+    assert "AB8XY" in flat(node.assemble(messages, user_id=ANA).messages)
+
+    messages[18].content = messages[18].content.replace("AB8XY", "ZZ8ZZ")
+
+    prompt = flat(node.assemble(messages, user_id=ANA).messages)
+    assert ("code=ZZ8ZZ" in prompt, "AB8XY" in prompt) == (True, False)

@@ -7,8 +7,8 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
-from langmem_ext import ContextNode
-from tests.helpers import ANA, eventually, texts, user
+from langmem_ext import ContextNode, memory_tools
+from tests.helpers import ANA, eventually, run, texts, user
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 expect.set_options(timeout=20_000)
@@ -146,6 +146,7 @@ def test_one_queue_covers_every_space_and_a_double_click_decides_one_case(visit,
     click(cases.nth(3), "Reject")
     click(page, "Reject for good")
     expect(cases.nth(3).get_by_role("alert")).to_contain_text("Someone else has changed this")
+    expect(cases.nth(3).get_by_role("status")).to_have_text("It no longer waits for review.")
     assert len(memory.user("carla").records()) == 1
 
 
@@ -175,7 +176,13 @@ def test_forgetting_a_message_says_first_that_its_pinned_fact_goes_too(visit, an
     dialog = page.get_by_role("dialog")
     expect(dialog.locator(".quoted", has_text="The refund limit is 500")).to_contain_text("pinned")
     assert "refund" in str(list(ana.export()))
+    expect(dialog.locator(".quoted", has_text="Welcome to Hull")).to_have_count(1)
+    held = []
+    page.route("**/api/forget", lambda request: held.append(request))
     click(dialog, "Forget for good")
+    eventually(lambda: page.wait_for_timeout(10) or held)
+    page.keyboard.press("Escape")
+    held[0].continue_()
     expect(dialog).to_contain_text(re.compile("Receipt.*2 records"))
     click(dialog, "Done")
 
@@ -207,9 +214,9 @@ def test_a_user_of_a_tenant_is_added_to_exported_and_erased(visit, memory):
 
     page.get_by_label("Scope").select_option("All")
     click(page, "Erase")
-    page.get_by_label("Type the name").press("Enter")
+    page.get_by_label("to confirm").press("Enter")
     assert bo.records()
-    page.get_by_label("Type the name").fill("bo")
+    page.get_by_label("to confirm").fill("bo")
     click(page, "Erase for good")
     expect(page.get_by_role("dialog")).to_contain_text("2 records")
     assert (memory.tenant("acme").users(), memory.users()) == ([], [ANA])
@@ -231,6 +238,34 @@ def test_a_large_graph_stays_readable_and_says_what_it_leaves_out(visit, ana):
     expect(page.locator(".relations li")).to_have_text(
         ["Priya Shah → lives in → Leeds", "Priya Shah → leads → Team 1"]
     )
+
+
+def test_an_agents_request_to_forget_is_previewed_before_it_is_approved(visit, memory, ana):
+    forget = next(tool for tool in memory_tools(memory) if tool.name == "forget_memory")
+    forget.invoke({"id": named(ana, "Hull").id}, run())
+    case = visit(view="review").locator(".case", has_text="A request to forget a record")
+
+    click(case, "Approve")
+    expect(case.get_by_role("dialog")).to_contain_text("[forgotten]. My refund limit is 500.")
+    click(case, "Forget for good")
+    click(case, "Done")
+
+    expect(case.page.get_by_text("Approved, and forgotten.")).to_be_visible()
+    assert "Lives in Hull" not in texts(ana.records())
+
+
+@pytest.mark.parametrize(
+    ("route", "says"),
+    [
+        ({"space": "nobody"}, "There is no user 'nobody'"),
+        ({"scope": "typo"}, "with the scope 'typo'"),
+        ({"page": "abc"}, "4 records"),
+        ({"view": "try", "q": "What is the capital of Peru?"}, "but not sent"),
+    ],
+)
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_an_odd_address_or_message_gets_a_true_answer(visit, route, says):
+    expect(visit(**route).locator("main")).to_contain_text(says)
 
 
 def test_a_miss_is_explained_in_words(visit):
@@ -287,7 +322,7 @@ def test_stored_text_is_shown_only_as_text(visit, memory):
         )
         expect(page.locator("main [aria-busy=false]")).to_contain_text(MARKUP)
         assert page.locator("body img, body script").count() == 0
-    assert page.title() == "langmem-ext inspector"
+    assert page.title().endswith("langmem-ext")
 
 
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)

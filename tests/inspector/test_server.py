@@ -114,6 +114,8 @@ def test_each_reply_is_linked_to_its_own_prompt_even_if_the_same_words_were_said
     assert [[prompt["id"] for prompt in message["prompts"]] for message in shown] == [
         [m.response_metadata["langmem_trace_id"]] for m in state["messages"] if m.type == "ai"
     ]
+    memory.user(ANA).forget(ask("thread", id="again")["items"][0]["id"])
+    assert ask("thread", id="again")["items"][0]["prompts"] == shown[0]["prompts"]
 
 
 def test_a_prompt_shows_the_passage_that_was_sent_and_not_the_messages_start(ask, memory, ana):

@@ -112,7 +112,8 @@ def test_terms_and_traits_are_derived_again_while_search_goes_on(open_memory, mo
     def stored():
         with first._core.db.read() as conn:
             tables = (schema.passages, schema.chunks)
-            return [sorted(map(tuple, conn.execute(table.select()))) for table in tables]
+            rows = (conn.execute(table.select()).mappings() for table in tables)
+            return [sorted(str({**row, "changed": 0}) for row in found) for found in rows]
 
     first, found = open_memory(), []
     for name in ("ana", "bo"):

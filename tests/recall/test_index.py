@@ -190,3 +190,13 @@ def test_store_search_follows_another_process(open_memory, clock, monkeypatch, w
             assert [(i.namespace, i.key, i.value) for i in found] == [
                 (i.namespace, i.key, i.value) for i in everything[step % 4 :][:3]
             ]
+
+
+def test_a_shared_pin_that_there_is_no_room_for_can_still_be_recalled(memory):
+    memory.shared("team").grant("ana", "read")
+    for text in SAID:
+        memory.shared("team").remember(text, pinned=True)
+
+    prompt = ContextNode(memory, budget=400).assemble("What does my sister play?", user_id="ana")
+
+    assert "My sister plays the clarinet." in flat(prompt.messages)

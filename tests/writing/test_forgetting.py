@@ -300,3 +300,17 @@ def test_others_can_write_while_a_forget_is_planned_and_their_writes_count(memor
     ana.forget(said.id)
 
     assert "Tralee" not in str(list(ana.export()))
+
+
+def test_a_call_is_cut_for_its_arguments_and_never_for_its_tools_name(memory):
+    ana = memory.user("ana")
+    steps = [
+        calls("router_status"),
+        result("router_status", "up"),
+        calls("note", text="Netgear router"),
+    ]
+    said, *_ = ana.observe([user("My router is a Netgear."), *steps], thread_id="T")
+
+    ana.forget(said.id)
+
+    assert sorted(texts(ana.records(kinds=["episode"]))) == ["router_status({})", "up"]

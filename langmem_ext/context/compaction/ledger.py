@@ -7,8 +7,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from operator import itemgetter
-from typing import Any, NamedTuple
+from operator import is_, itemgetter
+from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
@@ -99,30 +99,44 @@ class Ledger:
     It depends on the dropped steps alone, so it changes only when more are dropped.
     """
 
-    def __init__(self, dropped: Sequence[Step]) -> None:
-        """Takes the steps newest first."""
+    @classmethod
+    def of(cls, dropped: Sequence[Step]) -> "Ledger":
+        """Takes the steps newest first. A tool loop brings the same ones to many calls in a row."""
+        parsed = list(map(_parsed, dropped))
+        if not parsed:
+            return cls([])
+        newest, *older = parsed
+        if (
+            newest.ledger is None
+            or len(newest.older) != len(older)
+            or not all(map(is_, newest.older, older))
+        ):
+            for step in older:  # Only the latest is of use, and the others would add up.
+                step.ledger, step.older = None, []
+            newest.ledger, newest.older = cls(parsed), older
+        return newest.ledger
+
+    def __init__(self, dropped: Sequence["_Parsed"]) -> None:
         self._heads: list[str] = []
         self._wanted: list[tuple[float, int, Value | None]] = []
-        self._by_room: dict[int, list[str]] = {}
+        self._by_room: dict[tuple[int, object], list[str]] = {}
         calls = 0
-        for step in dropped:
-            parsed = _parsed(step)
+        for parsed in dropped:
             for head, found in parsed.calls:
                 # Finished actions come before all else, or the agent would take them again.
                 self._add(head, found, rank=-1 if calls < _RECENT_CALLS else 1.0)
                 calls += 1
-            speaker = "the user said" if step.messages[0].type == "human" else "you said"
-            self._add(speaker, parsed.said, rank=None)
+            self._add(parsed.speaker, parsed.said, rank=None)
         self._wanted.sort(key=itemgetter(0, 1))
 
     def lines(self, room: int, meter: Meter) -> list[str]:
         """The entries that fit in `room`, oldest first."""
-        if room not in self._by_room:
+        if (key := (room, meter.counter)) not in self._by_room:
             # Their parts, counted one by one, add up to more than the whole does.
             roomy = self._lines(2 * room, meter)
             fits = meter.text("\n".join(roomy)) <= room
-            self._by_room[room] = roomy if fits else self._lines(room, meter)
-        return self._by_room[room]
+            self._by_room[key] = roomy if fits else self._lines(room, meter)
+        return self._by_room[key]
 
     def _lines(self, room: int, meter: Meter) -> list[str]:
         kept = _fitted((wanted[1:] for wanted in self._wanted), self._heads, room, meter)
@@ -141,10 +155,15 @@ class Ledger:
         self._wanted += [(value.rank + age - spoken, entry, value) for value in found]
 
 
-class _Parsed(NamedTuple):
+@dataclass
+class _Parsed:
     source: list[object]
     calls: list[tuple[str, list[Value]]]
+    speaker: str
     said: list[Value]
+    ledger: Ledger | None = None
+    """The one that was last made of this step and the `older` ones."""
+    older: Sequence["_Parsed"] = ()
 
 
 _known: dict[int, _Parsed] = {}
@@ -152,16 +171,26 @@ _known: dict[int, _Parsed] = {}
 
 
 def _parsed(step: Step) -> _Parsed:
-    """A tool loop brings the same dropped steps to each of its model calls."""
     message, *results = step.messages
-    source: list[object] = [repr(getattr(message, "tool_calls", None))]
-    source += [(text_of(each), getattr(each, "status", None)) for each in step.messages]
+    source: list[object] = [vars(message).get("tool_calls")]
+    source += [(each.content, vars(each).get("status")) for each in step.messages]
     if (found := _known.get(id(message))) is None:
         weakref.finalize(message, _known.pop, id(message), None)
     if found is None or found.source != source:
         said = [value for value in values(text_of(message)) if value.rank < 2]
-        found = _known[id(message)] = _Parsed(source, [*_calls(message, results)], said)
+        speaker = "the user said" if message.type == "human" else "you said"
+        found = _Parsed(_copied(source), [*_calls(message, results)], speaker, said)
+        _known[id(message)] = found
     return found
+
+
+def _copied(value: Any, depth: int = 8) -> Any:
+    """Deep enough to notice that the host has changed a message in place."""
+    if depth and type(value) is dict:
+        return {key: _copied(item, depth - 1) for key, item in value.items()}
+    if depth and type(value) in (list, tuple):
+        return type(value)(_copied(item, depth - 1) for item in value)
+    return value
 
 
 def _calls(

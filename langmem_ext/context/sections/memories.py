@@ -20,6 +20,7 @@ from langmem_ext.text.sentences import Span
 from langmem_ext.writing.reconcile import outdating, rivals
 
 _DUE_SOON, _OVERDUE, _MOST_DUE = timedelta(days=7), timedelta(days=3), 5
+_CHARS_PER_TOKEN, _LONG_PIN = 8, 300
 
 
 def search_text(conversation: Conversation) -> str:
@@ -34,29 +35,36 @@ def search_text(conversation: Conversation) -> str:
     return " ".join([*reversed(before), text])
 
 
-def pinned(readable: Sequence[StoredSpace], now: datetime, profile: Collection[str]) -> list[Note]:
+def pinned(
+    readable: Sequence[StoredSpace], now: datetime, profile: Collection[str], room: int
+) -> list[Note]:
     """What is in every prompt, most important first.
 
     That is health, the profile, what a person pinned, the newest pins, and tasks that are soon due.
+    Shared pins far beyond `room` tokens are left to be recalled like any other record.
     """
     own = [space for space in readable if not space.shared]
     values = {
         key: (s, held) for s in reversed(own) for key, held in _by_key(s, profile, now).items()
     }
-    notes = {e.id: note_of(space, e, "profile") for space, held in values.values() for e in held}
+    found = {e.id: (space, e, "profile") for space, held in values.values() for e in held}
     pins = entries.pinned_in(readable, now)
     for space in readable:
-        found = (e for e in reversed(pins[space.id]) if e.id not in notes)
-        notes |= {entry.id: note_of(space, entry, "pinned") for entry in found}
-    ordered = sorted(
-        notes.values(),
-        key=lambda n: (n.shared, not is_vital(n.entry), n.why != "profile", n.entry.auto_pinned),
-    )
+        found |= {e.id: (space, e, "pinned") for e in reversed(pins[space.id]) if e.id not in found}
+    ordered, characters = [], 0
+    for space, entry, why in sorted(
+        found.values(),
+        key=lambda f: (f[0].shared, not is_vital(f[1]), f[2] != "profile", f[1].auto_pinned),
+    ):
+        if space.shared and characters > _CHARS_PER_TOKEN * room:
+            break
+        ordered.append(note_of(space, entry, why))
+        characters += min(len(entry.text), _LONG_PIN)
     due = [
         note_of(space, entry, "due soon")
         for space in own
         for entry in entries.due(space, now, now - _OVERDUE, now + _DUE_SOON)
-        if entry.id not in notes and entry.trust > TRUST["tool"]
+        if entry.id not in found and entry.trust > TRUST["tool"]
     ]
     return with_rivals(readable, [*ordered, *due[:_MOST_DUE]], now)
 

@@ -32,8 +32,8 @@ function TopBar({ route, page }) {
           </a>`)}
       </nav>
       ${tenants?.fixed && html`<span>Tenant <bdi>${tenants.fixed}</bdi></span>`}
-      ${tenants?.names.length > 0 && !tenants.fixed && html`
-        <label>Tenant <select value=${route.tenant ?? ""} onChange=${choose}>${[null, ...tenants.names].map(option)}</select></label>`}
+      ${tenants && !tenants.fixed && (tenants.names.length > 0 || route.tenant) && html`
+        <label>Tenant <select value=${route.tenant ?? ""} onChange=${choose}>${[...new Set([null, ...tenants.names, route.tenant ?? null])].map(option)}</select></label>`}
     </header>`;
 }
 
@@ -58,12 +58,13 @@ function App() {
   // Nothing that a view holds can outlive the tenant or the space that it is about.
   const owner = JSON.stringify([route.tenant, route.space, route.shared, route.scope]);
   useFocusKept();
+  useLayoutEffect(() => void (document.title = [route.space, route.view ?? page, "langmem-ext"].filter(Boolean).join(" · ")));
   useLayoutEffect(() => main.current.scrollTo(0, 0), [owner, route.view, route.page, route.thread, route.prompt]);
   return html`
     <${TopBar} route=${route} page=${page} />
     <div id="columns" key=${owner}>
       <main ref=${main} tabindex="-1"><${View} route=${route} /></main>
-      ${route.record && html`<${RecordPanel} key=${route.record} route=${route} />`}
+      ${route.record && route.space && html`<${RecordPanel} key=${route.record} route=${route} />`}
     </div>`;
 }
 

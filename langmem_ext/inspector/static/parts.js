@@ -66,13 +66,14 @@ export function Badges({ record }) {
   const state = verdict === "version" ? "wording before an edit" : record.withdrawn ? "withdrawn" : term(status);
   return html`
     <span class="badges">
-      <${Badge}>${term(kind)}<//>
+      <${Badge}>${verdict === "forget" ? "request" : term(kind)}<//>
       <${Badge} tone=${source}>from ${term(source)}${author && html`, <bdi>${author}</bdi>`}<//>
       ${shared && html`<${Badge} tone="warn">shared in <bdi>${record.space}</bdi><//>`}
       ${scope && html`<${Badge}>scope <bdi>${scope}</bdi><//>`}
       ${pinned && html`<${Badge} tone="accent">pinned<//>`}
       ${status !== "active" && html`<${Badge} tone=${status}>${state}<//>`}
       ${status === "active" && record.valid_to && html`<${Badge} tone="warn">${kind === "episode" ? "outdated" : "will end"}<//>`}
+      ${record.upcoming && html`<${Badge} tone="warn">not true until this date<//>`}
       ${record.alike && html`<${Badge}>similar meaning<//>`}
       <${Time} at=${record.valid_from} />
     </span>`;
@@ -115,12 +116,14 @@ export function Outcome({ children }) {
   return html`<p class="outcome" role="status" tabindex="-1" ref=${element}>${children}</p>`;
 }
 
-export function Dialog({ title, onClose, children }) {
+// While it is `busy` it cannot be closed, since that would not stop the work, and would hide its end.
+export function Dialog({ title, busy, onClose, children }) {
   const element = useRef();
   const [opener] = useState(document.activeElement);
   useLayoutEffect(() => (element.current.showModal(), () => setTimeout(() => opener.isConnected && opener.focus())), []);
+  const closed = () => (busy ? element.current.showModal() : onClose());
   return html`
-    <dialog ref=${element} aria-label=${title} onClose=${onClose} onKeyDown=${(event) => event.stopPropagation()}>
+    <dialog ref=${element} aria-label=${title} onClose=${closed} onKeyDown=${(event) => event.stopPropagation()}>
       <h2>${title}</h2>
       ${children}
     </dialog>`;

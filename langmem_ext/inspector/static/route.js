@@ -17,6 +17,7 @@ function address(route) {
 export const within = (changes) => address({ ...here(), ...changes });
 export const inSpace = (route) => address({ ...pick(here(), OF_SPACE), ...route });
 export const inTenant = (route) => address({ tenant: here().tenant, ...route });
+export const pageOf = (route) => Math.max(Number.parseInt(route.page) || 1, 1);
 export const go = (link) => (location.hash = link);
 
 // What the server needs to find the space that is open, or the one that holds a record.

@@ -17,6 +17,7 @@ export function duration(seconds) {
 const TERMS = {
   // Kinds, speakers and states.
   episode: "message", user: "the user", agent: "the agent", tool: "a tool", operator: "an operator",
+  extraction: "extraction from a conversation", conversation: "a conversation", upkeep: "maintenance", import: "an import",
   superseded: "replaced", quarantined: "waiting for approval",
   // The signals of a search.
   meaning: "similar meaning", keywords: "shared words", tokens: "related words", thread: "the messages around it",
@@ -41,8 +42,9 @@ export const WAITS = {
 
 // For each count of a receipt, what one is called and what several are.
 export const COUNTED = {
-  records: ["record"], episodes: ["message"], summaries: ["summary", "summaries"], redacted: ["record shortened", "records shortened"],
-  tool_results: ["kept tool result"], passages: ["search entry", "search entries"], tombstones: ["message log entry", "message log entries"],
+  records: ["record"], episodes: ["message"], summaries: ["summary", "summaries"], redacted: ["part of another record", "parts of other records"],
+  tool_results: ["copy of a long tool result", "copies of long tool results"], passages: ["passage in the search index", "passages in the search index"],
+  tombstones: ["digest of a message", "digests of messages"],
   jobs: ["queued job"], traces: ["prompt"], audit_events: ["audit entry", "audit entries"], grants: ["grant"],
   shared_records: ["record in a shared space", "records in shared spaces"], threads: ["checkpointed thread"],
   checkpoints: ["checkpoint"], store_items: ["store item"],

@@ -46,8 +46,9 @@ def _statements(message: str) -> Iterator[Passage]:
     head, leans = detector.shipped().kinds, LEANS * own_words.picks(message)
     for start, stop in own_words.statements(message):
         text = message[start:stop]
-        if leans or head.of(text, None)[detector.NOTHING] < _SURELY_NOTHING:
-            traits = STATEMENT | leans | head.guess(text) << GUESS_SHIFT
+        guess = head.guess(text)
+        if leans or head.given(guess, None)[detector.NOTHING] < _SURELY_NOTHING:
+            traits = STATEMENT | leans | guess << GUESS_SHIFT
             yield Passage(start, stop, traits, hashes(terms(text)).tobytes())
 
 
@@ -63,13 +64,14 @@ def prepare(
     The rest are encoded later, as all are if the encoder fails.
     """
     prepared = [passages_of(record) for record in records]
-    places = [
-        (r, n)
+    inline = {
+        (r, n): passage_text(records[r], passage.start, passage.stop)
         for r, found in enumerate(prepared)
         for n, passage in enumerate(found[:INLINE_PASSAGES])
-        if now(passage)
-    ]
-    texts = [passage_text(records[r], prepared[r][n].start, prepared[r][n].stop) for r, n in places]
+    }
+    wanted = {text for (r, n), text in inline.items() if now(prepared[r][n])}
+    places = [place for place, text in inline.items() if text in wanted]
+    texts = [inline[place] for place in places]
     try:
         encoded = encode(texts, [prepared[r][n].traits for r, n in places], encoder)
     except EncoderError as error:

@@ -60,7 +60,10 @@ class Head:
         return np.asarray(odds / odds.sum(axis=1, keepdims=True), np.float32)
 
     def of(self, text: str, vector: Floats | None) -> Floats:
-        guesses = np.array([self.guess(text)])
+        return self.given(self.guess(text), vector)
+
+    def given(self, guess: int, vector: Floats | None) -> Floats:
+        guesses = np.array([guess])
         return np.asarray(self.chances(guesses, None if vector is None else vector[None])[0])
 
 

@@ -1,5 +1,6 @@
 """Threads, read as conversations: each message with its prompt and what was learned from it."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
@@ -82,13 +83,12 @@ def _pairs(
     said: Sequence[Entry], answering: Mapping[int | None, list[View]]
 ) -> Iterator[tuple[int, list[View]]]:
     """A turn's prompts go to its replies, from the last. Any left over go to the user's message."""
-    starts = [n for n, entry in enumerate(said) if entry.seq in answering or entry.source == "user"]
-    for start, stop in pairwise([*starts, len(said)]):
-        left = list(answering.get(said[start].seq, ()))
-        for reply in reversed(said[start + 1 : stop]):
-            if reply.source == "agent" and left:
-                yield reply.seq, [left.pop()]
-        yield said[start].seq, left
+    asked = sorted({*filter(None, answering), *(e.seq for e in said if e.source == "user")})
+    left = {seq: list(answering.get(seq, ())) for seq in asked}
+    for reply in (entry for entry in reversed(said) if entry.source == "agent"):
+        if (turn := bisect_left(asked, reply.seq)) and left[asked[turn - 1]]:
+            yield reply.seq, [left[asked[turn - 1]].pop()]
+    yield from left.items()
 
 
 def _cards(core: Core, own: Sequence[StoredSpace], shown: Sequence[_Message]) -> Iterator[View]:

@@ -16,6 +16,7 @@ from langmem_ext.storage import audit, entries, settings, spaces, surveys
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row
 from langmem_ext.writing import corrections, reconcile, trust
+from langmem_ext.writing.forget import forgetting
 from langmem_ext.writing.writer import Change
 
 _CASES, _EVENTS, _LISTED = 10, 20, 50
@@ -94,19 +95,26 @@ def as_seen(space: Space, record_id: str, seen: str) -> Space:
     return Space(replace(address_of(space), precondition=check))
 
 
-def forgetting(space: Space, record_id: str) -> View:
-    """What `forget` would take, as the records are now."""
-    address, receipt = address_of(space), space.forget(record_id, dry_run=True)
-    lists = {name: getattr(receipt, name) for name in ("removed", "redacted", "related")}
-    with address.read_own() as own:
-        now = address.core.clock()
-        cards = {
-            name: [card(each, e, now) for each in own for e in entries.by_ids(each, ids[:_LISTED])]
-            for name, ids in lists.items()
-        }
-    return {"counts": receipt.counts} | {
-        name: {"items": cards[name], "total": len(ids)} for name, ids in lists.items()
+def preview(space: Space, record_id: str) -> View:
+    """What `forget` would take. Each record that would lose words has what is `left` of it."""
+    address, now = address_of(space), address_of(space).core.clock()
+    target = address.holder_of(record_id)
+    plan, receipt = forgetting.foresee(address.core.writer, target, address.corrector, record_id)
+    lists = {
+        "removed": [entry.id for entry in plan.removed.values() if entry.verdict != "forget"],
+        "redacted": list(plan.redacted),
+        "related": plan.related,
     }
+    view: View = {"counts": receipt.counts}
+    with address.core.db.read() as conn:
+        if (holder := spaces.by_id(conn, target.space_id)) is None:
+            raise spaces.erased()
+        for name, ids in lists.items():
+            cards = [card(holder, entry, now) for entry in entries.by_ids(holder, ids[:_LISTED])]
+            for each in cards if name == "redacted" else ():
+                each["left"] = card(holder, plan.redacted[each["id"]], now)["text"]
+            view[name] = {"items": cards, "total": len(ids)}
+    return view
 
 
 def _cases_in(core: Core, name: str | None, shared: bool) -> list[Row]:

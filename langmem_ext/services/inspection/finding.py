@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from langmem_ext.context.explaining import trial
 from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, Kind, Status
 from langmem_ext.services.inspection.shapes import View, card, matcher, paged, require
 from langmem_ext.space import Space, address_of
@@ -17,6 +18,7 @@ SHOWN: Mapping[str, tuple[Sequence[Kind], Sequence[Status] | None]] = {
     "everything": (KINDS, None),
 }
 _ALIKE, _MOST_ALIKE = 0.5, 10
+_BUDGET = 4_000
 
 
 def find(space: Space, query: str, show: str, page: int) -> View:
@@ -65,20 +67,25 @@ def find(space: Space, query: str, show: str, page: int) -> View:
     return where | {"items": items, "elsewhere": more}
 
 
-def recalled(space: Space, query: str) -> list[View]:
-    """What `recall` gives, each with the space that it is from."""
-    address, hits = address_of(space), space.recall(query)
+def tried(space: Space, message: str) -> View:
+    """The records that a new thread's prompt would hold, and the other hits of a search.
+
+    A shared space has no prompts of its own, so there `sent` is None.
+    """
+    address, now = address_of(space), address_of(space).core.clock()
     with address.read_all() as readable:
-        ids, now = [hit.record.id for hit in hits], address.core.clock()
-        named = {hit.record.space for hit in hits}
-        cards = {
-            entry.id: card(each, entry, now)
-            for each in require(readable, address)
-            if each.name in named
-            for entry in entries.by_ids(each, ids)
-        }
-    return [
-        cards[hit.record.id] | {"text": hit.text, "score": hit.score, "why": hit.why}
-        for hit in hits
-        if hit.record.id in cards
-    ]
+        require(readable, address)
+    hits = {hit.record.id: hit for hit in space.recall(message)}
+    items = () if address.shared else trial(address, message, None, now, _BUDGET)
+    why = {
+        i.ref: i.why for i in items if i.section in ("pinned", "recalled") and i.outcome == "kept"
+    }
+    with address.read_all() as readable:
+        found = ((each, entries.by_ids(each, {*hits, *why})) for each in readable)
+        cards = {entry.id: card(each, entry, now) for each, held in found for entry in held}
+    for record_id in cards.keys() & hits.keys():
+        hit = hits[record_id]
+        cards[record_id] |= {"text": hit.text, "score": hit.score, "signals": hit.why}
+    sent = [cards[i] | {"why": reason} for i, reason in why.items() if i in cards]
+    others = [cards[i] for i in hits if i in cards and i not in why]
+    return {"sent": None if address.shared else sent, "others": others, "budget": _BUDGET}

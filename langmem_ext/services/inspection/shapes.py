@@ -28,7 +28,8 @@ def card(space: StoredSpace, entry: Entry, now: datetime, *, whole: bool = False
     text = entry.text if whole or len(entry.text) <= _EXCERPT else f"{entry.text[:_EXCERPT]}…"
     return dict(to_json(entry.public())) | {
         **place(space.key, space.shared),
-        "text": text,
+        "text": "A request to forget a record" if entry.verdict == "forget" else text,
+        "upcoming": entry.kind != "episode" and entry.valid_from > now,
         "status": entry.status_at(now),
         "verdict": entry.verdict,
         "withdrawn": entry.withdrawn,
@@ -55,11 +56,13 @@ def matcher(query: object, *, stems: bool = True) -> Matcher:
     return matches
 
 
-def require(own: Sequence[StoredSpace], address: Address) -> Sequence[StoredSpace]:
-    if not own:
-        what = "shared space" if address.shared else "user"
-        raise NotFoundError(f"There is no {what} {address.name!r}. They may have been erased.")
-    return own
+def require(found: Sequence[StoredSpace], address: Address) -> Sequence[StoredSpace]:
+    """Those that were found, if the space that the address names is among them."""
+    if any((each.key, each.shared) == (address.key, address.shared) for each in found):
+        return found
+    what = "shared space" if address.shared else "user"
+    scope = "" if address.scope is None else f" with the scope {address.scope!r}"
+    raise NotFoundError(f"There is no {what} {address.name!r}{scope}.")
 
 
 def _stem(word: str) -> list[str]:

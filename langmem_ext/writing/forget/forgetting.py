@@ -35,6 +35,14 @@ def forget(
     return _receipt(*_forget(writer, target, by, plan, record_id, asked_in or {}, dry_run))
 
 
+def foresee(
+    writer: Writer, target: Target, by: Source, record_id: str
+) -> tuple[Forgetting, Receipt]:
+    """What `forget` would do, with the text that each redacted record would be left with."""
+    plan, counts = _forget(writer, target, by, lambda c: [c.get(record_id)], record_id, {}, True)
+    return plan, _receipt(plan, counts)
+
+
 def knows(space: StoredSpace, thread_id: str) -> bool:
     return bool(sightings.newest(space, thread_id) or entries.learned_in(space, thread_id))
 

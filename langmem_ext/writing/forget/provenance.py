@@ -4,6 +4,7 @@ Recorded links decide which records may change. Words only find the place within
 and otherwise put a record on the list of related ones.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -14,6 +15,8 @@ from langmem_ext.writing.forget.wordings import Wordings
 
 GAP = "[forgotten]"
 _MESSAGES_IN_VIEW = 10
+_TOOL_NAME = re.compile(r"^[\w.-]+\((?=\{)")
+"""A call is stored as name({arguments}). The name is the host's, and repeats nothing."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -131,7 +134,8 @@ class _Exposure:
             return []
         question = self._user_said[-1] if self._user_said else ""
         repeats = wordings.echo_test(question, [*beside, *self._user_said], self.answers_source)
-        return [span for span in sentences(reply) if repeats(reply[slice(*span)])]
+        spans = sentences(reply)
+        return [span for span in spans if repeats(_TOOL_NAME.sub("", reply[slice(*span)]))]
 
 
 def _closure(

@@ -1,9 +1,10 @@
 """Storing a conversation's new messages as episodes, with the jobs that will learn from them."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
+from functools import cache
 from typing import Any
 
 from langmem_ext.recall.index import indexing
@@ -60,6 +61,7 @@ def observe(
     if occasion.in_run:
         writer = replace(writer, encoder=writer.encoder.impatient())
     known = said[0] if occasion.resumes and said else None
+    masked = cache(writer.masker.text)
     while True:
         # Encoding is slow, so it happens between transactions.
         with writer.db.read() as conn:
@@ -71,12 +73,12 @@ def observe(
             )
             questions = _questions(said, entries.by_seqs(space, [seen.seq for seen in stored[-1:]]))
         identities = Identities(space.secret, writer.masker)
-        incoming = _incoming(identities, stored, said, questions, occasion.at)
+        incoming = _incoming(identities, masked, stored, said, questions, occasion.at)
         fresh = align(stored, incoming, by_id=occasion.imported)
         if not (fresh := {i: old for i, old in fresh.items() if said[i] is not known}):
             return []
         now, details = writer.clock(), writer.masker.value(dict(occasion.metadata))
-        texts = (writer.masker.text(said[i].text, answering=questions[i] or "") for i in fresh)
+        texts = (masked(said[i].text, answering=questions[i] or "") for i in fresh)
         episodes = [
             _episode(said[i], text, thread_id, occasion, now, details)
             for i, text in zip(fresh, texts, strict=True)
@@ -127,6 +129,7 @@ def _questions(said: Sequence[Said], last: Sequence[Entry]) -> list[str | None]:
 
 def _incoming(
     identities: Identities,
+    masked: Callable[..., str],
     stored: Sequence[Sighting],
     said: Sequence[Said],
     questions: Sequence[str | None],
@@ -137,7 +140,9 @@ def _incoming(
         possible = identities.possible(message.source, message.text, question) if known else ()
         digest = next((each for each in possible if each in known), None)
         if digest is None:
-            digest = identities.stored(message.source, message.text, question or "")
+            digest = identities.of_masked(
+                message.source, masked(message.text, answering=question or "")
+            )
         given = message.at or at
         incoming.append(Incoming(message.id, digest, micros(given) if given else None))
     return incoming

@@ -19,12 +19,15 @@ class Identities:
 
     def stored(self, source: Source, text: str, answering: str = "") -> int:
         """The digest that a message gets if it is stored now."""
-        return chat.digest(self.secret, source, self.masker.text(text, answering=answering))
+        return self.of_masked(source, self.masker.text(text, answering=answering))
+
+    def of_masked(self, source: Source, text: str) -> int:
+        return chat.digest(self.secret, source, text)
 
     def possible(self, source: Source, text: str, answering: str | None = None) -> Iterator[int]:
         """Each digest that it may have been stored under, the likeliest first."""
         forms = self.masker.stored_forms(text, answering if source == "user" else "")
-        return (chat.digest(self.secret, source, form) for form in forms)
+        return (self.of_masked(source, form) for form in forms)
 
     def of_message(self, message: BaseMessage) -> Iterator[int]:
         said = chat.read([message], cut=True)

@@ -3,15 +3,15 @@
 import { useAnswer } from "../api.js";
 import { html, useEffect, useRef } from "../lib.js";
 import { Badge, Empty, Loaded, Pager, Search, Text, Time } from "../parts.js";
-import { inSpace, openSpace, within } from "../route.js";
+import { inSpace, openSpace, pageOf, within } from "../route.js";
 import { count, term } from "../words.js";
 
 const SPEAKERS = { user: "User", agent: "Agent", tool: "Tool result", operator: "Operator" };
 
 function Threads({ route }) {
-  const answer = useAnswer("threads", { ...openSpace(), query: route.q, page: Number(route.page ?? 1) });
+  const answer = useAnswer("threads", { ...openSpace(), query: route.q, page: pageOf(route) });
   const entry = ({ id, message, matches, messages, last_at }) => html`
-    <a class="card" key=${`${message.scope} ${id}`} href=${inSpace({ view: "conversations", thread: id, message: matches && message.id })}>
+    <a class="card" key=${`${message.scope} ${id}`} href=${inSpace({ view: "conversations", thread: id, scope: message.scope ?? route.scope, message: matches && message.id })}>
       <span class="text" dir="auto">${message.text}</span>
       <span class="badges">
         <${Badge}>thread <bdi>${id}</bdi><//>
@@ -39,7 +39,8 @@ function Message({ message, marked }) {
       <div class="badges">
         <strong>${SPEAKERS[source]}${author && html`, <bdi>${author}</bdi>`}</strong>
         <${Time} at=${message.valid_from} />
-        ${status !== "active" && html`<${Badge} tone=${status}>${message.withdrawn ? "on a branch that was left" : term(status)}<//>`}
+        ${message.scope && html`<${Badge}>scope <bdi>${message.scope}</bdi><//>`}
+        ${status !== "active" && html`<${Badge} tone=${status}>${message.withdrawn ? "abandoned by an edit or a retry" : term(status)}<//>`}
         ${status === "active" && message.valid_to && html`<${Badge} tone="warn">outdated<//>`}
       </div>
       <${Text} text=${message.text} />
@@ -57,7 +58,7 @@ function Message({ message, marked }) {
 }
 
 function Thread({ route }) {
-  const page = route.page && Number(route.page);
+  const page = route.page && pageOf(route);
   const answer = useAnswer("thread", { ...openSpace(), id: route.thread, page, around: route.message });
   const read = (found) => html`
     <${Pager} of=${found} noun=${["message"]} />

@@ -8,14 +8,19 @@ import { number, WAITS } from "../words.js";
 
 const EFFECTS = { replaces: "replace", ends: "end", disputes: "put in dispute" };
 const TAKEN = {
-  removed: ["This will be removed", "Removed"],
-  redacted: ["The words will be cut from these", "The words were cut from these"],
-  related: ["These only resemble it, and will stay", "These only resemble it, and are still there"],
+  removed: "This will be removed",
+  redacted: "These will lose the words that repeat it",
+  related: "These only resemble it, and stay",
 };
 
 // The arguments of a change, which fails if the record is no longer as it is shown.
 export const about = ({ record, seen }) => ({ ...homeOf(record), id: record.id, seen });
-const Quoted = ({ record }) => html`<div class="quoted"><${Text} text=${record.text} /><${Badges} record=${record} /></div>`;
+const Quoted = ({ record }) => html`
+  <div class="quoted">
+    <${Text} text=${record.text} />
+    ${record.left && record.left !== record.text && html`<small>will become</small><${Text} text=${record.left} />`}
+    <${Badges} record=${record} />
+  </div>`;
 
 export function Effects({ verb, rehearsal: { effects, becomes, refusal } }) {
   if (refusal) return html`<p class="notice">${verb} is not possible: ${refusal}</p>`;
@@ -28,15 +33,15 @@ export function Effects({ verb, rehearsal: { effects, becomes, refusal } }) {
 export function Forgetting({ record, action, args, onClose }) {
   const preview = useAnswer("preview", { ...homeOf(record), id: record.id }, { live: false });
   const [change, [receipt, setReceipt]] = [useChange(), useState()];
-  const close = () => onClose(Boolean(receipt));
+  const [close, stale] = [() => onClose(Boolean(receipt)), change.error?.status === 409];
   const lists = (taken, shown = Object.keys(TAKEN)) =>
     shown.filter((name) => taken[name].total).map((name) => html`
-      <h3>${TAKEN[name][receipt ? 1 : 0]} (${number(taken[name].total)})</h3>
+      <h3>${TAKEN[name]} (${number(taken[name].total)})</h3>
       ${taken[name].items.map((each) => html`<${Quoted} record=${each} />`)}
       ${taken[name].total > taken[name].items.length && html`<p>Only the first ${taken[name].items.length} are listed.</p>`}`);
   const forget = () => change.run(action, args, (result) => setReceipt(result.counts ?? preview.data.counts));
   return html`
-    <${Dialog} title=${receipt ? "Receipt" : "Forget this?"} onClose=${close}>
+    <${Dialog} title=${receipt ? "Receipt" : "Forget this?"} busy=${change.busy} onClose=${close}>
       <div class="scroll" role="region" aria-label="What it takes" tabindex="0">
         ${receipt
           ? html`<${Outcome}>It is forgotten. This went:<//><${Counts} counts=${receipt} />${lists(preview.data, ["related"])}`
@@ -44,8 +49,8 @@ export function Forgetting({ record, action, args, onClose }) {
       </div>
       <${Problem} error=${change.error} />
       <div class="row">
-        <${Button} onClick=${close}>${receipt ? "Done" : "Cancel"}<//>
-        ${!receipt && preview.data && html`<${Button} tone="danger" busy=${change.busy} onClick=${forget}>Forget for good<//>`}
+        <${Button} busy=${change.busy} onClick=${close}>${receipt ? "Done" : stale ? "Look again" : "Cancel"}<//>
+        ${!receipt && !stale && preview.data && html`<${Button} tone="danger" busy=${change.busy} onClick=${forget}>Forget for good<//>`}
       </div>
     <//>`;
 }

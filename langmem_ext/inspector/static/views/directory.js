@@ -3,7 +3,7 @@
 import { useAnswer } from "../api.js";
 import { html } from "../lib.js";
 import { Badge, Empty, Loaded, Pager, Search } from "../parts.js";
-import { inTenant } from "../route.js";
+import { inTenant, pageOf } from "../route.js";
 import { count } from "../words.js";
 
 function Entry({ space }) {
@@ -12,7 +12,7 @@ function Entry({ space }) {
     <a class="card line" href=${inTenant({ space: space.name, shared: space.shared, view })}>
       <strong><bdi>${space.name}</bdi></strong>
       ${space.shared && html`<${Badge} tone="accent">shared space<//>`}
-      ${space.to_review > 0 && html`<${Badge} tone="warn">${count(space.to_review, "record")} to review<//>`}
+      ${space.to_review > 0 && html`<${Badge} tone="warn">needs review<//>`}
       <small>${count(space.memories, "memory", "memories")}, ${count(space.episodes, "message")}</small>
     </a>`;
 }
@@ -23,10 +23,10 @@ function Found({ place }) {
 }
 
 export function Directory({ route }) {
-  const answer = useAnswer("directory", { tenant: route.tenant, query: route.q, page: Number(route.page ?? 1) });
+  const answer = useAnswer("directory", { tenant: route.tenant, query: route.q ?? route.record, page: pageOf(route) });
   const list = (page) => {
     if (page.found && !page.total) return html`<${Found} place=${page.found} />`;
-    if (!page.total) return html`<${Empty}>${route.q ? "No one has that name, and nothing has that id." : "Nothing is remembered here yet."}<//>`;
+    if (!page.total) return html`<${Empty}>${route.q ?? route.record ? "No one has that name, and no record or prompt has that id. To find a thread, open its user first." : "Nothing is remembered here yet."}<//>`;
     return html`
       <${Pager} of=${page} noun=${["user or shared space", "users and shared spaces"]} />
       ${page.items.map((space) => html`<${Entry} key=${`${space.shared} ${space.name}`} space=${space} />`)}`;

@@ -3,7 +3,7 @@
 import { useAnswer } from "../api.js";
 import { html, useEffect, useRef } from "../lib.js";
 import { Button, Empty, Loaded, Pager, Search } from "../parts.js";
-import { go, openSpace, within } from "../route.js";
+import { go, openSpace, pageOf, within } from "../route.js";
 
 const READABLE_ZOOM = 0.8;
 const LAYOUT = { name: "cose", animate: false, randomize: true, idealEdgeLength: 90, nodeRepulsion: 900_000, gravity: 0.6, numIter: 2000 };
@@ -67,7 +67,7 @@ function Drawing({ nodes, edges }) {
 }
 
 export function Graph({ route }) {
-  const answer = useAnswer("relations", { ...openSpace(), query: route.q, entity: route.entity, page: Number(route.page ?? 1) });
+  const answer = useAnswer("relations", { ...openSpace(), query: route.q, entity: route.entity, page: pageOf(route) });
   const show = (page) => {
     if (!page.total) return html`<${Empty}>${route.q || route.entity ? "No relation matches." : "No record here names a relation yet."}<//>`;
     const labels = new Map(page.nodes);

@@ -3,7 +3,7 @@
 import { useAnswer, useChange, useDraft } from "../api.js";
 import { html, useEffect, useRef } from "../lib.js";
 import { Button, Cards, Choice, Empty, Loaded, Pager, Problem, Search, submitting } from "../parts.js";
-import { go, inSpace, openSpace, within } from "../route.js";
+import { go, inSpace, openSpace, pageOf, within } from "../route.js";
 import { count } from "../words.js";
 
 const SHOWN = { "": "Current memories", messages: "Messages", retired: "Retired", waiting: "To review", everything: "Everything" };
@@ -29,7 +29,7 @@ function Adding({ draft, setDraft }) {
 }
 
 export function Memories({ route }) {
-  const answer = useAnswer("find", { ...openSpace(), query: route.q, show: route.show, page: Number(route.page ?? 1) });
+  const answer = useAnswer("find", { ...openSpace(), query: route.q, show: route.show, page: pageOf(route) });
   const [draft, setDraft] = useDraft("add", openSpace());
   const list = (page) => html`
     ${page.total ? html`<${Pager} of=${page} noun=${["record"]} />` : html`<${Empty}>${route.q ? "Nothing here matches." : "There are none."}<//>`}

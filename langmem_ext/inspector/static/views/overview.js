@@ -2,7 +2,7 @@
 
 import { useChange } from "../api.js";
 import { html, useState } from "../lib.js";
-import { Button, Counts, Dialog, Facts, Loaded, Outcome, Problem, submitting } from "../parts.js";
+import { Button, Counts, Dialog, Facts, Loaded, Outcome, Problem, submitting, Time } from "../parts.js";
 import { go, inTenant, openSpace, within } from "../route.js";
 import { count, number } from "../words.js";
 import { Usage } from "./health.js";
@@ -24,7 +24,7 @@ function Erasing({ route, onClose }) {
     : html`all that is stored of <bdi>${route.space}</bdi>${!route.shared && ": every scope, their threads' checkpoints, and what they wrote to shared spaces"}`;
   const erase = submitting(() => confirmed && change.run("erase", openSpace(), setReceipt));
   return html`
-    <${Dialog} title=${receipt ? "Receipt" : "Erase?"} onClose=${close}>
+    <${Dialog} title=${receipt ? "Receipt" : "Erase?"} busy=${change.busy} onClose=${close}>
       ${receipt
         ? html`
           <${Outcome}>Erased. This went:<//>
@@ -34,10 +34,10 @@ function Erasing({ route, onClose }) {
         : html`
           <form onSubmit=${erase}>
             <p>This removes ${what}. It cannot be undone.</p>
-            <label>Type the name to confirm <input dir="auto" value=${typed} onInput=${(event) => setTyped(event.target.value)} /></label>
+            <label>Type <bdi>${route.space}</bdi> to confirm <input dir="auto" value=${typed} onInput=${(event) => setTyped(event.target.value)} /></label>
             <${Problem} error=${change.error} />
             <div class="row">
-              <${Button} onClick=${close}>Cancel<//>
+              <${Button} busy=${change.busy} onClick=${close}>Cancel<//>
               <button class="danger" aria-disabled=${!confirmed || change.busy}>${change.busy ? "Erasing…" : "Erase for good"}</button>
             </div>
           </form>`}
@@ -48,7 +48,12 @@ export function Overview({ route, overview }) {
   const [exporting, [erasing, setErasing]] = [useChange(), useState(false)];
   const value = (held) =>
     held.length
-      ? held.map((record) => html`<a href=${within({ record: record.id })}>${record.text}</a>${record.scope && ` (${record.scope})`} `)
+      ? held.map((record) => html`
+          <div>
+            <a href=${within({ record: record.id })}>${record.text}</a>
+            ${record.scope && html` <small>in the scope ${record.scope}</small>`}
+            ${record.upcoming && html` <small>from <${Time} at=${record.valid_from} /></small>`}
+          </div>`)
       : html`<small>not known</small>`;
   const report = ({ profile, scopes, reads, members, usage, jobs_queued, jobs_failing }) => html`
     ${profile.length > 0 && html`

@@ -3,7 +3,7 @@
 import { useAnswer } from "../api.js";
 import { html } from "../lib.js";
 import { Badge, Bar, Choice, Empty, Facts, Loaded, Pager, Search, Text, Time } from "../parts.js";
-import { inSpace, openSpace, within } from "../route.js";
+import { inSpace, openSpace, pageOf, within } from "../route.js";
 import { count, number, term } from "../words.js";
 
 const UNKNOWN = "The user's message is not kept.";
@@ -33,7 +33,7 @@ const Marks = ({ prompt }) => html`
   </span>`;
 
 function Listing({ route }) {
-  const asked = { query: route.q, unhelpful: Boolean(route.rated), page: Number(route.page ?? 1) };
+  const asked = { query: route.q, unhelpful: Boolean(route.rated), page: pageOf(route) };
   const answer = useAnswer("prompts", { ...openSpace(), ...asked });
   const entry = (prompt) => html`
     <a class="card" key=${prompt.id} href=${inSpace({ view: "prompts", prompt: prompt.id })}>
@@ -59,7 +59,7 @@ function Line({ item }) {
       ${text && html`<${Text} text=${text} />`}
       ${since && html`<p class="notice">${SINCE[since]}</p>`}
       <div class="badges">
-        <${Badge}>${item.section}<//>
+        <${Badge}>${item.section === "pinned" ? "in every prompt" : item.section}<//>
         ${record?.shared && html`<${Badge} tone="warn">shared in <bdi>${record.space}</bdi><//>`}
         <small>${item.why}${item.tokens > 0 && ` · ${count(item.tokens, "token")}`}</small>
         ${record && html`<a href=${within({ record: record.id })}>${since ? "As it is now" : "Details"}</a>`}

@@ -52,7 +52,7 @@ function Past({ view: { record, sources, history, audit } }) {
     <li aria-current=${each.id === record.id}>
       <a class="text" dir="auto" href=${within({ record: each.id })}>${each.text}</a>
       <small>
-        ${each.verdict === "version" ? html`Its wording until ` : html`${term(each.status)}, from <${Time} at=${each.valid_from} />${each.valid_to && " to "}`}
+        ${each.verdict === "version" ? html`Its wording until ` : html`${each.upcoming ? "still to come" : term(each.status)}, from <${Time} at=${each.valid_from} />${each.valid_to && " to "}`}
         ${each.valid_to && html`<${Time} at=${each.valid_to} />`}
       </small>
     </li>`;
@@ -63,7 +63,7 @@ function Past({ view: { record, sources, history, audit } }) {
     ${history.length > 1 && html`<h3>History</h3><ol class="timeline">${history.map(step)}</ol>`}
     <${Facts} rows=${facts} />
     ${audit.length > 0 && html`<h3>Changes</h3>`}
-    ${audit.map((event) => html`<p><small><${Time} at=${event.at} />: ${event.action}, by <bdi>${term(event.actor)}</bdi>. ${event.reason}</small></p>`)}`;
+    ${audit.map((event) => html`<p><small><${Time} at=${event.at} />: ${event.reason}, by <bdi>${term(event.actor)}</bdi>.</small></p>`)}`;
 }
 
 export function RecordPanel({ route }) {

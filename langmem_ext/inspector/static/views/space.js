@@ -2,7 +2,7 @@
 
 import { useAnswer } from "../api.js";
 import { html } from "../lib.js";
-import { Badge } from "../parts.js";
+import { Badge, Problem } from "../parts.js";
 import { go, inSpace, openSpace } from "../route.js";
 import { count } from "../words.js";
 import { Conversations } from "./conversations.js";
@@ -27,6 +27,8 @@ export function SpaceView({ route }) {
   const overview = useAnswer("overview", openSpace());
   const { scopes = [], memories, episodes, cases: waiting } = overview.data ?? {};
   const tab = Object.hasOwn(TABS, route.view) ? route.view : "memories";
+  // The overview stays, because it shows the receipt once its user has been erased.
+  const missing = overview.error?.status === 404 && tab !== "overview";
   const choose = (event) => go(inSpace({ scope: event.target.value, view: tab }));
   return html`
     <div class="title">
@@ -36,7 +38,7 @@ export function SpaceView({ route }) {
       ${(scopes.length > 0 || route.scope) && html`
         <label>Scope <select value=${route.scope ?? ""} onChange=${choose}>
           <option value="">All</option>
-          ${scopes.map((scope) => html`<option>${scope}</option>`)}
+          ${[...new Set([...scopes, route.scope].filter(Boolean))].map((scope) => html`<option>${scope}</option>`)}
         </select></label>`}
     </div>
     <nav class="tabs" aria-label="Views of this space">
@@ -45,5 +47,5 @@ export function SpaceView({ route }) {
           ${title} ${view === "review" && waiting > 0 && html`<${Badge} tone="warn">${waiting}<//>`}
         </a>`)}
     </nav>
-    <${TABS[tab][1]} route=${route} overview=${overview} />`;
+    ${missing ? html`<${Problem} error=${overview.error} />` : html`<${TABS[tab][1]} route=${route} overview=${overview} />`}`;
 }
