@@ -34,6 +34,10 @@ _THREAD = (
     .order_by(_c.seq)
 )
 _LAST = _THREAD.with_only_columns(func.max(_c.seq)).order_by(None)
+_THREAD_FROM = _THREAD.where(_c.seq >= bindparam("first"))
+_FIRST_OF = _LAST.with_only_columns(func.min(_c.seq)).where(
+    _c.message_id.in_(bindparam("ids", expanding=True))
+)
 _PLACED = select(_c.seq, _c.message_id, _c.digest, _c.abandoned).where(
     _c.space_id == bindparam("space"), _c.thread_id == bindparam("thread")
 )
@@ -53,10 +57,14 @@ _REDACTED = (
 )
 
 
-def of_thread(space: StoredSpace, thread_id: str) -> list[Sighting]:
-    """Those of its current branch."""
-    rows = space.conn.execute(_THREAD, {"space": space.id, "thread": thread_id}).all()
-    return list(map(Sighting._make, rows))
+def of_thread(space: StoredSpace, thread_id: str, from_ids: Collection[str] = ()) -> list[Sighting]:
+    """Those of its current branch: from the first that has one of these ids, or else all."""
+    place = {"space": space.id, "thread": thread_id}
+    firsts = (space.conn.scalar(_FIRST_OF, place | {"ids": ids}) for ids in batches(from_ids))
+    first = min(filter(None, firsts), default=0)
+    return list(
+        map(Sighting._make, space.conn.execute(_THREAD_FROM, place | {"first": first}).all())
+    )
 
 
 def placed(space: StoredSpace, thread_id: str, *, after: str) -> list[Placed]:

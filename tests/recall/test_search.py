@@ -264,3 +264,19 @@ def test_one_long_message_does_not_crowd_out_the_rest(local, ana):
     local.flush()
 
     assert "I started learning the clarinet" in texts(ana.recall("clarinet reed", k=2))
+
+
+def test_an_update_does_not_outrank_what_still_holds_of_the_same_message(open_memory, clock):
+    script = {
+        "I'm on the Lite plan": {"text": "On the Lite plan", "key": "plan"},
+        "never call before ten": {"text": "Takes no calls before ten"},
+        "upgraded to Max": {"text": "On the Max plan", "key": "plan"},
+    }
+    memory = open_memory(extractor=extractor(script))
+    for said in ("I'm on the Lite plan. Please never call before ten.", "I have upgraded to Max."):
+        memory.user("ana").observe([user(said), assistant("Noted.")], thread_id=said)
+        memory.flush()
+        clock.advance(days=9)
+
+    assert "before ten" in memory.user("ana").recall("Can you call me at 8?")[0].text
+    assert "Max" in memory.user("ana").recall("Am I on the Lite plan?")[0].text

@@ -31,7 +31,7 @@ _UPDATE_COST = 1.0
 _CHANGE_LEAD = 0.1
 _DUPLICATE = 0.94
 _DUPLICATE_COST = 12.0
-_OUTDATED_COST = 1.0
+_OUTDATED_COST, _ASIDE_COST = 1.0, 2.0
 _STAND_IN_MARGIN = 2.5
 _ASKED_AGAIN = 0.9
 _QUESTION_TERMS, _COMMAND_TERMS = 16, 8
@@ -129,10 +129,19 @@ def _replacements(index: SpaceIndex, episode: int) -> set[int]:
 
 
 def _put_current_first(index: SpaceIndex, candidates: Candidates, now: int) -> None:
+    own = {seq: candidate.logit for seq, candidate in candidates.items()}
     for old in candidates.values():
         if index.records["valid_to"][old.seq] <= now:
+            # The query may be about something else that the message said, which still holds.
+            holding = (
+                s for s in index.derived.get(old.seq, ()) if index.records["valid_to"][s] > now
+            )
+            rival = max((own[seq] for seq in holding if seq in own), default=-np.inf)
             for seq in _replacements(index, old.seq) & candidates.keys():
-                candidates[seq].lift(old.logit, "update")
+                aside = rival > own[seq] + _STAND_IN_MARGIN
+                candidates[seq].lift(
+                    min(old.logit, rival) - _ASIDE_COST if aside else old.logit, "update"
+                )
             old.logit -= _OUTDATED_COST
 
 

@@ -61,13 +61,14 @@ def observe(
     if occasion.in_run:
         writer = replace(writer, encoder=writer.encoder.impatient())
     known = said[0] if occasion.resumes and said else None
+    ids = [message.id for message in said if message.id] if known else []
     masked = cache(writer.masker.text)
     while True:
         # Encoding is slow, so it happens between transactions.
         with writer.db.read() as conn:
             if (space := spaces.by_id(conn, target.space_id)) is None:
                 raise spaces.erased()
-            stored = sightings.of_thread(space, thread_id)
+            stored = sightings.of_thread(space, thread_id, ids)
             said = privacy.storable(
                 space, target.member, writer.masker, thread_id, said, in_run=occasion.in_run
             )
