@@ -30,11 +30,9 @@ def main() -> None:
                 dict.fromkeys(d.metadata["source"] for d in retriever.invoke(q))
             )
         }
-        for name, search in (
-            ("BM25", peers.bm25(texts)),
-            ("dense", peers.dense(texts, memory.embeddings)),
-        ):
-            rankers[name] = lambda q, search=search: [names[i] for i in search(q, 10)]
+        others = peers.every(texts, memory.embeddings, slow=False)
+        for name in ("BM25", "dense"):
+            rankers[name] = lambda q, search=others[name]: [names[i] for i in search(q, 10)]
         scores = {
             name: [ndcg(rank(queries[q]), relevant[q]) for q in queries]
             for name, rank in rankers.items()

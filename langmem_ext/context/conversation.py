@@ -1,8 +1,7 @@
 """The host's messages as steps that a provider accepts. The originals are never changed."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
@@ -21,8 +20,7 @@ _ROLES = {
 }
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(NamedTuple):
     """One message, with its results if it calls tools. A step is kept or dropped whole."""
 
     position: int
@@ -64,6 +62,8 @@ class Conversation:
 
     def backwards(self, before: int, down_to: int = 0) -> Iterator[Step]:
         for position in range(before - 1, max(down_to, 0) - 1, -1):
+            if self._roles[position] in ("system", "tool", "injected"):
+                continue
             if position not in self._steps:
                 self._steps[position] = self._step(position)
             if step := self._steps[position]:
@@ -86,8 +86,6 @@ class Conversation:
         return list(dict.fromkeys(filter(None, found)))
 
     def _step(self, position: int) -> Step | None:
-        if self._roles[position] in ("system", "tool", "injected"):
-            return None
         message = chat.convert(self._raw[position])
         earlier = position < self.position
         if earlier:
@@ -108,12 +106,12 @@ class Conversation:
             if self._roles[later] == "tool":
                 result = chat.convert(self._raw[later])
                 results.setdefault(getattr(result, "tool_call_id", ""), result)
-        answers = (
-            results.get(call) or ToolMessage(NO_RESULT, tool_call_id=call, status="error")
-            for call in dict.fromkeys(calls)
-        )
-        found = [message, *answers]
-        return Step(position, [_sendable(m) for m in (self._redact(found) if earlier else found)])
+        found = [message]
+        for call in dict.fromkeys(calls):
+            found.append(
+                results.get(call) or ToolMessage(NO_RESULT, tool_call_id=call, status="error")
+            )
+        return Step(position, list(map(_sendable, self._redact(found) if earlier else found)))
 
 
 def with_content(message: BaseMessage, content: str | list[Any]) -> BaseMessage:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import islice
+from operator import is_
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
@@ -296,9 +297,7 @@ class Layout:
         return next(self.conversation.backwards(step.position + 1, step.position))
 
     def _whole(self, step: Step) -> bool:
-        return all(
-            a is b for a, b in zip(step.messages, self._original(step).messages, strict=True)
-        )
+        return all(map(is_, step.messages, self._original(step).messages))
 
 
 def _merged(system: Sequence[BaseMessage]) -> list[BaseMessage]:

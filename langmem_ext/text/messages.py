@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert_to_messages
 
@@ -95,8 +95,8 @@ def as_list(messages: object) -> list[Any]:
 
 
 def convert(message: object) -> BaseMessage:
-    if isinstance(message, BaseMessage):
-        return message
+    if BaseMessage in type(message).__mro__:  # pydantic's `isinstance` is several times slower.
+        return cast(BaseMessage, message)
     try:
         return convert_to_messages([message])[0]  # type: ignore[list-item]
     except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:

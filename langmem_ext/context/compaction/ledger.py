@@ -119,7 +119,8 @@ class Ledger:
     def __init__(self, dropped: Sequence["_Parsed"]) -> None:
         self._heads: list[str] = []
         self._wanted: list[tuple[float, int, Value | None]] = []
-        self._by_room: dict[tuple[int, object], list[str]] = {}
+        self._counted: tuple[object, dict[int, list[str]]] = (None, {})
+        """The counter that was last used, and what it fitted in each room."""
         calls = 0
         for parsed in dropped:
             for head, found in parsed.calls:
@@ -131,12 +132,15 @@ class Ledger:
 
     def lines(self, room: int, meter: Meter) -> list[str]:
         """The entries that fit in `room`, oldest first."""
-        if (key := (room, meter.counter)) not in self._by_room:
+        counter, by_room = self._counted
+        if counter is not meter.counter:
+            self._counted = (meter.counter, by_room := {})
+        if room not in by_room:
             # Their parts, counted one by one, add up to more than the whole does.
             roomy = self._lines(2 * room, meter)
             fits = meter.text("\n".join(roomy)) <= room
-            self._by_room[key] = roomy if fits else self._lines(room, meter)
-        return self._by_room[key]
+            by_room[room] = roomy if fits else self._lines(room, meter)
+        return by_room[room]
 
     def _lines(self, room: int, meter: Meter) -> list[str]:
         kept = _fitted((wanted[1:] for wanted in self._wanted), self._heads, room, meter)
