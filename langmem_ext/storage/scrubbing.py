@@ -13,6 +13,7 @@ from langmem_ext.storage.database import Connection, Database
 
 QUIET_SECONDS = 5.0
 LONGEST_DELAY = 600.0
+_CLAIM_SECONDS = 120
 
 
 def now(db: Database) -> None:
@@ -23,6 +24,7 @@ def now(db: Database) -> None:
         db.rewrite()
         with db.write() as conn:
             settings.put(conn, "scrubbed", str(max(deletions, _count(conn, "scrubbed"))))
+            settings.put(conn, "scrub_claimed", "")
             if _count(conn, "scrub_through") <= deletions:
                 settings.put(conn, "scrub_by", "")
         db.truncate_log()
@@ -53,6 +55,10 @@ def if_due(db: Database) -> float | None:
     written = log.stat().st_mtime if log.exists() else 0
     if (left := min(written + QUIET_SECONDS, float(deadline)) - time.time()) > 0:
         return min(left, QUIET_SECONDS)
+    with db.write() as conn:  # Several processes may find the file quiet at once.
+        if not is_owed(conn) or _count(conn, "scrub_claimed") > time.time() - _CLAIM_SECONDS:
+            return QUIET_SECONDS
+        settings.put(conn, "scrub_claimed", str(int(time.time())))
     now(db)
     return 0
 

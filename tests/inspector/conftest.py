@@ -83,9 +83,10 @@ def page(server, browser):
 def visit(page, server):
     """Open an address with the token. It is Ana's space unless it names another, or None."""
 
-    def open_(in_page=page, **route):
+    def open_(**route):
         given = {name: value for name, value in {"space": ANA, **route}.items() if value}
-        in_page.goto(f"{server.url}&{urlencode(given)}")
-        return in_page
+        page.goto("about:blank")  # Or the last view might be taken for the next.
+        page.goto(f"{server.url}&{urlencode(given)}")
+        return page
 
     return open_

@@ -1,6 +1,8 @@
 """An index that follows changes, or holds only signs, must answer as a fresh, whole one does."""
 
+import gc
 import random
+import weakref
 
 import numpy as np
 import pytest
@@ -68,6 +70,18 @@ def test_another_process_follows_edits_and_forgets_without_reloading(open_memory
             assert_same(reader, open_memory().user("ana"))
 
     assert index_of(reader) is index
+
+
+def test_an_index_that_is_dropped_is_freed_without_waiting_for_the_collector(local):
+    local.user("ana").remember(SAID[0])
+    held = weakref.ref(index_of(local.user("ana")).vectors)
+
+    gc.disable()
+    try:
+        local._core.searcher.indexes.clear()
+        assert held() is None
+    finally:
+        gc.enable()
 
 
 def test_an_index_that_has_missed_too_much_is_loaded_afresh(open_memory, monkeypatch):

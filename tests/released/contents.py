@@ -65,6 +65,7 @@ def live(url):
         _correct(memory.user(ANA), now)
         _share(memory)
         _run_graphs(memory)
+        _serve_a_tenant(memory)
         store = MemoryStore(memory)
         store.put(("notes", "bo"), "hobby", {"text": "I paddle kayaks", "level": [3, None]})
         store.put(("notes", "bo"), "brief", {"text": "Call back"}, index=False, ttl=10**6)
@@ -121,8 +122,23 @@ def _run_graphs(memory):
     MemoryCheckpointer(memory).delete_thread("deleted")
 
 
+def _serve_a_tenant(memory):
+    graph, acme = chat_graph(memory, FakeModel()), memory.tenant("acme")
+    for said, mode in (("I get migraines.", "off"), ("My salary is 71,000.", "on")):
+        where = {"tenant_id": "acme", "memory_scope": "hr", "memory_mode": mode}
+        graph.invoke({"messages": said}, run("pay", "bo", **where))
+    MemoryStore(acme).put(("notes",), "desk", {"text": "Desk 4"})
+    Documents(acme).add(Document("Acme pays monthly.", metadata={"source": "pay"}))
+
+
 def read(memory):
     """All that the public interface shows, as JSON would give it back."""
+    tenants = {name: _read_view(memory.tenant(name)) for name in memory.tenants()}
+    everything = _read_view(memory) | {"tenants": tenants, "usage": memory.usage()}
+    return json.loads(json.dumps(everything, default=_plain))
+
+
+def _read_view(memory):
     spaces = {name: memory.user(name) for name in memory.users()} | {"team": memory.shared("team")}
     everything = {
         name: {
@@ -145,7 +161,7 @@ def read(memory):
     ]
     everything["store"] = [i.dict() for i in MemoryStore(memory).search((), refresh_ttl=False)]
     everything["documents"] = Documents(memory).sources()
-    return json.loads(json.dumps(everything, default=_plain))
+    return everything
 
 
 def _messages(saved):

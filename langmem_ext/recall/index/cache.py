@@ -51,7 +51,10 @@ class IndexCache:
 
     def glance(self, space: StoredSpace, look: Callable[[SpaceIndex], T]) -> T:
         """As `use`, at a fraction of the cost, for a look at what the index itself holds."""
-        if holder := self._holders.get(space.id):
+        with self._lock:
+            if holder := self._holders.get(space.id):
+                self._holders.move_to_end(space.id)
+        if holder:
             with holder.lock:
                 if holder.index and holder.index.version >= space.version:
                     return look(holder.index)

@@ -1,5 +1,6 @@
 """The rows of a space's index: its passages, or its users' statements."""
 
+import weakref
 import zlib
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -32,7 +33,8 @@ class PassageTable(Columns):
         )
         self._read = read
         self._by_seq = Columns(first="i4", count="i4")
-        self.vectors = Vectors(self.stored_vectors)
+        table = weakref.proxy(self)  # With no cycle, it is freed as soon as it is dropped.
+        self.vectors = Vectors(lambda rows: table.stored_vectors(rows))
         self.removed = 0
 
     @property

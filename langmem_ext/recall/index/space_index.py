@@ -30,6 +30,20 @@ _STORED = {
 }
 
 
+class _Source:
+    """Reads what is too large to keep, through the transaction of whoever is using the index."""
+
+    space: StoredSpace | None = None
+
+    def vectors(self, ids: list[int]) -> dict[int, bytes]:
+        assert self.space
+        return passages.vectors(self.space, ids)
+
+    def tokens(self, ids: list[int]) -> dict[int, bytes | None]:
+        assert self.space
+        return passages.tokens(self.space, ids)
+
+
 class SpaceIndex:
     """`records` is indexed by seq. `passages`, `vectors` and `postings` share their rows.
 
@@ -41,10 +55,11 @@ class SpaceIndex:
         self.default_encoder = default_encoder
         self.foreign = foreign
         """Whether the database has changed to another encoder, so that only keywords will do."""
+        self._source = _Source()
         self.records = Columns(**_STORED, informs="?")
         chain = dict.fromkeys(("length", "previous", "next", "session", "turn"), "i4")
-        self.passages = PassageTable(self._stored_vectors, **chain, asks_back="?")
-        self.statements = PassageTable(self._stored_vectors, kinds=("f4", len(detector.KINDS)))
+        self.passages = PassageTable(self._source.vectors, **chain, asks_back="?")
+        self.statements = PassageTable(self._source.vectors, kinds=("f4", len(detector.KINDS)))
         self.vectors = self.passages.vectors
         self.sessions = Sessions(self.passages)
         self.postings = Postings()
@@ -57,7 +72,6 @@ class SpaceIndex:
         self.successor: dict[int, int] = {}
         self._tokens: dict[int, bytes | None] = {}
         self._last_seq = 0
-        self._space: StoredSpace | None = None
 
     @property
     def nbytes(self) -> int:
@@ -78,19 +92,18 @@ class SpaceIndex:
     @contextmanager
     def reading(self, space: StoredSpace) -> Iterator[None]:
         """Meanwhile, what is too large to keep is read through this space's transaction."""
-        self._space = space
+        self._source.space = space
         try:
             yield
         finally:
-            self._space = None
+            self._source.space = None
 
     def tokens(self, ids: list[int]) -> Mapping[int, bytes | None]:
         """Token vectors are too large to keep them all, so only the lately used ones stay."""
-        assert self._space
         if len(self._tokens) > _TOKEN_CACHE:
             self._tokens = {}
         if missing := [passage_id for passage_id in ids if not self._tokens.get(passage_id)]:
-            self._tokens |= passages.tokens(self._space, missing)
+            self._tokens |= self._source.tokens(missing)
         return self._tokens
 
     def catch_up(self, space: StoredSpace, removed: Sequence[int] = ()) -> None:
@@ -109,10 +122,6 @@ class SpaceIndex:
             self._chain(self._append(rows))
             self._last_seq = rows[-1].id >> NUMBER_BITS
         self.version, self.epoch = space.version, space.epoch
-
-    def _stored_vectors(self, ids: list[int]) -> dict[int, bytes]:
-        assert self._space
-        return passages.vectors(self._space, ids)
 
     def _note_records(self, space: StoredSpace, rows: Sequence[Any]) -> None:
         values, linked = [], []
