@@ -28,7 +28,7 @@ CLOSE_SECONDS = 10.0
 _LONGEST_PAUSE = 30.0
 """`flush` waits out a Retry-After that is no longer than this."""
 _DOWNLOAD_SECONDS = 60.0
-_POLL_SECONDS = 1.0
+_POLL_SECONDS, _PROGRESS_SECONDS = 1.0, 0.1
 _ENCODER_RETRY_SECONDS = 10.0
 
 Progress = Callable[[int, int], object]
@@ -93,10 +93,17 @@ class Worker(process.ForkAware):
         if problems:
             raise WriteError(f"Queued work is kept for a retry: {'; '.join(problems)}.")
 
-    def index_some(self) -> int:
-        """Reindex a page or encode a batch, and return its size. Callers never do the same one."""
-        with self._indexing:
+    def index_some(self, patience: float = -1) -> int | None:
+        """Reindex a page or encode a batch, and return its size.
+
+        Callers take turns. It returns None if its turn has not come in `patience` seconds.
+        """
+        if not self._indexing.acquire(timeout=patience):
+            return None
+        try:
             return reindexing.step(self._db) or backlog.encode_some(self._db, self._encoder)
+        finally:
+            self._indexing.release()
 
     def encode(self, space_ids: Collection[int] | None, progress: Progress) -> int:
         """Return, once none is left, how many passages of these spaces were waiting."""
@@ -107,7 +114,7 @@ class Worker(process.ForkAware):
 
         left = total = waiting()
         while left:
-            left = waiting() if self.index_some() else 0
+            left = 0 if self.index_some(_PROGRESS_SECONDS) == 0 else waiting()
             progress(max(total - left, 0), total)
         return total
 

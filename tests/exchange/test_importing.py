@@ -245,6 +245,19 @@ def test_an_import_is_found_by_keyword_before_it_is_encoded_and_reports_both(ope
     )
 
 
+def test_progress_is_reported_while_another_thread_is_encoding(local, ana, save):
+    steps, said = [], [assistant(f"Greta's dishwasher, part {n}") for n in range(5)]
+
+    with local._core.worker._indexing:
+        running = in_background(
+            lambda: import_file(ana, save(said), progress=lambda *s: steps.append(s))
+        )
+        eventually(lambda: len(steps) > 2)
+    running.result(60)
+
+    assert (steps[2], steps[-1]) == ((0, 5), (5, 5))
+
+
 def test_an_import_still_pins_a_constraint(ana, save):
     import_file(ana, save([user("I'm allergic to peanuts."), assistant("Noted."), user("Thanks")]))
 
