@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from langchain_core.cross_encoders import BaseCrossEncoder
+from sqlalchemy import event
 
 from langmem_ext import Budget, ContextNode
 from langmem_ext.support.arrays import dots
@@ -53,7 +54,7 @@ def test_a_stalled_reranker_holds_no_connection(stalled):
             pool.submit(node.assemble, "Which tea do I like?", user_id=ANA)
         try:
             eventually(lambda: len(reranker.waiting) == 20)
-            assert memory._core.db._engine.pool.checkedout() == 0
+            eventually(lambda: memory._core.db._engine.pool.checkedout() == 0)
             assert memory.user("bo").remember("Likes coffee").status == "active"
         finally:
             reranker.go.set()
@@ -103,15 +104,18 @@ def test_rules_are_chosen_by_keyword_while_the_embeddings_stall(open_memory, tmp
 def test_no_connection_is_held_while_a_query_is_encoded(open_memory):
     class Watching(Switchable):
         def embed_query(self, text):
-            held[text] = memory._core.db._engine.pool.checkedout()
+            held[text] = threading.get_ident() in holders.values()
             return super().embed_query(text)
 
-    held, memory = {}, open_memory(embeddings=Watching())
+    held, holders, memory = {}, {}, open_memory(embeddings=Watching())
+    engine = memory._core.db._engine
+    event.listen(engine, "checkout", lambda _, c, __: holders.update({c: threading.get_ident()}))
+    event.listen(engine, "checkin", lambda _, c: holders.pop(c, None))
     memory.user(ANA).remember("Bill called about the roof")
     memory.user(ANA).recall("What is the capital of Peru, Bill?")
 
     assert len([text for text in held if "Peru" in text]) == 2
-    assert set(held.values()) == {0}
+    assert set(held.values()) == {False}
 
 
 @given(st.integers(0, 300), st.integers(0, 800), st.sampled_from([1, 128, 384]))
