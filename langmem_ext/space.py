@@ -234,8 +234,7 @@ class Space:
         with self._address.read_reachable() as readable:
             space, entry = self._find(readable, id)
             members = entries.in_slot(space, entry.slot)
-        members.sort(key=lambda e: (reconcile.moment(e), e.verdict != "version", e.seq))
-        return [self._public(member) for member in members]
+        return [self._public(member) for member in reconcile.history(members)]
 
     def neighbours(self, entity: str) -> list[Record]:
         """The current records whose triple names an entity, in any of its spellings."""

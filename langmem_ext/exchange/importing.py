@@ -24,7 +24,7 @@ from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.statements import batches
 from langmem_ext.text.messages import Said
 from langmem_ext.writing.observe import episodes
-from langmem_ext.writing.writer import Change
+from langmem_ext.writing.writer import Change, Target, Writer
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -122,11 +122,11 @@ def _store(
     counts: Counter[str] = Counter()
     report, written = progress or (lambda done, total: None), set[int]()
     for address, group in groupby(placed, lambda pair: pair[0]):
-        for size, what, added in _steps(address, [parcel for _, parcel in group]):
+        written.add((target := address.target()).space_id)
+        for size, what, added in _steps(address.core.writer, target, [p for _, p in group]):
             counts[what] += added
             done += size
             report(int(_STORING * done), total)
-        written.add(address.target().space_id)
 
     def encoded(some: int, every: int) -> None:
         report(int(total * (_STORING + (1 - _STORING) * some / every)), total)
@@ -153,9 +153,10 @@ def _size(parcel: Parcel) -> int:
     return len(parcel.said if isinstance(parcel, Chat) else parcel.entries)
 
 
-def _steps(address: Address, parcels: Sequence[Parcel]) -> Iterator[tuple[int, str, int]]:
+def _steps(
+    writer: Writer, target: Target, parcels: Sequence[Parcel]
+) -> Iterator[tuple[int, str, int]]:
     """Store parcels, yielding (items handled, what they are, how many were new) as it goes."""
-    writer, target = address.core.writer, address.target()
     for memos in batches([parcel for parcel in parcels if isinstance(parcel, Memo)], _MEMOS):
         prepared = [indexing.passages_of(memo.entry) for memo in memos]
         with writer.change(target, "import") as change:

@@ -5,11 +5,12 @@ to a record may give the revision that it has `seen`, and fails if that is out o
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from typing import Any
 
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.inspector import lookups
+from langmem_ext.inspector.lookups import Arguments
 from langmem_ext.inspector.wording import change, plain
 from langmem_ext.memory import Memory
 from langmem_ext.records import to_json
@@ -24,14 +25,12 @@ from langmem_ext.services.inspection import (
 )
 from langmem_ext.space import Space
 
-Arguments = Mapping[str, Any]
-
 
 def answer(memory: Memory, action: str, arguments: Arguments) -> Any:
     if action not in _OF_DATABASE and action not in _ACTIONS:
         raise NotFoundError(f"There is no action {action!r}.")
     given = _Required(arguments)
-    view = directory.view(memory, given.get("tenant"))
+    view = memory if given.get("tenant") is None else memory.tenant(given["tenant"])
     if action in _OF_DATABASE:
         return to_json(_OF_DATABASE[action](view, given))
     space = (

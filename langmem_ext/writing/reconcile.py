@@ -50,6 +50,11 @@ def timeline(members: Iterable[Entry]) -> list[Entry]:
     return sorted(taking_part, key=lambda e: (moment(e), e.seq))
 
 
+def history(members: Iterable[Entry]) -> list[Entry]:
+    """Every member of a slot, oldest first, with each earlier wording before its record."""
+    return sorted(members, key=lambda e: (moment(e), e.verdict != "version", e.seq))
+
+
 def moment(entry: Entry) -> datetime:
     """Its place in a timeline. A change beats all that was said before, whatever date it names."""
     if entry.said_at and entry.verdict in ("changes", "ends", "refines"):

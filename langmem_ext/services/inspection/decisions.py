@@ -56,12 +56,11 @@ def record(space: Space, record_id: str) -> View:
         if holder is None or entry is None:
             raise NotFoundError(f"There is no record {record_id!r}. It may have been forgotten.")
         slot, target = entries.in_slot(holder, entry.slot), entries.get(holder, entry.target or "")
-        slot.sort(key=lambda e: (reconcile.moment(e), e.verdict != "version", e.seq))
         rivals = reconcile.rivals(entry, entries.disputed(holder)) * (entry.status == "disputed")
         view = {
             "record": card(holder, entry, now, whole=True),
             "seen": _revision(holder, entry),
-            "history": [card(holder, each, now) for each in slot],
+            "history": [card(holder, each, now) for each in reconcile.history(slot)],
             "audit": to_json(audit.recent(holder, entry.id, _EVENTS)),
             "sources": [
                 card(holder, e, now) for e in entries.by_ids(holder, entry.derived_from[:5])

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import datetime
 
 from langmem_ext.errors import NotFoundError
-from langmem_ext.memory import Memory, Tenant, core_of
+from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import CURRENT, to_json
 from langmem_ext.services.inspection.shapes import View, card, matcher, paged, place, require
 from langmem_ext.space import Space, address_of
@@ -76,10 +76,6 @@ def overview(space: Space) -> View:
             "jobs_queued": len(queued),
             "jobs_failing": [job.error for job in queued if job.error],
         }
-
-
-def view(memory: Memory, tenant: str | None) -> Memory:
-    return memory if tenant is None else Tenant(core_of(memory).of_tenant(tenant))
 
 
 def _by_name(conn: Connection, tenant: str | None) -> dict[_Name, list[int]]:

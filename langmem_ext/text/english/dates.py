@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from langmem_ext.support.inputs import MONTHS
+from langmem_ext.support.memo import by_hash
 
 _WEEKDAYS = ["monday", "tuesday", "wednesday", "thursday", "friday", "saturday", "sunday"]
 _COUNTS = ["one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven"]
@@ -173,12 +174,14 @@ def ranges(query: str, today: date) -> list[Days]:
     ]
 
 
+@by_hash
+def _names_a_day(text: str) -> bool:
+    return bool(_NAMES_A_DAY.search(text.lower()))
+
+
 def annotate(text: str, today: date) -> str:
     """Follow "yesterday" and its like with the day it meant."""
-    lower = text.lower()
-    if not any(word in lower for word in ("day", "night", "morrow")) or not _NAMES_A_DAY.search(
-        lower
-    ):
+    if not _names_a_day(text):
         return text
     pieces, done = [], 0
     for period in periods(text, today):
