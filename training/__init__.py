@@ -1,0 +1,1 @@
+"""Labelled conversations, and the code that reads them."""
