@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import partial
 from typing import Any
 from weakref import WeakSet
@@ -13,12 +14,13 @@ from weakref import WeakSet
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.jobs.worker import Worker
 from langmem_ext.recall.index.item_index import ItemIndexes
-from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.query import Query, Scope, parse
 from langmem_ext.recall.search import Found, Searcher
 from langmem_ext.records import Item, Receipt, Source, Trace
 from langmem_ext.storage import entries, erasure, scrubbing, spaces
 from langmem_ext.storage.database import Connection
 from langmem_ext.storage.keys import Key
+from langmem_ext.storage.snapshot import Snapshot
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.support.run_settings import named_tenant
@@ -118,7 +120,11 @@ class Address:
     scope: str | None = None
     by_its_user: bool = False
     """Whether it is in the hands of the user, and not of the operator."""
+    confined: bool = False
+    """Whether it may change only its own scope's records, and not the unscoped ones it reads."""
     precondition: Callable[[StoredSpace], None] | None = None
+    snapshot: Snapshot | None = None
+    """The transaction that its reads share, during a prompt."""
 
     @property
     def key(self) -> Key:
@@ -146,6 +152,9 @@ class Address:
         if self.shared:
             with self.read() as space:
                 yield [space] if space else []
+        elif self.snapshot:
+            with self.snapshot.read() as conn:
+                yield self.snapshot.readable_by(conn, self.key)
         else:
             with self.core.db.read() as conn:
                 yield spaces.readable_by(conn, self.key)
@@ -169,6 +178,15 @@ class Address:
                 scopes = spaces.of_user(readable[0].conn, self.key)[1:]
             yield [*readable, *scopes]
 
+    def release(self, *, only_for_a_service: bool = False) -> None:
+        """Hold no connection through a wait. The local encoder makes no one wait."""
+        if self.snapshot and not (only_for_a_service and self.core.encoder.is_default):
+            self.snapshot.release()
+
+    def parse(self, text: str, now: datetime, *, encode: bool = True) -> Query:
+        self.release(only_for_a_service=True)
+        return parse(text, now, self.core.encoder, encode=encode)
+
     def search(
         self, query: Query, scope: Scope, k: int, explained: tuple[int, int] | None = None
     ) -> list[Found]:
@@ -185,6 +203,8 @@ class Address:
         while True:
             with self.read_all() as readable:
                 found = [searcher.search(readable, query, *each, explained) for each in wanted]
+            if searcher.reranker or None in query.shortened.values():
+                self.release(only_for_a_service=not searcher.reranker)
             if not query.parse_shortened(wanted[0][0].now):
                 return [
                     searcher.best(hits, query, None if explained else k)
@@ -213,6 +233,8 @@ class Address:
             holder = next((s for s in own if entries.get(s, inputs.name(record_id, "id"))), None)
         if holder is None:
             raise self.not_found(record_id)
+        if self.confined and holder.key != self.key:
+            raise AccessError(f"That record is from outside the scope {self.scope!r}.")
         return replace(self, scope=holder.key.scope).target()
 
     def correct(self, record_id: str, by: Source | None = None) -> AbstractContextManager[Change]:

@@ -35,6 +35,7 @@ from langmem_ext.records import (
     Triple,
     exported,
 )
+from langmem_ext.run import lines, observing
 from langmem_ext.storage import audit, entries, erasure, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters, inputs
@@ -42,7 +43,6 @@ from langmem_ext.support.twins import in_thread
 from langmem_ext.text import messages as chat
 from langmem_ext.writing import corrections, reconcile, remembering
 from langmem_ext.writing.forget import forgetting
-from langmem_ext.writing.observe import episodes
 from langmem_ext.writing.observe.episodes import Occasion
 
 
@@ -70,15 +70,14 @@ class Space:
         timezone: str | None = None,
     ) -> list[Record]:
         """Store a conversation's new messages, queue extraction, and return the new episodes."""
-        thread_id, said = inputs.thread_name(thread_id), chat.read(messages)
+        thread_id = inputs.thread_name(thread_id)
+        sent = lines.read(chat.as_list(messages), self._core.writer.masker, cut=False)
         when = inputs.optional_time(at, "at")
         details = inputs.json_object(metadata or {}, "metadata")
-        if not said:
+        if not any(line.said for line in sent):
             return []
         occasion = Occasion(at=when, zone=inputs.zone(timezone, at), metadata=details)
-        stored = episodes.observe(
-            self._core.writer, self._address.target(), thread_id, said, occasion
-        )
+        stored = observing.observe(self._address, thread_id, sent, occasion)
         return [episode.public() for episode in stored]
 
     def remember(

@@ -1,6 +1,7 @@
 import os
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from uuid import uuid4
 
 import pytest
 import tiktoken
@@ -63,6 +64,14 @@ def url(request, tmp_path):
     if request.param == "sqlite":
         return str(tmp_path / "agent.db")
     return request.getfixturevalue("postgres").new_url()
+
+
+@pytest.fixture
+def new_url(url, request, tmp_path):
+    """Makes the URL of another empty database, of the same kind as the test's."""
+    if url.endswith(".db"):
+        return lambda: str(tmp_path / f"{uuid4()}.db")
+    return request.getfixturevalue("postgres").new_url
 
 
 @pytest.fixture

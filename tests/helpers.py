@@ -1,6 +1,7 @@
 """The fake chat model, which is the only fake in these tests, and some shorthand."""
 
 import json
+import os
 import subprocess
 import sys
 import time
@@ -14,9 +15,16 @@ from langgraph.prebuilt import ToolNode, tools_condition
 from pydantic import Field
 
 from langmem_ext import ContextNode, Memory, MemoryCheckpointer, Proposal, WriterNode
+from langmem_ext.storage import schema
 from langmem_ext.text.messages import text_of
 
 ANA = "ana@example.com"
+THOROUGH = bool(os.environ.get("LANGMEM_EXT_THOROUGH"))
+
+
+def examples(quick, thorough):
+    """How many cases a property is tried on."""
+    return thorough if THOROUGH else quick
 
 
 class FakeModel(BaseChatModel):
@@ -157,3 +165,11 @@ def eventually(condition, seconds=30):
         assert time.monotonic() < deadline, "the condition never held"
         time.sleep(0.02)
     return outcome
+
+
+def dump(memory):
+    """Every table but the checkpoints', which are the host's own state, as one text."""
+    hosts = (schema.checkpoints, schema.writes, schema.blobs, schema.links)
+    with memory._core.db.read() as conn:
+        tables = (table for table in schema.metadata.sorted_tables if table not in hosts)
+        return "\n".join(repr(row) for table in tables for row in conn.execute(table.select()))

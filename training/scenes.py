@@ -6,7 +6,9 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-KINDS_WITH_TOPIC = frozenset("safety always rule decision taste fact log todo done change".split())
+KINDS_WITH_TOPIC = frozenset(
+    {"safety", "always", "rule", "decision", "taste", "fact", "log", "todo", "done", "change"}
+)
 KINDS = KINDS_WITH_TOPIC | {"deny", "forget", "state", "ask", "none", "call"}
 VOICES = frozenset({"quoted", "played", "host"})
 PURPOSES = frozenset({"task", "past", "list", "overview", "resume", "general"})
@@ -15,7 +17,7 @@ TOPICS = frozenset(
     """identity home work education belief contact partner family friends pets diet health medicine
     mind fitness access food money spending shopping legal travel transport schedule chores hobby
     media devices replies writing customers office project style stack testing review deploy data
-    security misc""".split()
+    security misc""".split()  # noqa: SIM905
 )
 
 _LABELS = re.compile(r"\{((?:" + "|".join(sorted(KINDS)) + r")(?: [^{}]*)?)\} ?")

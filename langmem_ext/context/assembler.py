@@ -1,13 +1,12 @@
-"""An assembly from end to end: read, search, lay out, and leave a trace."""
+"""An assembly from end to end: read, search and lay out."""
 
-import logging
 from collections import defaultdict
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from langmem_ext.context.budget import Budget, shares_of
 from langmem_ext.context.conversation import (
@@ -16,7 +15,7 @@ from langmem_ext.context.conversation import (
 )
 from langmem_ext.context.deadline import Errand
 from langmem_ext.context.layout import Layout
-from langmem_ext.context.prompt import Context, Material, Request
+from langmem_ext.context.prompt import Context, Footprint, Material, Request
 from langmem_ext.context.providers.calibration import Calibration
 from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
@@ -24,7 +23,7 @@ from langmem_ext.context.sections import memories
 from langmem_ext.context.sections.choosing import Recall, lessons_for
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
-from langmem_ext.errors import BudgetError, EncoderError, StorageError
+from langmem_ext.errors import BudgetError
 from langmem_ext.jobs import summaries
 from langmem_ext.records import TRUST, Entry, Kind
 from langmem_ext.storage import entries, sightings, spaces, traces, withheld
@@ -39,8 +38,6 @@ from langmem_ext.writing.observe.identity import Identities
 if TYPE_CHECKING:
     from langchain_core.documents import Document
 
-logger = logging.getLogger("langmem_ext")
-
 _NEAR_STEPS = 400
 
 
@@ -48,6 +45,10 @@ class Assembled(NamedTuple):
     context: Context
     replied: Callable[[object], None]
     """Takes the model's reply, to learn how its provider counts."""
+    footprint: Footprint
+
+    def traced_as(self, trace_id: str | None) -> "Assembled":
+        return self._replace(context=replace(self.context, trace_id=trace_id))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,13 +56,14 @@ class Assembler:
     core: Core
     budget: Budget
     rules: Rules
-    retriever: "Callable[[str, Request], list[Document]] | None"
+    retriever: "Callable[[str, Address, Request], list[Document]] | None"
     kinds: Sequence[Kind] | None
     calibration: Calibration = field(default_factory=Calibration)
 
-    def assemble(self, request: Request) -> Assembled:
+    def assemble(self, address: Address, space_id: int, request: Request) -> Assembled:
+        """It writes nothing. `space_id` is that of the user's space when their run began."""
         with telemetry.span("assemble") as span:
-            assembled = self._assemble(request)
+            assembled = self._assemble(address, space_id, request)
             context = assembled.context
             span.set_attributes({"tokens": context.tokens, "budget": self.budget.total})
         telemetry.measure("prompt.tokens", context.tokens)
@@ -72,31 +74,29 @@ class Assembler:
                 telemetry.count(f"{name}.dropped", section=item.section)
         return assembled
 
-    def _assemble(self, request: Request) -> Assembled:
-        core = self.core if request.tenant is None else self.core.of_tenant(request.tenant)
-        address = Address(core=core, name=request.user_id, scope=request.scope)
-        space_id = address.target().space_id
-        with self.core.db.read() as conn:
-            own = spaces.by_id(conn, space_id)
-            if own is None:
+    def _assemble(self, address: Address, space_id: int, request: Request) -> Assembled:
+        masker, thread_id = self.core.writer.masker, request.thread_id
+        with address.read_all() as readable:
+            if not readable or (own := readable[0]).id != space_id:
                 raise spaces.erased()
-            identities = Identities(own.secret, self.core.writer.masker)
+            identities = Identities(own.secret, masker)
+            threads = None if thread_id is None else {thread_id, *request.copied_from}
             redact = Redactor(
                 identities=identities,
-                remains=sightings.redactions(own, request.thread_id) if own.epoch else {},
+                remains=sightings.redactions(own, threads) if own.epoch else {},
                 withheld=withheld.of_space(own),
                 records=partial(_records, address),
                 is_kept=partial(_is_kept, address),
             )
-            last = traces.state(traces.last_of_thread(own, request.thread_id))
+            last = traces.state(traces.last_of_thread(own, thread_id))
         conversation = Conversation(request.messages, redact)
-        if last and request.thread_id:
+        if last and thread_id:
             self.calibration.learn(last.counted, conversation.reply_at(last.messages))
         layout = self._layout(request, conversation)
 
         said = chat.read([conversation.current], cut=True)
         asked = identities.stored("user", said[0].text, conversation.answering) if said else 0
-        plan = last.layout if last and request.thread_id else None
+        plan = last.layout if last and thread_id else None
         same_turn = last and (last.request, last.position) == (asked, conversation.position)
         before = last if same_turn and plan and conversation.turn else None
         start = layout.surely_kept(plan.history_start if plan else None)
@@ -122,25 +122,29 @@ class Assembler:
             messages=len(conversation),
             **thinking,
         )
-        items = [(i.section, i.ref, i.outcome, i.why, i.tokens) for i in draft.items]
         sent = [*draft.pinned, *draft.recalled, *filter(None, [material.summary])]
-        summary = {
-            "budget": self.budget.total - self.budget.reply,
-            "tokens": tokens,
-            "items": items,
-            "message_id": said[0].id if said else None,
-            "wordings": {note.entry.id: traces.wording(own, note.entry.text) for note in sent},
-        }
-        trace_id = None
-        try:
-            if request.traced:
-                trace_id = self._record(space_id, request, summary, state, layout, count=not before)
-        except StorageError as error:
-            logger.warning("The turn goes on without a trace: %s", error)
-        context = Context(
-            messages=messages, tokens=tokens, trace_id=trace_id, items=tuple(draft.items)
+        dropped = next(conversation.backwards(draft.plan.history_start), None)
+        footprint = Footprint(
+            thread_id=thread_id,
+            at=request.now,
+            summary={
+                "budget": self.budget.total - self.budget.reply,
+                "tokens": tokens,
+                "items": [(i.section, i.ref, i.outcome, i.why, i.tokens) for i in draft.items],
+                "message_id": said[0].id if said else None,
+                "wordings": {note.entry.id: traces.wording(own, note.entry.text) for note in sent},
+            },
+            state=state,
+            notes=sent,
+            recalled=() if before else state.recalled,
+            results={
+                key: masker.text(inputs.clean(text))
+                for key, text in layout.shrinker.originals.items()
+            },
+            last_dropped=dropped.messages[-1] if dropped else None,
         )
-        return Assembled(context, partial(self.calibration.learn, counted))
+        context = Context(messages=messages, tokens=tokens, trace_id=None, items=tuple(draft.items))
+        return Assembled(context, partial(self.calibration.learn, counted), footprint)
 
     def _layout(self, request: Request, conversation: Conversation) -> Layout:
         counter = self.budget.counter or self.core.counter()
@@ -158,14 +162,11 @@ class Assembler:
         kept_from: int,
         fixed: TurnState | None,
     ) -> Material:
-        # A first load must not use up the deadline. If it fails, the search reports that.
-        with suppress(EncoderError):
-            self.core.encoder.load()
         text = inputs.clean(shorten(memories.search_text(conversation), 2_000))
         documents = None
         if self.retriever and text.strip():
             documents = Errand(
-                "documents", partial(self.retriever, text, request), self.budget.deadline
+                "documents", partial(self.retriever, text, address, request), self.budget.deadline
             )
         material = Material()
         if fixed:
@@ -187,6 +188,7 @@ class Assembler:
         if request.where:
             material.pinned = memories.matching(material.pinned, request.where)
             material.recalled = memories.matching(material.recalled, request.where)
+        address.release(only_for_a_service=not documents)
         if documents:
             material.documents = documents.result(material.problems)
         return material
@@ -234,42 +236,6 @@ class Assembler:
             if note.space_id == own.id and note.entry.seq in positions
         }
 
-    def _record(
-        self,
-        space_id: int,
-        request: Request,
-        summary: Mapping[str, Any],
-        state: TurnState,
-        layout: Layout,
-        *,
-        count: bool,
-    ) -> str:
-        results = {
-            key: self.core.writer.masker.text(inputs.clean(text))
-            for key, text in layout.shrinker.originals.items()
-        }
-        used = defaultdict(list)
-        for shown in state.recalled if count else ():
-            used[shown.space_id].append(shown.record_id)
-        summarize = False
-        with self.core.db.write() as conn:
-            if (own := spaces.by_id(conn, space_id, hold=True)) is None:
-                raise spaces.erased()
-            number = traces.add(own, request.thread_id, request.now, summary, state)
-            traces.keep_results(own, results)
-            for other, ids in sorted(used.items()):
-                if space := own if other == own.id else spaces.by_id(conn, other, hold=True):
-                    entries.count_recall(space, ids)
-            dropped = next(layout.conversation.backwards(state.layout.history_start), None)
-            if dropped and request.thread_id and "summarize" in self.core.writer.job_kinds:
-                known = Identities(own.secret, self.core.writer.masker)
-                last = set(known.of_message(dropped.messages[-1]))
-                through = max(sightings.seqs_of(own, request.thread_id, last), default=0)
-                summarize = summaries.request(own, request.thread_id, through)
-        if summarize:
-            self.core.worker.wake()
-        return self.core.trace_id(space_id, number)
-
 
 def _records(address: Address, ids: Collection[str]) -> dict[str, Entry]:
     with address.read_all() as readable:
@@ -277,8 +243,8 @@ def _records(address: Address, ids: Collection[str]) -> dict[str, Entry]:
 
 
 def _is_kept(address: Address, result_id: str) -> bool:
-    with address.read() as own:
-        return own is not None and traces.result(own, result_id) is not None
+    with address.read_all() as readable:
+        return bool(readable) and traces.result(readable[0], result_id) is not None
 
 
 def _positions(

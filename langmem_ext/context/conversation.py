@@ -42,11 +42,12 @@ class Conversation:
             for message, role in zip(self._raw, self._roles, strict=True)
             if role == "system"
         ]
-        asked = (p for p in reversed(range(len(self._raw))) if self._roles[p] == "human")
-        self.position = next(asked, -1)
+        self.position, asked = self._find_turn()
         self.current = (
             chat.convert(self._raw[self.position]) if self.position >= 0 else HumanMessage("")
         )
+        self.question = self.current if asked is None else chat.convert(self._raw[asked])
+        """The user's last message, whatever middleware or the host has added since."""
         self.asked = [_sendable(self.current)] if self.position >= 0 else []
         """The current message as it is sent, unless the agent speaks first."""
         self.turn = list(self.backwards(len(self._raw), self.position + 1))[::-1]
@@ -84,6 +85,18 @@ class Conversation:
             for result in results[:_ERRORS]
         )
         return list(dict.fromkeys(filter(None, found)))
+
+    def _find_turn(self) -> tuple[int, int | None]:
+        """The positions of the message that began this turn, and of the user's last."""
+        began, closed = -1, False
+        for position in reversed(range(len(self._raw))):
+            if self._roles[position] == "human":
+                began = began if closed else position
+                if not chat.is_signed(chat.convert(self._raw[position])):
+                    return began, position
+            elif self._roles[position] == "other" and began >= 0:
+                closed |= not getattr(chat.convert(self._raw[position]), "tool_calls", None)
+        return began, None
 
     def _step(self, position: int) -> Step | None:
         message = chat.convert(self._raw[position])

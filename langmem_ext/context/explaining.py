@@ -24,9 +24,8 @@ def trial(
         retriever=None,
         kinds=kinds,
     )
-    return assembler.assemble(
-        Request([("user", text)], address.name, None, now, scope=address.scope, traced=False)
-    ).context.items
+    request = Request([("user", text)], None, now)
+    return assembler.assemble(address, address.target().space_id, request).context.items
 
 
 def in_prompt(

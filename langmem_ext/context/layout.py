@@ -63,8 +63,8 @@ class Layout:
         self._shares = shares_of(budget)
         self._meter = meter = Meter(counter)
         names = {tool.get("function", tool).get("name") for tool in request.tools}
-        self.shrinker = Shrinker(meter, readable="read_tool_result" in names and request.traced)
-        self.question = text_of(conversation.current)
+        self.shrinker = Shrinker(meter, request.may_keep if "read_tool_result" in names else None)
+        self.question = text_of(conversation.question)
         self._system = _merged([*filter(None, [request.system]), *conversation.system])
         self._sections, self._rule_problems = project.read()
         self.scale, self.limit = scale, int((budget.total - budget.reply) / scale)

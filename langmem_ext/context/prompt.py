@@ -1,6 +1,6 @@
 """What an assembly takes and gives."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any
@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langmem_ext.context.providers.cache_marks import Caching
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.records import Fate, Item
+from langmem_ext.storage.turn_state import Shown, TurnState
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +28,6 @@ class Context:
 @dataclass(frozen=True)
 class Request:
     messages: object
-    user_id: str
     thread_id: str | None
     now: datetime
     """In the user's time zone."""
@@ -35,12 +35,29 @@ class Request:
     tools: Sequence[Mapping[str, Any]] = ()
     caching: Caching = field(default_factory=Caching)
     merge_roles: bool = False
-    tenant: str | None = None
-    scope: str | None = None
     where: Mapping[str, Any] | None = None
     recalls: bool = True
-    traced: bool = True
-    """If not, nothing is written."""
+    may_keep: Callable[[BaseMessage], bool] = lambda result: False
+    """Whether the whole of a tool's result may be kept, for the agent to read what was cut."""
+    copied_from: Collection[str] = ()
+    """Other threads whose messages this one has."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Footprint:
+    """What a prompt leaves behind, if its run may keep anything."""
+
+    thread_id: str | None
+    at: datetime
+    summary: Mapping[str, Any]
+    state: TurnState
+    notes: Sequence[Note]
+    recalled: Sequence[Shown]
+    """The records whose count of recalls goes up."""
+    results: Mapping[str, str]
+    """By id, the whole of each tool result that was cut."""
+    last_dropped: BaseMessage | None
+    """The latest message that was too old for the room."""
 
 
 @dataclass(kw_only=True)

@@ -36,7 +36,7 @@ class Catalog(process.ForkAware):
     """The collection comes to exist when something is added, and may be erased at any time."""
 
     def __init__(self, core: Core, name: str, vectorstore: VectorStore | str | None) -> None:
-        self._core, self._key = core, core.key(name)
+        self._core, self.key = core, core.key(name)
         self._store = vectorstore if isinstance(vectorstore, VectorStore) else None
         self._home = None if self._store else _home(core, vectorstore)
         self._mirror: chroma.Mirror | chroma.StandIn = chroma.StandIn()
@@ -65,7 +65,7 @@ class Catalog(process.ForkAware):
     def clear(self) -> None:
         """Called after an erasure. If that took this collection, its vectors go too."""
         with self._core.db.read() as conn:
-            erased = self._id and chunks.find(conn, self._key)[0] != self._id
+            erased = self._id and chunks.find(conn, self.key)[0] != self._id
         if erased:
             if self._store and self._keywords.row_of:
                 self._store.delete(list(self._keywords.row_of))
@@ -73,14 +73,14 @@ class Catalog(process.ForkAware):
 
     def digests(self) -> dict[str, str]:
         with self._core.db.read() as conn:
-            return chunks.digests(conn, chunks.find(conn, self._key)[0])
+            return chunks.digests(conn, chunks.find(conn, self.key)[0])
 
     def put(self, source: str, digest: str | None, rows: Sequence[dict[str, Any]]) -> None:
         """Replace a source's chunks, or with no digest remove it. Call `refresh` afterwards."""
         with self._core.db.read() as conn:
             old = {
                 row.id: row
-                for row in chunks.of_source(conn, chunks.find(conn, self._key)[0], source)
+                for row in chunks.of_source(conn, chunks.find(conn, self.key)[0], source)
             }
         if self._store:
             # The store goes first: if either step fails, the source still counts as changed.
@@ -88,7 +88,7 @@ class Catalog(process.ForkAware):
             if stale := list(old.keys() - {row["id"] for row in rows}):
                 self._store.delete(stale)
         with self._core.db.write() as conn:
-            version = chunks.lock(conn, number := chunks.ensure(conn, self._key))
+            version = chunks.lock(conn, number := chunks.ensure(conn, self.key))
             if digest is None:
                 chunks.remove_source(conn, number, source)
                 return
@@ -161,7 +161,7 @@ class Catalog(process.ForkAware):
         if version != self._version:
             with self._core.db.read() as conn:
                 found = found | chunks.metadata(conn, self._id, version)
-                self._metadata = (chunks.find(conn, self._key)[1], found)
+                self._metadata = (chunks.find(conn, self.key)[1], found)
         return {i for i in keywords.row_of if i in found and filters.matches(found[i], where)}
 
     def _nearest_among(
@@ -208,7 +208,7 @@ class Catalog(process.ForkAware):
     def _follow(self) -> bool:
         """Read what has changed, and return whether anything has."""
         with self._core.db.read() as conn:
-            number, version = chunks.find(conn, self._key)
+            number, version = chunks.find(conn, self.key)
             if number != self._id:
                 self._move_to(number)
             elif version == self._version:

@@ -23,6 +23,7 @@ from langmem_ext.documents.chunking import chunks_of
 from langmem_ext.documents.loaders import Section
 from langmem_ext.errors import InputError, NotFoundError
 from langmem_ext.memory import Memory, core_of
+from langmem_ext.run.owner import tenant_view
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.filters import Where
 from langmem_ext.support.retrievers import ConfiguredRetriever
@@ -52,8 +53,9 @@ class SyncReport:
 class _Known:
     """What one call starts from, and what it adds to every passage."""
 
-    def __init__(self, digests: dict[str, str], metadata: Mapping[str, Any] | None) -> None:
-        self.digests, self.metadata = digests, inputs.json_object(metadata or {}, "metadata")
+    def __init__(self, catalog: Catalog, metadata: Mapping[str, Any] | None) -> None:
+        self.catalog, self.digests = catalog, catalog.digests()
+        self.metadata = inputs.json_object(metadata or {}, "metadata")
 
 
 class Documents:
@@ -80,7 +82,7 @@ class Documents:
 
         `metadata` goes on every passage, for `where` to filter on.
         """
-        report, known = SyncReport(), _Known(self._catalog.digests(), metadata)
+        report, known = SyncReport(), _Known(self._catalog_for(None), metadata)
         given = defaultdict(list)
         for item in _loaded(items):
             if isinstance(item, Document):
@@ -103,7 +105,7 @@ class Documents:
                 self._add_file(path, path.name, known, report)
         for source, sections in given.items():
             self._put(source, source, _digest(repr(sections)), sections.copy, known, report)
-        self._catalog.refresh()
+        known.catalog.refresh()
         return report
 
     def sync(
@@ -113,31 +115,31 @@ class Documents:
         root = _absolute(folder)
         if not root.is_dir():
             raise InputError(f"{root} is not a folder. Nothing was removed.")
-        report, known = SyncReport(), _Known(self._catalog.digests(), metadata)
+        report, known = SyncReport(), _Known(self._catalog_for(None), metadata)
         self._add_folder(root, known, report)
         for source in known.digests:
             path = Path(source)
             unreadable = any(path.is_relative_to(failed) for failed in report.failed)
             if path.is_relative_to(root) and not unreadable and not path.exists():
-                self._catalog.put(source, None, [])
+                known.catalog.put(source, None, [])
                 report.removed.append(source)
-        self._catalog.refresh()
+        known.catalog.refresh()
         return report
 
     def remove(self, source: str | os.PathLike[str]) -> None:
-        known = self._catalog.digests()
+        known = (catalog := self._catalog_for(None)).digests()
         name = os.fspath(source) if os.fspath(source) in known else str(_absolute(source))
         if name not in known:
             raise NotFoundError(f"{os.fspath(source)!r} is not among the collection's sources.")
-        self._catalog.put(name, None, [])
-        self._catalog.refresh()
+        catalog.put(name, None, [])
+        catalog.refresh()
 
     def sources(self) -> list[str]:
-        return list(self._catalog.digests())
+        return list(self._catalog_for(None).digests())
 
     def rebuild(self) -> None:
         """Fill the vector store from the database, after it was lost or replaced."""
-        self._catalog.rebuild()
+        self._catalog_for(None).rebuild()
 
     def as_retriever(self, k: int = 4, *, where: Where = None) -> BaseRetriever:
         """Each result's metadata has `source`, `citation`, and its `heading`, `page` or `row`.
@@ -150,8 +152,8 @@ class Documents:
     aadd = in_thread(add)
     aremove = in_thread(remove)
 
-    def _catalog_for(self, config: RunnableConfig) -> Catalog:
-        tenant = self._core.for_run(config).tenant
+    def _catalog_for(self, config: RunnableConfig | None) -> Catalog:
+        tenant = tenant_view(self._core, config).tenant
         return self._catalog if tenant == self._core.tenant else self._of_tenant(tenant)
 
     def _add_folder(self, root: Path, known: _Known, report: SyncReport) -> None:
@@ -187,8 +189,9 @@ class Documents:
             report.unchanged.append(source)
             return
         sections = [Section(s.text, {**s.metadata, **known.metadata}) for s in load()]
-        name = self._name if self._core.tenant is None else repr(self._core.key(self._name))
-        self._catalog.put(source, digest, chunks_of(name, source, title, sections))
+        key = known.catalog.key
+        name = key.name if key.tenant is None else repr(key)
+        known.catalog.put(source, digest, chunks_of(name, source, title, sections))
         (report.updated if source in known.digests else report.added).append(source)
 
 

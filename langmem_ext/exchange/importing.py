@@ -18,13 +18,14 @@ from langmem_ext.jobs.worker import Progress
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Receipt
+from langmem_ext.run import lines, observing
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.statements import batches
 from langmem_ext.text.messages import Said
 from langmem_ext.writing.observe import episodes
-from langmem_ext.writing.writer import Change, Target, Writer
+from langmem_ext.writing.writer import Change, Target
 
 if TYPE_CHECKING:
     from langgraph.store.base import BaseStore
@@ -123,7 +124,7 @@ def _store(
     report, written = progress or (lambda done, total: None), set[int]()
     for address, group in groupby(placed, lambda pair: pair[0]):
         written.add((target := address.target()).space_id)
-        for size, what, added in _steps(address.core.writer, target, [p for _, p in group]):
+        for size, what, added in _steps(address, target, [p for _, p in group]):
             counts[what] += added
             done += size
             report(int(_STORING * done), total)
@@ -154,9 +155,10 @@ def _size(parcel: Parcel) -> int:
 
 
 def _steps(
-    writer: Writer, target: Target, parcels: Sequence[Parcel]
+    address: Address, target: Target, parcels: Sequence[Parcel]
 ) -> Iterator[tuple[int, str, int]]:
     """Store parcels, yielding (items handled, what they are, how many were new) as it goes."""
+    writer = address.core.writer
     for memos in batches([parcel for parcel in parcels if isinstance(parcel, Memo)], _MEMOS):
         prepared = [indexing.passages_of(memo.entry) for memo in memos]
         with writer.change(target, "import") as change:
@@ -166,7 +168,8 @@ def _steps(
         if isinstance(parcel, Chat):
             occasion = episodes.Occasion(imported=True, metadata=parcel.metadata)
             for batch in _by_turns(parcel.said):
-                new = episodes.observe(writer, target, parcel.id, batch, occasion)
+                sent = lines.of(batch, batch, writer.masker)
+                new = observing.observe(address, parcel.id, sent, occasion)
                 yield len(batch), "messages", len(new)
         elif isinstance(parcel, Dump):
             with writer.change(target, "import") as change:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, get_args
 
 from langmem_ext.core import Address
 from langmem_ext.errors import InputError
@@ -23,6 +23,7 @@ from langmem_ext.records import (
 from langmem_ext.storage import entries, sightings, spaces, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.keys import Key
+from langmem_ext.storage.origins import Fate
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.text.messages import digest
@@ -120,6 +121,7 @@ def store(change: Change, dump: Dump) -> int:
                 "thread_id": entry.thread_id or "",
                 "message_id": entry.message_id,
                 "redacted": None,
+                "fate": None,
                 "seq": entry.seq,
                 "at": micros(entry.valid_from),
                 "digest": digest(space.secret, entry.source, entry.text),
@@ -176,6 +178,7 @@ def _sighting(line: dict[str, Any]) -> dict[str, Any]:
         "digest": _digest(line["digest"]),
         "at": int(line["at"]),
         "redacted": bool(line["redacted"]) or None,
+        "fate": line.get("fate") and inputs.choice(line["fate"], "fate", get_args(Fate)),
     }
 
 

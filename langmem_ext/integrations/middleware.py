@@ -7,19 +7,18 @@ from typing import TYPE_CHECKING, Any
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.structured_output import ToolStrategy
 from langchain_core.messages import SystemMessage
-from langgraph.runtime import Runtime
 
 from langmem_ext.context.assembler import Assembled
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.providers.cache_marks import Caching
+from langmem_ext.integrations.adapting import destination, messages_of
 from langmem_ext.integrations.nodes import ContextNode, Paths, answered, schemas
-from langmem_ext.integrations.runs import Run
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Kind
+from langmem_ext.run.run import Run
 from langmem_ext.space import Space
 from langmem_ext.support.filters import Where
 from langmem_ext.support.threads import off_loop
-from langmem_ext.support.twins import overriding
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -48,7 +47,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         self._node = ContextNode(
             memory, budget=budget, rules=rules, docs=docs, kinds=kinds, scope=scope, where=where
         )
-        self._space, self._scope = space, scope
+        self._destination = destination(space, scope)
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -64,10 +63,19 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         request, prompt = await off_loop(self._prepare, request, handler)
         return _stamped(await handler(request), prompt)
 
-    def after_agent(self, state: AgentState[Any], runtime: Runtime[Any]) -> None:
-        Run.of(self._core, None, scope=self._scope).observe(state, self._space)
+    def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
+        self._join_run()  # A resume may run a tool and end, with no call to the model.
+        return handler(request)
 
-    aafter_agent = overriding(after_agent)
+    async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
+        await off_loop(self._join_run)
+        return await handler(request)
+
+    def _join_run(self) -> Run:
+        """The turn's end is stored as the graph exits. A hook for that would cost a checkpoint."""
+        run = Run.of(self._core, None, self._destination)
+        run.finish_at_exit()
+        return run
 
     def _prepare(
         self, request: ModelRequest[Any], handler: object
@@ -77,15 +85,15 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         # A middleware after this one may change the model, or add a longer-lived mark.
         if getattr(handler, "__name__", "") == "inner_handler":
             caching = replace(caching, wanted=False)
-        try:
-            prompt = self._node._for_run(
-                request.messages, None, request.system_message, tools, caching
-            )
-        finally:
-            # `after_agent` is skipped on an error and put off by an interrupt.
-            Run.of(self._core, None, scope=self._scope).observe(
-                request.state, self._space, reply_follows=True
-            )
+        prompt = self._node._for_run(
+            self._join_run(),
+            request.messages,
+            None,
+            request.system_message,
+            tools,
+            caching,
+            to_store=messages_of(request.state),
+        )
         messages: list[Any] = list(prompt.context.messages)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         return request.override(system_message=system, messages=messages), prompt

@@ -28,18 +28,20 @@ from langmem_ext.context.prompt import Context, Request
 from langmem_ext.context.providers import cache_marks
 from langmem_ext.context.providers.cache_marks import Caching
 from langmem_ext.context.sections.rules import Rules
+from langmem_ext.core import Address
 from langmem_ext.errors import InputError
-from langmem_ext.integrations import runs
-from langmem_ext.integrations.runs import Run, scope_of
+from langmem_ext.integrations.adapting import destination, messages_of
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import KINDS, Kind, Time, to_json
+from langmem_ext.run.owner import Owner
+from langmem_ext.run.run import Run
 from langmem_ext.space import Space
-from langmem_ext.storage import spaces
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.filters import Where
+from langmem_ext.support.run_settings import field
 from langmem_ext.support.threads import off_loop
 from langmem_ext.support.twins import in_thread
-from langmem_ext.text.messages import as_list
+from langmem_ext.text.messages import TRACE_KEY, as_list
 
 if TYPE_CHECKING:
     from langchain_core.documents import Document
@@ -82,7 +84,7 @@ class ContextNode:
         scope: str | None = None,
         where: Where = None,
     ) -> None:
-        self._scope, self._where = scope_of(scope), filters.checked(where)
+        self._destination, self._where = destination(None, scope), filters.checked(where)
         self._core = core_of(memory)
         self._merge_roles = merge_roles
         self._system = system
@@ -108,29 +110,31 @@ class ContextNode:
         """The prompt for a conversation. It stores a trace, and none of the messages."""
         user = inputs.name(user_id, "user_id")
         thread = None if thread_id is None else inputs.thread_name(thread_id)
-        moment = runs.local_time(now, timezone, self._core)
-        listed = as_list(messages)
+        scope, listed = self._destination.scope, as_list(messages)
+        owner = Owner(core=self._core, user_id=user, thread_id=thread, scope=scope)
+        run = Run.alone(owner, now, timezone)
         config: RunnableConfig = {"configurable": {"user_id": user, "thread_id": thread}}
-        config["configurable"] |= {"tenant_id": self._core.tenant, "memory_scope": self._scope}
+        config["configurable"] |= {"tenant_id": self._core.tenant, "memory_scope": scope}
         system = self._system_for({"messages": listed}, config)
-        request = Request(listed, user, thread, moment, system, self._schemas)
+        request = Request(listed, thread, run.now, system, self._schemas)
         where = filters.for_run(self._where, config)
-        request = replace(request, tenant=self._core.tenant, scope=self._scope, where=where)
-        return self._assembler.assemble(replace(request, merge_roles=self._merge_roles)).context
+        request = replace(request, where=where, merge_roles=self._merge_roles)
+        return run.prompt_without_a_turn(self._assembler, request).context
 
     aassemble = in_thread(assemble)
 
     def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
         key, system = _prompt_key(config), self._system_for(state, config)
         merge = self._merge_roles or key != "prompt"
-        context, _ = self._for_run(
-            runs.messages_of(state),
+        context = self._for_run(
+            Run.of(self._core, config, self._destination),
+            messages_of(state),
             config,
             system,
             self._schemas,
             Caching.of(None, self._schemas, {}),
             merge_roles=merge,
-        )
+        ).context
         return {key: _unstreamed(context.messages, config), "trace_id": context.trace_id}
 
     def with_model(self, llm: "LanguageModelLike") -> Runnable[Any, dict[str, Any]]:
@@ -143,7 +147,8 @@ class ContextNode:
 
         def prepare(state: Any, config: RunnableConfig) -> Assembled:
             system = self._system_for(state, config)
-            return self._for_run(runs.messages_of(state), config, system, tools, caching)
+            run = Run.of(self._core, config, self._destination)
+            return self._for_run(run, messages_of(state), config, system, tools, caching)
 
         def call(state: Any, config: RunnableConfig) -> dict[str, Any]:
             prompt = prepare(state, config)
@@ -168,6 +173,7 @@ class ContextNode:
 
     def _for_run(
         self,
+        run: Run,
         messages: list[Any],
         config: RunnableConfig | None,
         system: SystemMessage | None,
@@ -175,28 +181,15 @@ class ContextNode:
         caching: Caching,
         *,
         merge_roles: bool = True,
+        to_store: list[Any] | None = None,
     ) -> Assembled:
+        """`to_store` is the state's conversation, if its new messages are to be stored first."""
         config = ensure_config(config)
-        run = Run.of(self._core, config, scope=self._scope)
-        live = runs.since_erasure(self._core, messages)
-        if messages and not live:
-            raise spaces.erased()
-        run.follow_branch(live, None)
-        if run.mode != "on":  # Now, in case the run never reaches its writer.
-            run.keep_private(live)
+        where = filters.for_run(self._where, config)
         request = Request(
-            live, run.user_id, run.thread_id, run.now, system, tools, caching, merge_roles
+            messages, run.owner.thread_id, run.now, system, tools, caching, merge_roles, where
         )
-        assembled = self._assembler.assemble(
-            replace(
-                request,
-                tenant=run.core.tenant,
-                scope=run.scope,
-                where=filters.for_run(self._where, config),
-                recalls=run.mode != "off",
-                traced=run.mode == "on",
-            )
-        )
+        assembled = run.prompt(self._assembler, request, to_store)
         if getattr(config.get("callbacks"), "parent_run_id", None):
             data = {
                 name: to_json(getattr(assembled.context, name))
@@ -207,20 +200,21 @@ class ContextNode:
 
 
 class WriterNode:
-    """Stores the state's new messages. With `space`, they go to that shared space."""
+    """Stores the messages that this run brought. With `space`, they go to that shared space."""
 
     def __init__(
         self, memory: Memory, *, space: Space | str | None = None, scope: str | None = None
     ) -> None:
         self._core = core_of(memory)
-        self._space, self._scope = space, scope_of(scope)
+        self._destination = destination(space, scope)
 
     def __call__(self, state: Any, config: RunnableConfig) -> dict[str, Any]:
-        Run.of(self._core, config, scope=self._scope).observe(state, self._space)
+        run = Run.of(self._core, config, self._destination)
+        run.finish(messages_of(state), field(state, "trace_id"))
         return {}
 
 
-def _searcher_of(docs: Any) -> Callable[[str, Request], list["Document"]]:
+def _searcher_of(docs: Any) -> Callable[[str, Address, Request], list["Document"]]:
     """A collection is searched with the node's own filter. A retriever has its own."""
     from langmem_ext.documents.collection import Documents
 
@@ -228,12 +222,12 @@ def _searcher_of(docs: Any) -> Callable[[str, Request], list["Document"]]:
     if not hasattr(retriever, "invoke"):
         raise InputError(f"docs must be a Documents or a retriever, not {type(docs).__name__}.")
 
-    def search(text: str, request: Request) -> list["Document"]:
+    def search(text: str, user: Address, request: Request) -> list["Document"]:
         config = ensure_config()
         config["configurable"] = {
-            "user_id": request.user_id,
+            "user_id": user.name,
             **config["configurable"],
-            "tenant_id": request.tenant,
+            "tenant_id": user.core.tenant,
         }
         options = {"where": request.where} if isinstance(docs, Documents) else {}
         return list(retriever.invoke(text, config, **options))
@@ -254,7 +248,7 @@ def answered(prompt: Assembled, reply: Any) -> Any:
     """The reply, with the id of its prompt's trace."""
     prompt.replied(reply)
     if isinstance(reply, BaseMessage):
-        reply.response_metadata[runs.TRACE_KEY] = prompt.context.trace_id
+        reply.response_metadata[TRACE_KEY] = prompt.context.trace_id
     return reply
 
 

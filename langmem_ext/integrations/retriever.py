@@ -7,9 +7,10 @@ from langchain_core.documents import Document
 from langchain_core.runnables import RunnableConfig
 
 from langmem_ext.context.sections import rendering
-from langmem_ext.integrations.runs import Run, scope_of
+from langmem_ext.integrations.adapting import destination
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import Hit, Kind, to_json
+from langmem_ext.run.run import Run
 from langmem_ext.space import Space
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.retrievers import ConfiguredRetriever
@@ -31,12 +32,14 @@ class MemoryRetriever(ConfiguredRetriever):
     where: Any = None
 
     def _find(self, query: str, config: RunnableConfig, options: dict[str, Any]) -> list[Document]:
-        run = Run.of(core_of(self.memory), config, self.user_id, scope=scope_of(self.scope))
+        run = Run.of(
+            core_of(self.memory), config, destination(None, self.scope), user_id=self.user_id
+        )
         inputs.keywords(options, _OPTIONS)
         where = filters.for_run(self.where, config, options.get("where"))
         fixed = {"k": self.k, "kinds": self.kinds, "min_score": self.min_score, "now": run.now}
         chosen: dict[str, Any] = {**fixed, **options, "where": where}
-        hits = [] if run.mode == "off" else Space(run.address(None)).recall(query, **chosen)
+        hits = [] if run.owner.mode == "off" else Space(run.own).recall(query, **chosen)
         return [_document(hit, run.now) for hit in hits]
 
 

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 from datetime import datetime
 from typing import Any
 
-from langchain_core.runnables import ensure_config
 from langgraph.store.base import (
     BaseStore,
     GetOp,
@@ -25,6 +24,7 @@ from langmem_ext.errors import EncoderError
 from langmem_ext.jobs import backlog
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.index import indexing
+from langmem_ext.run.owner import tenant_view
 from langmem_ext.storage import items, ownership, settings
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.twins import overriding
@@ -65,7 +65,7 @@ class MemoryStore(BaseStore):
         for op in ops:
             _check_labels(op)
         puts = [(op, self._columns(op)) for op in ops if isinstance(op, PutOp)]
-        now, tenant = self._core.clock(), self._core.for_run(ensure_config()).tenant
+        now, tenant = self._core.clock(), tenant_view(self._core).tenant
         results = [self._read(tenant, op, now) for op in ops]
         if puts:
             with self._core.db.write() as conn:

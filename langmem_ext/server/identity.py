@@ -45,6 +45,7 @@ def space_for(view: Memory, who: Identity, user_id: str | None, scope: str | Non
     if (user := _granted(who.user_id, user_id, "user", free=who.operator)) is None:
         raise InputError("An operator must name the user, with user_id.")
     space = view.user(user, scope=_granted(who.scope, scope, "scope", free=True))
+    space = space if who.scope is None else operator.confined(space)
     return space if who.operator else operator.as_its_user(space)
 
 

@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
@@ -16,6 +17,7 @@ from langmem_ext.context.sections import rendering
 from langmem_ext.core import Address
 from langmem_ext.errors import AccessError, InputError, NotFoundError
 from langmem_ext.records import TRUST, Entry, Hit, Source
+from langmem_ext.run.screening import Screen
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, traces, withheld
 from langmem_ext.support.inputs import clean
@@ -47,6 +49,8 @@ class Agent:
     """That of the prompt behind this call, if the host kept it. None means that it was lost."""
     may_read: bool = True
     may_write: bool = True
+    screen: Screen | None = None
+    """What its conversation holds that may not be saved where it writes."""
 
     def search(self, query: str, first: Sequence[Hit] = ()) -> tuple[str, dict[str, Any]]:
         """The lines for the agent, and the source of each record in them."""
@@ -147,7 +151,8 @@ class Agent:
                 return state is None or state.untrusted
             if own is None or (last := traces.last_of_thread(own, self.thread_id)) is None:
                 return False
-            digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._asked)
+            known = Identities(own.secret, self.own.core.writer.masker)
+            digests = chain(known.of_message(self._asked), known.of_message(self._spoken))
         state = traces.state(last)
         return not state or state.untrusted or bool(self.messages and state.request not in digests)
 
@@ -179,6 +184,13 @@ class Agent:
         writer = self.own.core.writer
         if writer.masker.holds_secret(text):
             raise InputError("Passwords, keys and card numbers are never remembered.")
+        if (screen := self.screen) and fields.get("verdict") != "forget":
+            words = "\n".join([text, *fields.get("cues", ())])
+            if screen.repeats_foreign_words(words) or (screen.holds_private and not quote):
+                raise AccessError(
+                    "This conversation holds words that may not be saved here. Save only what the "
+                    "user says in this turn, with their words as quote."
+                )
         if quote := quote and writer.masker.text(quote):
             fields |= {"quote": quote, "quotes": (quote,), "message_id": self._spoken.id}
             fields |= {"derived_from": tuple(self._episode_ids())}

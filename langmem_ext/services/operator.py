@@ -23,6 +23,11 @@ def as_its_user(space: Space) -> Space:
     return Space(replace(address_of(space), by_its_user=True))
 
 
+def confined(space: Space) -> Space:
+    """The same space, through which only its own scope's records can be changed."""
+    return Space(replace(address_of(space), confined=True))
+
+
 def speaker_of(space: Space) -> Source:
     return address_of(space).corrector
 

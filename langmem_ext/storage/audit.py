@@ -8,6 +8,7 @@ from sqlalchemy import insert, select
 from langmem_ext.records import AuditEvent
 from langmem_ext.storage.schema import audit, spaces
 from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.storage.statements import send
 
 _c = audit.c
 
@@ -27,7 +28,7 @@ def add(
         for position, (action, record_id, reason) in enumerate(events)
     ]
     if rows:
-        space.conn.execute(insert(audit), rows)
+        send(space.conn, insert(audit), rows)
 
 
 def recent(space: StoredSpace, record_id: str | None, limit: int | None) -> list[AuditEvent]:

@@ -1,13 +1,14 @@
 """Queries on a thread's checkpoints, pending writes and their content."""
 
 from collections.abc import Collection, Mapping, Sequence
+from typing import NamedTuple
 
-from sqlalchemy import Connection, Table, bindparam, delete, select
+from sqlalchemy import Connection, ScalarSelect, Table, bindparam, delete, exists, func, select
 
 from langmem_ext.storage.keys import Key as Name
 from langmem_ext.storage.keys import in_tenant, stored
-from langmem_ext.storage.schema import blobs, checkpoints, links, threads, writes
-from langmem_ext.storage.statements import Row, batches, insert_new, upsert
+from langmem_ext.storage.schema import blobs, checkpoints, links, settings, threads, writes
+from langmem_ext.storage.statements import Row, batches, insert_new, send, upsert
 from langmem_ext.storage.threads import StoredThread
 
 Key = tuple[str, str]
@@ -16,10 +17,55 @@ Link = tuple[bytes, bytes]
 """The digests of the list before a message, and of the message."""
 
 _c, _w = checkpoints.c, writes.c
-_IN_NS = select(checkpoints).where(_c.thread_id == bindparam("thread"), _c.ns == bindparam("ns"))
-_LATEST = _IN_NS.order_by(_c.id.desc()).limit(1)
-_LATEST_ID = _LATEST.with_only_columns(_c.id)
-_EXACT = _IN_NS.where(_c.id == bindparam("id"))
+_NAMED = threads.c.name == bindparam("name")
+_NS, _ID = bindparam("ns", type_=_c.ns.type), bindparam("id", type_=_c.id.type)
+_others = checkpoints.alias("others")
+
+
+def _latest_id(ns: object) -> ScalarSelect[str]:
+    here = (_others.c.thread_id == threads.c.id, _others.c.ns == ns)
+    return (
+        select(_others.c.id)
+        .where(*here)
+        .order_by(_others.c.id.desc())
+        .limit(1)
+        .correlate(threads)
+        .scalar_subquery()
+    )
+
+
+_ITS_WRITES = (_w.thread_id == threads.c.id, _w.ns == _NS)
+_LOAD = (
+    select(
+        threads,
+        *(_c.id.label("checkpoint"), _c.parent, _c.data),
+        exists().where(*_ITS_WRITES, _w.checkpoint_id == _c.id).label("has_writes"),
+        select(settings.c.value).where(settings.c.name == "erasures").label("erasures"),
+    )
+    .outerjoin_from(
+        threads,
+        checkpoints,
+        (_c.thread_id == threads.c.id)
+        & (_c.ns == _NS)
+        & (_c.id == func.coalesce(_ID, _latest_id(_NS))),
+    )
+    .where(_NAMED)
+)
+_LOCK = select(threads.c.id).where(_NAMED).with_for_update()
+_BEFORE_A_WRITE = (
+    select(
+        threads,
+        _latest_id(""),
+        select(_c.data)
+        .where(_c.thread_id == threads.c.id, _c.ns == _NS, _c.id == _ID)
+        .scalar_subquery(),
+        select(_w.data)
+        .where(*_ITS_WRITES, _w.checkpoint_id == _ID, _w.task_id == bindparam("task"))
+        .scalar_subquery(),
+    )
+    .where(_NAMED)
+    .with_for_update(of=threads)
+)
 _WRITES = select(_w.task_id, _w.data).where(
     _w.thread_id == bindparam("thread"),
     _w.ns == bindparam("ns"),
@@ -36,10 +82,41 @@ _head = _LINKS.where(links.c.digest == bindparam("head")).cte("chain", recursive
 _CHAIN = select(_head.union_all(_LINKS.where(links.c.digest == _head.c.previous)))
 
 
-def get(thread: StoredThread, ns: str, checkpoint_id: str | None) -> Row | None:
-    """That checkpoint, or with no id the latest."""
-    values = {"thread": thread.id, "ns": ns, "id": checkpoint_id}
-    return thread.conn.execute(_EXACT if checkpoint_id else _LATEST, values).first()
+class Loaded(NamedTuple):
+    thread: StoredThread
+    id: str | None
+    """None if the thread has no such checkpoint."""
+    parent: str | None
+    data: bytes
+    has_writes: bool
+    erasures: str
+    """As `spaces.erasures`."""
+
+
+class Held(NamedTuple):
+    """A thread that is locked for a write, with what that write builds on."""
+
+    thread: StoredThread
+    latest_id: str | None = None
+    """Of the outermost graph's checkpoints."""
+    checkpoint: bytes | None = None
+    writes: bytes | None = None
+
+
+def load(conn: Connection, name: Name, ns: str, checkpoint_id: str | None) -> Loaded | None:
+    """A thread and that checkpoint of it, or with no id the latest."""
+    row = conn.execute(_LOAD, {"name": name, "ns": ns, "id": checkpoint_id or None}).first()
+    return None if row is None else Loaded(StoredThread(conn, *row[:4]), *row[4:])
+
+
+def hold(
+    conn: Connection, name: Name, ns: str, checkpoint_id: str | None, task_id: str
+) -> Held | None:
+    if conn.dialect.name == "postgresql":
+        send(conn, _LOCK, {"name": name})  # First, so that the query sees what it had waited for.
+    values = {"name": name, "ns": ns, "id": checkpoint_id, "task": task_id}
+    row = conn.execute(_BEFORE_A_WRITE, values).first()
+    return None if row is None else Held(StoredThread(conn, *row[:4]), *row[4:])
 
 
 def put(
@@ -137,9 +214,3 @@ def keep_only(thread: StoredThread, live: Collection[bytes]) -> None:
         dead = [d for d in thread.conn.scalars(select(table.c.digest).where(mine)) if d not in live]
         for batch in batches(dead):
             thread.conn.execute(delete(table).where(mine, table.c.digest.in_(batch)))
-
-
-def latest_id(thread: StoredThread) -> str | None:
-    """Of the outermost graph's checkpoints."""
-    found: str | None = thread.conn.scalar(_LATEST_ID, {"thread": thread.id, "ns": ""})
-    return found

@@ -77,3 +77,12 @@ class Strings(Json):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...]:
         return tuple(json.loads(value)) if value else ()
+
+
+class Numbers(Json):
+    """A tuple of whole numbers, stored as a JSON array."""
+
+    cache_ok = True
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[int, ...]:
+        return tuple(map(int, json.loads(value))) if value else ()

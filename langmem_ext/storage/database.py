@@ -10,12 +10,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 
 from langmem_ext.errors import InputError, LangmemError, StorageError, is_the_hosts
-from langmem_ext.storage import engines, migrations, settings
+from langmem_ext.storage import engines, settings
+from langmem_ext.storage.migrations import steps as migrations
 from langmem_ext.support import process
 
 __all__ = ["Connection", "Database"]
@@ -50,7 +52,7 @@ class Database(process.ForkAware):
             self.path = engines.sqlite_path(url)
             self.name = str(self.path)
             engines.create_private(self.path)
-            with self._guarded(), engines.sqlite_probe(self.path).connect() as conn:
+            with self.guarded(), engines.sqlite_probe(self.path).connect() as conn:
                 conn.exec_driver_sql("BEGIN")
                 migrations.version(conn, self.name)
             self._engine = engines.sqlite_engine(self.path)
@@ -66,10 +68,7 @@ class Database(process.ForkAware):
     def read(self) -> Iterator[Connection]:
         """A consistent snapshot."""
         with self._connection() as conn:
-            if self.path:
-                _begin(conn, "BEGIN")
-            else:
-                conn.execution_options(isolation_level="REPEATABLE READ")
+            self._begin(conn, sqlite="BEGIN", postgres="BEGIN ISOLATION LEVEL REPEATABLE READ")
             yield conn
 
     @contextmanager
@@ -77,8 +76,9 @@ class Database(process.ForkAware):
         """A transaction that is durable once the block ends, and undone if it raises."""
         # SQLite's waiters poll with growing sleeps; threads queue here instead.
         with self._connection() as conn, self._turn if self.path else nullcontext():
-            if self.path:
-                _begin(conn, "BEGIN IMMEDIATE")
+            self._begin(
+                conn, sqlite="BEGIN IMMEDIATE", postgres="BEGIN ISOLATION LEVEL READ COMMITTED"
+            )
             yield conn
             conn.commit()
 
@@ -162,7 +162,7 @@ class Database(process.ForkAware):
     def _connection(self) -> Iterator[Connection]:
         if self._closed:
             raise StorageError(f"{self.name} is closed. Open a new Memory.")
-        with self._guarded(), self._connect() as conn:
+        with self.guarded(), self._connect() as conn:
             self._in_use.add(conn)
             try:
                 yield conn
@@ -180,7 +180,8 @@ class Database(process.ForkAware):
                 time.sleep(0.25)
 
     @contextmanager
-    def _guarded(self) -> Iterator[None]:
+    def guarded(self) -> Iterator[None]:
+        """Turn the driver's errors into ours, and hold off a fork."""
         if _open_at_fork and self.path and self.path.resolve() in _open_at_fork:
             raise StorageError(
                 f"This process was forked in the middle of a transaction on {self.name}, so its "
@@ -193,8 +194,11 @@ class Database(process.ForkAware):
             cause = error.orig if isinstance(error, DBAPIError) else error
             raise StorageError(f"{self.name}: {cause}") from error
 
-
-def _begin(conn: Connection, statement: str) -> None:
-    """Straight to the driver: through SQLAlchemy this costs as much as a query."""
-    conn.begin()
-    conn.connection.cursor().execute(statement)
+    def _begin(self, conn: Connection, *, sqlite: str, postgres: str) -> None:
+        """Straight to the driver: through SQLAlchemy this costs as much as a query."""
+        conn.begin()
+        driver: Any = conn.connection.dbapi_connection
+        if self.path:
+            driver.execute(sqlite)
+        else:
+            driver.waiting.append((postgres, None))

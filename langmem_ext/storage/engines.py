@@ -76,6 +76,8 @@ def postgres_engine(url: str) -> tuple[Engine, str]:
     """Takes any form that libpq or SQLAlchemy does. Also gives a name with no password in it."""
     try:
         import psycopg
+
+        from langmem_ext.storage import postgres
     except ImportError as error:
         raise StorageError(
             "PostgreSQL needs psycopg: install langmem-ext with its `postgres` extra."
@@ -94,14 +96,13 @@ def postgres_engine(url: str) -> tuple[Engine, str]:
         ) from None
     engine = create_engine(
         "postgresql+psycopg://",
-        # A pooler in transaction mode, such as PgBouncer, loses prepared statements.
-        creator=lambda: psycopg.connect(settings, prepare_threshold=None),
-        pool_pre_ping=True,
+        creator=lambda: postgres.connect(settings),
         pool_size=5,
         max_overflow=10,
         pool_timeout=BUSY_SECONDS,
         **_POOLING,
     )
+    postgres.install(engine)
     user, host, port, name = (given.get(key, "") for key in ("user", "host", "port", "dbname"))
     return engine, f"postgresql://{user and user + '@'}{host}{port and ':' + port}/{name}"
 

@@ -11,40 +11,41 @@ from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Ki
 from langmem_ext.storage import passages
 from langmem_ext.storage.columns import Name, micros
 from langmem_ext.storage.schema import records, sightings
-from langmem_ext.storage.sightings import seqs_of
+from langmem_ext.storage.sightings import STORED, seqs_of
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.storage.statements import Row, batches, upsert
+from langmem_ext.storage.statements import Row, batches, send, upsert
 
 _DAY = 86_400
 _c = records.c
 _FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope")]
 _SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
 _BY_SEQ = _SELECT.where(_c.seq.in_(sa.bindparam("values", expanding=True)))
-_IN_THREAD = (
-    sightings.c.space_id == sa.bindparam("space"),
-    sightings.c.thread_id == sa.bindparam("thread"),
-    ~sightings.c.abandoned,
-)
 _SEEN = sightings.c.seq
+_asked = records.alias("asked")
+
+
+def _neighbour(nearest: Any, side: Any) -> Any:
+    in_thread = (STORED, sightings.c.thread_id == _asked.c.thread_id, ~sightings.c.abandoned)
+    seq = sa.select(nearest).where(*in_thread, side).correlate(_asked).scalar_subquery()
+    named = _asked.c.seq.in_(sa.bindparam("values", expanding=True))
+    pairs = sa.select(_asked.c.seq.label("of"), seq.label("seq"))
+    found = pairs.where(_asked.c.space_id == sa.bindparam("space"), named).subquery()
+    return _SELECT.add_columns(found.c.of).join_from(found, records, _c.seq == found.c.seq)
+
+
 _BESIDE = {
-    after: _SELECT.where(_c.seq == sa.select(nearest).where(*_IN_THREAD, side).scalar_subquery())
-    for after, nearest, side in (
-        (True, sa.func.min(_SEEN), sa.bindparam("seq") < _SEEN),
-        (False, sa.func.max(_SEEN), sa.bindparam("seq") > _SEEN),
-    )
+    True: _neighbour(sa.func.min(_SEEN), _asked.c.seq < _SEEN),
+    False: _neighbour(sa.func.max(_SEEN), _asked.c.seq > _SEEN),
 }
 _LATEST = (
     sa.select(sightings.c.thread_id, _SEEN)
-    .where(sightings.c.space_id == sa.bindparam("space"), sightings.c.at <= sa.bindparam("before"))
+    .where(STORED, sightings.c.at <= sa.bindparam("before"))
     .order_by(sightings.c.at.desc(), _SEEN.desc())
     .limit(sa.bindparam("limit", type_=sa.Integer))
 )
 _THREAD = sa.bindparam("thread", type_=Name)
 _LATEST_ELSEWHERE = _LATEST.where(sightings.c.thread_id.is_distinct_from(_THREAD))
 _LATEST_THERE = _LATEST.where(sightings.c.thread_id == _THREAD)
-_DUE = _SELECT.where(
-    _c.kind == "task", _c.due_at.between(sa.bindparam("first"), sa.bindparam("last"))
-)
 _RECALLED = (
     sa.update(records)
     .where(_c.space_id == sa.bindparam("space"), _c.id.in_(sa.bindparam("ids", expanding=True)))
@@ -52,10 +53,20 @@ _RECALLED = (
 )
 _BY_ID = _SELECT.where(_c.id.in_(sa.bindparam("values", expanding=True)))
 _IS_MEMORY = _c.kind.in_(MEMORY_KINDS)
-_PINNED = sa.select(*_SELECT.selected_columns, _c.space_id).where(
+_ANYWHERE = sa.select(*_SELECT.selected_columns, _c.space_id)
+_PINNED = _ANYWHERE.where(
     _c.space_id.in_(sa.bindparam("ids", expanding=True)),
     _c.kind.in_(KINDS),  # Naming them brings in their index.
     _c.pinned == sa.true(),
+)
+_STANDING = sa.union_all(
+    _PINNED,
+    _ANYWHERE.where(
+        _c.space_id.in_(sa.bindparam("own", expanding=True)),
+        _c.kind == "task",
+        _c.pinned == sa.false(),
+        _c.due_at.between(sa.bindparam("first"), sa.bindparam("last")),
+    ),
 )
 _IN_SLOT = _SELECT.where(_c.slot == sa.bindparam("slot"))
 
@@ -118,25 +129,25 @@ def current_in_slot(space: StoredSpace, slot: str) -> Entry | None:
 
 def pinned(space: StoredSpace, now: datetime) -> list[Entry]:
     """The current pinned records, oldest first."""
-    return pinned_in([space], now)[space.id]
+    rows = space.conn.execute(_PINNED, {"ids": [space.id]}).all()
+    found = (entry for *row, _ in rows if (entry := _entry(space, row)).is_current(now))
+    return sorted(found, key=lambda entry: (entry.valid_from, entry.seq))
 
 
-def pinned_in(spaces: Sequence[StoredSpace], now: datetime) -> dict[int, list[Entry]]:
-    """As `pinned`, by id for each of many spaces, which share a transaction."""
+def pinned_or_due(
+    spaces: Sequence[StoredSpace], now: datetime, first: datetime, last: datetime
+) -> dict[int, list[Entry]]:
+    """By space, oldest first: its pins and, unless it is shared, the tasks due in a period."""
     by_id, found = {s.id: s for s in spaces}, {s.id: list[Entry]() for s in spaces}
     for ids in batches(by_id):
-        for *row, space_id in spaces[0].conn.execute(_PINNED, {"ids": ids}).all():
+        own = [space_id for space_id in ids if not by_id[space_id].shared]
+        values = {"ids": ids, "own": own, "first": first, "last": last}
+        for *row, space_id in spaces[0].conn.execute(_STANDING, values).all():
             if (entry := _entry(by_id[space_id], row)).is_current(now):
                 found[space_id].append(entry)
-    for pins in found.values():
-        pins.sort(key=lambda entry: (entry.valid_from, entry.seq))
+    for listed in found.values():
+        listed.sort(key=lambda entry: (entry.valid_from, entry.seq))
     return found
-
-
-def due(space: StoredSpace, now: datetime, first: datetime, last: datetime) -> list[Entry]:
-    """The open tasks that are due in this period, soonest first."""
-    found = (entry for entry in _run(space, _DUE, first=first, last=last) if entry.is_current(now))
-    return sorted(found, key=lambda entry: (entry.due_at or now, entry.seq))
 
 
 def holding(space: StoredSpace, keys: Collection[str], now: datetime) -> list[Entry]:
@@ -212,10 +223,14 @@ def episode_of(space: StoredSpace, thread_id: str | None, digest: int) -> Entry 
     return next(iter(by_seqs(space, sorted(seqs_of(space, thread_id, [digest]))[-1:])), None)
 
 
-def episode_beside(space: StoredSpace, episode: Entry, *, after: bool) -> Entry | None:
-    """The current message that comes just before or just after it in its thread."""
-    found = _run(space, _BESIDE[after], thread=episode.thread_id, seq=episode.seq)
-    return next((entry for entry in found if entry.status == "active"), None)
+def episodes_beside(space: StoredSpace, seqs: Collection[int], *, after: bool) -> dict[int, Entry]:
+    """By the seq of each message, the current one just before or after it in its thread."""
+    query, place = _BESIDE[after], {"space": space.id}
+    rows = (
+        row for some in batches(seqs) for row in space.conn.execute(query, place | {"values": some})
+    )
+    found = {row[-1]: _entry(space, row[:-1]) for row in rows}
+    return {seq: entry for seq, entry in found.items() if entry.status == "active"}
 
 
 def last_thread(
@@ -280,7 +295,7 @@ def metadata(space: StoredSpace) -> Sequence[Row]:
 
 def count_recall(space: StoredSpace, ids: Collection[str]) -> None:
     for batch in batches(ids):
-        space.conn.execute(_RECALLED, {"space": space.id, "ids": batch})
+        send(space.conn, _RECALLED, {"space": space.id, "ids": batch})
 
 
 def status_at(now: datetime) -> sa.ColumnElement[str]:

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, delete, exists, or_, select, update
 
 from langmem_ext.records import Receipt
 from langmem_ext.storage import entries, items, keys, schema, settings, spaces, threads
@@ -24,6 +24,10 @@ _OWNED = {
     "audit_events": schema.audit,
     "grants": schema.grants,
 }
+_KEYED = (
+    *(table.c.name for table in (schema.spaces, schema.threads, schema.collections)),
+    schema.items.c.namespace,
+)
 _THINNED_AT_ONCE = 100
 _COUNTED = (*_OWNED, "shared_records", "threads", "checkpoints", "store_items")
 
@@ -61,7 +65,7 @@ def erase_space(space: StoredSpace) -> Counter[str]:
         counts[what] += space.conn.execute(
             delete(table).where(table.c.space_id == space.id)
         ).rowcount
-    for table in (schema.withheld, schema.private, schema.usage, schema.removals):
+    for table in (schema.withheld, schema.usage, schema.removals):
         space.conn.execute(delete(table).where(table.c.space_id == space.id))
     space.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == space.id))
     _announce(space.conn)
@@ -92,10 +96,12 @@ def erase_tenant(conn: Connection, tenant: str) -> Receipt:
 
 def tenants(conn: Connection) -> list[str]:
     """Those that have anything stored."""
-    named = (schema.spaces, schema.threads, schema.collections)
-    columns = (*(table.c.name for table in named), schema.items.c.namespace)
-    found = (conn.scalars(select(c).where(keys.in_any_tenant(c)).distinct()) for c in columns)
+    found = (conn.scalars(select(c).where(keys.in_any_tenant(c)).distinct()) for c in _KEYED)
     return sorted({key.tenant for listed in found for key in listed})
+
+
+def has_tenants(conn: Connection) -> bool:
+    return bool(conn.scalar(select(or_(*(exists().where(keys.in_any_tenant(c)) for c in _KEYED)))))
 
 
 def thin_out(db: Database, space_ids: Sequence[int]) -> Counter[str]:

@@ -6,7 +6,7 @@ can pass for another tenant's, and a name with neither is stored as format 1 sto
 
 from typing import Any, NamedTuple
 
-from sqlalchemy import ColumnElement, Dialect, Text, TypeDecorator, type_coerce
+from sqlalchemy import ColumnElement, Dialect, Text, TypeDecorator, bindparam, type_coerce
 
 from langmem_ext.storage.columns import Name, escape, unescape
 
@@ -66,7 +66,21 @@ def scopes_prefix(user: Key) -> str:
 def starting(column: ColumnElement[Any], prefix: str) -> ColumnElement[bool]:
     """`prefix` is as stored, and ends in an ASCII character."""
     raw = type_coerce(column, Text)
-    return (raw >= prefix) & (raw < prefix[:-1] + chr(ord(prefix[-1]) + 1))
+    return (raw >= prefix) & (raw < _beyond(prefix))
+
+
+def starting_with(column: ColumnElement[Any], name: str) -> ColumnElement[bool]:
+    """As `starting`, for a query that is built once. `prefix_bounds` gives its parameters."""
+    raw = type_coerce(column, Text)
+    return (raw >= bindparam(f"{name}_from")) & (raw < bindparam(f"{name}_to"))
+
+
+def prefix_bounds(name: str, prefix: str) -> dict[str, str]:
+    return {f"{name}_from": prefix, f"{name}_to": _beyond(prefix)}
+
+
+def _beyond(prefix: str) -> str:
+    return prefix[:-1] + chr(ord(prefix[-1]) + 1)
 
 
 def _coded(text: str) -> str:

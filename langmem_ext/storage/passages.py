@@ -10,7 +10,7 @@ from langmem_ext.encoders.encoder import Encoded
 from langmem_ext.storage import spaces
 from langmem_ext.storage.schema import passages, records, removals
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.storage.statements import Row, batches
+from langmem_ext.storage.statements import Row, batches, send
 
 NUMBER_BITS = 16
 CUE = -1
@@ -64,7 +64,7 @@ def add(space: StoredSpace, by_seq: Iterable[tuple[int, Sequence[Passage]]]) -> 
         for number, passage in enumerate(found)
     ]
     if rows:
-        space.conn.execute(sa.insert(passages), rows)
+        send(space.conn, sa.insert(passages), rows)
 
 
 def remove(space: StoredSpace, seqs: Collection[int]) -> None:

@@ -1,4 +1,4 @@
-"""The tables. Changing one needs a new step in `migrations.py`.
+"""The tables. Changing one needs a new step in `migrations/steps.py`.
 
 Spaces, threads and document collections are numbered by keys that are never reused, and that
 number comes first in the key of every row that belongs to one.
@@ -20,7 +20,7 @@ from sqlalchemy import (
     text,
 )
 
-from langmem_ext.storage.columns import Json, Moment, Name, Number, Strings
+from langmem_ext.storage.columns import Json, Moment, Name, Number, Numbers, Strings
 from langmem_ext.storage.keys import Keyed
 
 metadata = MetaData()
@@ -78,7 +78,9 @@ grants = _compact(
     _key("space_id"),
     _key("member"),  # The user's own space, or 0 for everyone.
     _required("access", Text),
+    Column("tenant", Name, nullable=False, server_default="", info=_since(3)),
     Index("lm_grants_member", "member"),
+    Index("lm_grants_tenant", "tenant", "member", info=_since(3)),
 )
 
 records = Table(
@@ -148,7 +150,8 @@ passages = Table(
 # The records whose passages each of the latest epochs removed, for the indexes to follow.
 removals = _compact("lm_removals", _key("space_id"), _key("epoch"), _key("seq"), since=2)
 
-# Every message a thread has had. A row holds no text and outlives its episode, as its tombstone.
+# Every message a thread has had, stored or not. A row holds no text and outlives its episode, as
+# its tombstone. `origins.py` describes the columns.
 sightings = _compact(
     "lm_sightings",
     _key("space_id"),
@@ -161,6 +164,17 @@ sightings = _compact(
     Column("redacted", Boolean),
     Column("checkpoint", Name, info=_since(2)),  # The one that was current when it was seen.
     _flag("abandoned", since=2),
+    Column("fate", Text, info=_since(3)),
+    Column("author", Text, info=_since(3)),
+    Column("turn", Number, info=_since(3)),
+    Column("run_space", Number, info=_since(3)),
+    Column("borrowed", Numbers, info=_since(3)),
+    Index("lm_sightings_thread", "thread_id", info=_since(3)),
+    Index("lm_sightings_digest", "space_id", "digest", info=_since(3)),
+    Index("lm_sightings_message", "message_id", info=_since(3), **_where("message_id IS NOT NULL")),
+    Index(
+        "lm_sightings_writer", "writer", "thread_id", info=_since(3), **_where("writer IS NOT NULL")
+    ),
     Index("lm_sightings_at", "space_id", "at", "seq"),
     Index("lm_sightings_redacted", "space_id", "redacted", **_where("redacted IS NOT NULL")),
 )
@@ -173,9 +187,6 @@ withheld = _compact(
     Index("lm_withheld_record", "record_id"),
     since=2,
 )
-
-# The ids and digests of the messages of private runs.
-private = _compact("lm_private", _key("space_id"), _key("thread_id", Name), _key("mark"), since=2)
 
 usage = _compact(
     "lm_usage",

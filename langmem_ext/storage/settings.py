@@ -13,6 +13,7 @@ from langmem_ext.storage.statements import insert_new, upsert
 
 _table = schema.settings
 _GET = select(_table.c.value).where(_table.c.name == bindparam("name"))
+_OF_ENCODER = select(_table).where(_table.c.name.in_(["encoder", "dimensions"]))
 
 
 class Derivation(NamedTuple):
@@ -64,11 +65,12 @@ def claim_encoder(conn: Connection, encoder: Encoder, vectors: Iterable[bytes | 
     """Call before storing vectors: the first ones decide the database's encoder."""
     if (vector := next(filter(None, vectors), None)) is None:
         return
-    if not check_encoder(conn, encoder.name):
+    noted: dict[str, str] = dict(conn.execute(_OF_ENCODER).all())
+    if noted.get("encoder") != encoder.name:
         names = {"encoder": encoder.name, "revision": encoder.revision}
         insert_new(conn, _table, [{"name": name, "value": value} for name, value in names.items()])
         check_encoder(conn, encoder.name)
-    if not (stored := get(conn, "dimensions")):
+    if not (stored := noted.get("dimensions")):
         put(conn, "dimensions", str(len(vector)))
     elif int(stored) != len(vector):
         raise EncoderError(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from sqlalchemy import Connection, bindparam, delete, false, literal, select, union_all, update
 
@@ -11,7 +11,7 @@ from langmem_ext.records import Access
 from langmem_ext.storage import keys
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import grants, settings, spaces
-from langmem_ext.storage.statements import Row, batches, insert_new, upsert
+from langmem_ext.storage.statements import Row, batches, insert_new, send, upsert
 from langmem_ext.text.sentences import Withheld
 
 EVERYONE = 0
@@ -42,7 +42,8 @@ class StoredSpace:
 
     def take_seqs(self, count: int) -> range:
         self.last_seq += count
-        self.conn.execute(_SET_SEQ, {"space": self.id, "seq": self.last_seq})
+        if count:
+            send(self.conn, _SET_SEQ, {"space": self.id, "seq": self.last_seq})
         return range(self.last_seq - count + 1, self.last_seq + 1)
 
     def next_epoch(self) -> int:
@@ -59,10 +60,17 @@ _BY_NAME = select(spaces).where(
 )
 _BY_ID = select(spaces).where(spaces.c.id == bindparam("space"))
 _HELD = _BY_ID.with_for_update()
+_BY_IDS = (
+    select(spaces)
+    .where(spaces.c.id.in_(bindparam("ids", expanding=True)))
+    .order_by(spaces.c.shared, spaces.c.id)
+)
 _KEPT = _BY_NAME.with_for_update(read=True, key_share=True)
 _own = _BY_NAME.with_only_columns(spaces.c.id).correlate(None)
 _members = union_all(_own, select(literal(EVERYONE)))
-_granted = select(grants.c.space_id).where(grants.c.member.in_(_members))
+_granted = select(grants.c.space_id).where(
+    grants.c.tenant == bindparam("tenant"), grants.c.member.in_(_members)
+)
 _scoped = select(spaces.c.id).where(
     spaces.c.shared == false(), spaces.c.name == bindparam("scoped")
 )
@@ -80,6 +88,18 @@ def by_id(conn: Connection, space_id: int, *, hold: bool = False) -> StoredSpace
     """With `hold`, the space cannot be written to or erased until the transaction ends."""
     query = _HELD if hold else _BY_ID
     return _found(conn, conn.execute(query, {"space": space_id}).first())
+
+
+def by_ids(conn: Connection, ids: Collection[int], *, hold: bool = False) -> dict[int, StoredSpace]:
+    """With `hold`, in the order that every writer keeps: a user, their scopes, shared spaces."""
+    query = _BY_IDS.with_for_update() if hold else _BY_IDS
+    found = (conn.execute(query, {"ids": some}) for some in batches(ids))
+    return {row.id: StoredSpace(conn, *row) for rows in found for row in rows}
+
+
+def on(conn: Connection, space: StoredSpace) -> StoredSpace:
+    """A space that an earlier transaction found, for queries in this one."""
+    return space if space.conn is conn else replace(space, conn=conn, withheld=None)
 
 
 def hold(conn: Connection, user: Key) -> StoredSpace:
@@ -106,8 +126,12 @@ def lock(conn: Connection, space_id: int) -> StoredSpace:
     return found
 
 
-def erased() -> WriteError:
-    return WriteError("The user or space was erased while this was under way; nothing was stored.")
+class ErasedError(WriteError):
+    """A write that began before its space was erased."""
+
+
+def erased() -> ErasedError:
+    return ErasedError("The user or space was erased while this was under way; nothing was stored.")
 
 
 def set_secret(space: StoredSpace, secret: bytes) -> None:
@@ -154,8 +178,8 @@ def erasures(conn: Connection) -> str:
 
 def readable_by(conn: Connection, user: Key) -> list[StoredSpace]:
     """The scope's space, the user's unscoped one and those shared with them, where they exist."""
-    rows = conn.execute(_READABLE, {"shared": False, "name": user.unscoped, "scoped": user})
-    found = (s for row in rows.all() if (s := StoredSpace(conn, *row)).key.tenant == user.tenant)
+    names = {"name": user.unscoped, "scoped": user, "tenant": user.tenant or ""}
+    found = [StoredSpace(conn, *row) for row in conn.execute(_READABLE, {"shared": False, **names})]
     return sorted(found, key=lambda space: (space.shared, space.key.scope is None, space.id))
 
 
@@ -181,7 +205,8 @@ def members(space: StoredSpace) -> dict[str | None, Access]:
 
 
 def grant(space: StoredSpace, member: int, level: Access) -> None:
-    upsert(space.conn, grants, [{"space_id": space.id, "member": member, "access": level}])
+    row = {"space_id": space.id, "member": member, "access": level}
+    upsert(space.conn, grants, [row | {"tenant": space.key.tenant or ""}])
 
 
 def revoke(space: StoredSpace, member: int) -> None:

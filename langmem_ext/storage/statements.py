@@ -4,24 +4,30 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, Insert, Table
+from sqlalchemy import Connection, Executable, Insert, Table
 from sqlalchemy.dialects import postgresql, sqlite
 
 T = TypeVar("T")
 Row = Any
 """A result row, whose columns are its attributes."""
 Values = Mapping[str, Any]
+UNANSWERED = "langmem_unanswered"
+
+
+def send(conn: Connection, statement: Executable, values: Values | Sequence[Values] = ()) -> None:
+    """Execute a write whose result is not read. On PostgreSQL it costs no round trip of its own."""
+    conn.execute(statement, values, execution_options={UNANSWERED: True})
 
 
 def insert_new(conn: Connection, table: Table, rows: Sequence[Values]) -> None:
     """Insert the rows that are not there yet."""
     if rows:
-        conn.execute(_insert(conn.dialect.name, table, replace=False), rows)
+        send(conn, _insert(conn.dialect.name, table, replace=False), rows)
 
 
 def upsert(conn: Connection, table: Table, rows: Sequence[Values]) -> None:
     if rows:
-        conn.execute(_insert(conn.dialect.name, table, replace=True), rows)
+        send(conn, _insert(conn.dialect.name, table, replace=True), rows)
 
 
 def batches(values: Collection[T], size: int = 900) -> Iterator[list[T]]:

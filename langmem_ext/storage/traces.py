@@ -11,7 +11,7 @@ from sqlalchemy import bindparam, delete, func, insert, or_, select, update
 from langmem_ext.storage.columns import Name
 from langmem_ext.storage.schema import tool_results, traces
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.storage.statements import Row, upsert
+from langmem_ext.storage.statements import Row, send, upsert
 from langmem_ext.storage.turn_state import TurnState
 
 TRACES_KEPT = 200
@@ -37,8 +37,8 @@ def add(
     number: int = (space.conn.scalar(_LAST_NUMBER, {"space": space.id}) or 0) + 1
     data = {**summary, "plan": turn.model_dump()}
     row = {"space_id": space.id, "number": number, "thread_id": thread_id, "at": at, "data": data}
-    space.conn.execute(insert(traces), row)
-    space.conn.execute(_TRIM, {"space": space.id, "number": number - TRACES_KEPT})
+    send(space.conn, insert(traces), row)
+    send(space.conn, _TRIM, {"space": space.id, "number": number - TRACES_KEPT})
     return number
 
 

@@ -12,6 +12,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from weakref import WeakSet
 
 from langmem_ext.errors import LangmemError
@@ -71,6 +72,8 @@ class _Gate:
 _gate = _Gate()
 _watchers: WeakSet[ForkAware] = WeakSet()
 _watching = threading.RLock()
+working_for: ContextVar[int | None] = ContextVar("working_for", default=None)
+"""The thread that waits for this one. If that is busy, stopping this one would stop the fork."""
 
 
 @contextmanager
@@ -79,7 +82,9 @@ def busy() -> Iterator[None]:
     gate, me = _gate, threading.get_ident()
     with gate.changed:
         if me not in gate.inside:
-            gate.changed.wait_for(lambda: not gate.forking or me in gate.forking)
+            gate.changed.wait_for(
+                lambda: not gate.forking or me in gate.forking or working_for.get() in gate.inside
+            )
             if gate.exiting and threading.current_thread().daemon:
                 raise ExitingError("The process is ending.")
         gate.inside[me] += 1

@@ -1,12 +1,36 @@
 """Reading whose a run is from its config: its user, tenant, scope and mode."""
 
 from collections.abc import Mapping
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
 from langmem_ext.support import inputs
 
 Mode = Literal["on", "read", "off"]
+
+
+class Named(NamedTuple):
+    """What a config says of its run. Each is None where it says nothing."""
+
+    user: str | None = None
+    tenant: str | None = None
+    scope: str | None = None
+    mode: Mode | None = None
+
+    @classmethod
+    def of(cls, config: Mapping[str, Any]) -> "Named":
+        scope = _vouched(config, "memory_scope", "memory_scope")
+        tenant, mode = named_tenant(config), setting(config, "memory_mode")
+        return cls(
+            named_user(config),
+            None if tenant is None else inputs.label(tenant, "The tenant's id"),
+            None if scope is None else inputs.label(scope, "memory_scope"),
+            None if mode is None else inputs.choice(mode, "memory_mode", get_args(Mode)),
+        )
+
+    def as_settings(self) -> dict[str, str]:
+        names = ("user_id", "tenant_id", "memory_scope", "memory_mode")
+        return {name: value for name, value in zip(names, self, strict=True) if value is not None}
 
 
 def field(holder: object, name: str) -> Any:
@@ -24,16 +48,6 @@ def setting(config: Mapping[str, Any], name: str) -> Any:
 def named_user(config: Mapping[str, Any]) -> str | None:
     user = _vouched(config, "user_id", "identity")
     return None if user is None else inputs.name(user, "user_id")
-
-
-def named_scope(config: Mapping[str, Any]) -> str | None:
-    scope = _vouched(config, "memory_scope", "memory_scope")
-    return None if scope is None else inputs.label(scope, "memory_scope")
-
-
-def mode(config: Mapping[str, Any]) -> Mode:
-    given = setting(config, "memory_mode")
-    return inputs.choice("on" if given is None else given, "memory_mode", get_args(Mode))  # type: ignore[no-any-return]
 
 
 def named_tenant(config: Mapping[str, Any] | None) -> Any:

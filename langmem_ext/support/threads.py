@@ -32,26 +32,43 @@ def _cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+_descended = contextvars.ContextVar("descended", default=False)
+_descended.set(True)
+
+
+def has_lost_context() -> bool:
+    """Whether this thread lacks its caller's context variables, as a plain pool's threads do."""
+    return not _descended.get() and threading.current_thread() is not threading.main_thread()
+
+
+def _carried_context() -> contextvars.Context:
+    context = contextvars.copy_context()
+    context.run(_descended.set, not has_lost_context())
+    return context
+
+
 _waiting, _computing = _Pool(ASYNC_THREADS), _Pool(_cores())
 
 
 async def off_loop(work: Callable[P, R], /, *args: P.args, **kwargs: P.kwargs) -> R:
     """As `asyncio.to_thread`, but it leaves the loop's default executor alone."""
-    call = partial(contextvars.copy_context().run, partial(work, *args, **kwargs))
+    call = partial(_carried_context().run, partial(work, *args, **kwargs))
     return await asyncio.get_running_loop().run_in_executor(_waiting.executor, call)
 
 
 def in_background(work: Callable[[], R]) -> Future[R]:
     """For work that may hang. Its thread is a daemon of its own, so it holds nothing up."""
     outcome: Future[R] = Future()
+    caller = threading.get_ident()
 
     def run() -> None:
+        process.working_for.set(caller)
         try:
             outcome.set_result(work())
         except BaseException as error:
             outcome.set_exception(error)
 
-    threading.Thread(target=contextvars.copy_context().run, args=(run,), daemon=True).start()
+    threading.Thread(target=_carried_context().run, args=(run,), daemon=True).start()
     return outcome
 
 

@@ -18,6 +18,8 @@ OWN_TOOLS = frozenset(
 )
 INJECTED = "langmem_ext"
 """The key in `response_metadata` that marks a message this package added to a prompt."""
+TRACE_KEY = "langmem_trace_id"
+"""Where a reply's `response_metadata` names the trace of the prompt behind it."""
 WRITTEN_BY = "lc_source"
 """The key in `additional_kwargs` by which LangChain's middleware signs a human message."""
 
@@ -58,6 +60,8 @@ class Said(NamedTuple):
     calls: tuple[Call, ...] = ()
     answers: str | None = None
     """The id of the call that it is the result of."""
+    remainder: str | None = None
+    """What is stored of its text, if not all of it may be."""
 
 
 def read(messages: object, *, cut: bool = False) -> list[Said]:
@@ -65,8 +69,13 @@ def read(messages: object, *, cut: bool = False) -> list[Said]:
 
     A message over the limit is refused, or with `cut` loses its middle.
     """
-    found, listed = [], tuple[str, ...]()
-    for number, message in enumerate(as_list(messages), 1):
+    return list(filter(None, read_each(as_list(messages), cut=cut)))
+
+
+def read_each(messages: Sequence[Any], *, cut: bool) -> list[Said | None]:
+    """As `read`, with None for each message that is left out."""
+    found, listed = list[Said | None](), tuple[str, ...]()
+    for number, message in enumerate(messages, 1):
         try:
             said = _read_one(message)
             if said and len(said.text) > inputs.MAX_MESSAGE_CHARS:
@@ -77,8 +86,9 @@ def read(messages: object, *, cut: bool = False) -> list[Said]:
             raise InputError(f"Message {number}: {error}") from error
         if said:
             listed = () if said.source == "user" else listed + said.shown
-        if said and said.text:
-            found.append(said._replace(shown=listed) if listed and said.source == "agent" else said)
+        if said and listed and said.source == "agent":
+            said = said._replace(shown=listed)
+        found.append(said if said and said.text else None)
     return found
 
 
@@ -114,8 +124,18 @@ def text_of(message: BaseMessage) -> str:
     return "\n".join(str(b.get("text", "")) for b in blocks if b.get("type") in _TEXT_TYPES)
 
 
+def source_of(message: BaseMessage) -> Source | None:
+    """None for a system prompt."""
+    return _SOURCES.get(getattr(message, "role", "") if message.type == "chat" else message.type)
+
+
 def is_users(message: BaseMessage) -> bool:
-    return message.type == "human" and message.additional_kwargs.get(WRITTEN_BY, "user") == "user"
+    return message.type == "human" and not is_signed(message)
+
+
+def is_signed(message: BaseMessage) -> bool:
+    """Whether it says that someone other than the user wrote it."""
+    return bool(message.additional_kwargs.get(WRITTEN_BY, "user") != "user")
 
 
 def call_of(call: Mapping[str, Any]) -> Call:
@@ -170,8 +190,7 @@ def _read_one(raw: Any) -> Said | None:
             _SOURCES[raw["role"]], raw["content"], *map(raw.get, ("id", "name", "created_at"))
         )
     message = convert(raw)
-    role = getattr(message, "role", "") if message.type == "chat" else message.type
-    source = _SOURCES.get(role)
+    source = source_of(message)
     if source is None or INJECTED in message.response_metadata:
         return None
     if source == "tool" and message.name in OWN_TOOLS:

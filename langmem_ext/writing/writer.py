@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
@@ -12,7 +12,7 @@ from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import ACCESSES, CURRENT, TRUST, Access, Entry, Source
 from langmem_ext.storage import audit, entries, passages, settings, spaces, withheld
-from langmem_ext.storage.database import Database
+from langmem_ext.storage.database import Connection, Database
 from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import StoredSpace
@@ -55,8 +55,16 @@ class Writer:
         return self.profile.fields if self.profile else ()
 
     @contextmanager
-    def change(self, target: Target, actor: Actor, needs: Access = "propose") -> Iterator["Change"]:
-        with self.db.write() as conn:
+    def change(
+        self,
+        target: Target,
+        actor: Actor,
+        needs: Access = "propose",
+        conn: Connection | None = None,
+    ) -> Iterator["Change"]:
+        """Given a `conn`, it joins the caller's transaction, and the caller wakes the worker."""
+        alone = conn is None
+        with self.db.write() if conn is None else nullcontext(conn) as conn:
             # The member is held first, as erasure does, so that the two cannot deadlock.
             member = spaces.by_id(conn, target.member, hold=True) if target.member else None
             if target.member and member is None:
@@ -71,7 +79,7 @@ class Writer:
                 conn.rollback()
                 return
             audit.add(space, change.now, actor, target.member, change.events)
-        if change.left_work:
+        if change.left_work and alone:
             self.wake()
 
 
@@ -142,6 +150,12 @@ class Change:
         for entry in changed:
             trust.require(self.trust, stored.get(entry.id), entry, self.now)
         entries.save(self.space, changed)
+
+    def add(self, new: Sequence[Entry]) -> None:
+        """`save` for entries that have just been admitted."""
+        for entry in new:
+            trust.require(self.trust, None, entry, self.now)
+        entries.save(self.space, new)
 
     def check(self, entry: Entry) -> None:
         if self.writer.profile:

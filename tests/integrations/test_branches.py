@@ -6,7 +6,7 @@ from langchain_core.messages import HumanMessage, RemoveMessage
 from langgraph.checkpoint.memory import InMemorySaver
 
 from langmem_ext import MemoryCheckpointer, MemoryMiddleware
-from langmem_ext.writing.observe import episodes
+from langmem_ext.run import lines
 from tests.helpers import ANA, FakeModel, chat_graph, extractor, run, texts
 
 
@@ -132,11 +132,11 @@ def test_trimming_a_window_and_a_lost_checkpointer_abandon_nothing(local):
 
 
 def test_a_long_thread_is_not_read_again_unless_an_old_message_has_changed(memory, monkeypatch):
-    graph, sizes, real = chat_graph(memory, FakeModel()), [], episodes.observe
-    monkeypatch.setattr(episodes, "observe", lambda *a: sizes.append(len(a[3])) or real(*a))
+    graph, sizes, real = chat_graph(memory, FakeModel()), [], lines.read
+    monkeypatch.setattr(lines, "read", lambda *a: sizes.append(len(a[0])) or real(*a))
     for number in range(8):
         graph.invoke({"messages": HumanMessage(f"Note {number}", id=str(number))}, run())
-    assert max(sizes) == 6
+    assert max(sizes) == 3
 
     graph.invoke({"messages": [HumanMessage("Note zero", id="0"), HumanMessage("Bye")]}, run())
 

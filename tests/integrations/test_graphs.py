@@ -6,6 +6,7 @@ from langchain.agents import create_agent
 from langchain.agents.middleware import dynamic_prompt
 from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.tools import tool
+from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.graph import START, MessagesState, StateGraph
 from langgraph.prebuilt import ToolNode, tools_condition
 from langgraph.types import Command, interrupt
@@ -21,6 +22,8 @@ from langmem_ext import (
     MemoryState,
     WriterNode,
 )
+from langmem_ext.storage import spaces
+from langmem_ext.storage.keys import Key
 from langmem_ext.support import inputs
 from tests.helpers import ANA, FakeModel, calls, chat_graph, run, texts
 
@@ -255,3 +258,32 @@ def test_an_agent_may_speak_first(local, build):
 
     assert [message.type for message in model.prompts[0]] == ["system", "human"]
     assert "Annie" in model.last
+
+
+def test_an_ordinary_turn_reads_once_and_writes_twice_and_adds_no_checkpoint(memory, monkeypatch):
+    memory.user(ANA).remember("Allergic to bees", pinned=True)
+    middleware, saver = [MemoryMiddleware(memory, budget=2000)], InMemorySaver()
+    graph = create_agent(FakeModel(), middleware=middleware, checkpointer=saver)
+    bare = create_agent(FakeModel(), checkpointer=saver)
+    graph.invoke({"messages": "My modem arrived broken."}, run("with"))
+    bare.invoke({"messages": "My modem arrived broken."}, run("without"))
+    begun, db = [], memory._core.db
+    read, write = db.read, db.write
+    monkeypatch.setattr(db, "read", lambda: begun.append("read") or read())
+    monkeypatch.setattr(db, "write", lambda: begun.append("write") or write())
+
+    graph.invoke({"messages": "Which modem was that?"}, run("with"))
+
+    bare.invoke({"messages": "Which modem was that?"}, run("without"))
+    assert begun == ["read", "write", "write"]
+    assert len(list(saver.list(run("with")))) == len(list(saver.list(run("without"))))
+
+
+def test_no_other_tenants_shared_space_is_read(memory):
+    for tenant in ("acme", "globex"):
+        memory.tenant(tenant).shared("news").grant(None, "read")
+
+    with memory._core.db.read() as conn:
+        found = spaces.readable_by(conn, Key("acme", ANA))
+
+    assert [space.key for space in found] == [Key("acme", "news")]

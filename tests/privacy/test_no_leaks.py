@@ -154,12 +154,7 @@ class World:
             rows[:] = [row for row in rows if row[1] != tenant]
 
 
-def test_nothing_leaks_by_any_route(url, request, tmp_path):
-    def new_url():
-        if url.endswith(".db"):
-            return str(tmp_path / f"{uuid4()}.db")
-        return request.getfixturevalue("postgres").new_url()
-
+def test_nothing_leaks_by_any_route(new_url):
     @settings(max_examples=3, phases=[Phase.generate])  # Shrinking would take hours.
     @given(st.lists(turns, min_size=12, max_size=16), st.sampled_from(TENANTS[1:]))
     def check(played, erased):

@@ -1,7 +1,7 @@
 """Freeze a release: `python -m tests.released.freeze FOLDER`, in a checkout of that release.
 
-The folder gets the public surface, and one life as a SQLite dump, a PostgreSQL dump and an export,
-with what each database read back. Never freeze a release again.
+The folder gets one life as a SQLite dump, a PostgreSQL dump and an export, with what each database
+read back. Never freeze a release again.
 """
 
 import gzip
@@ -15,7 +15,7 @@ from pathlib import Path
 
 from langmem_ext import Memory
 from tests.helpers import ANA
-from tests.released import contents, surface
+from tests.released import contents
 from tests.servers import Postgres, find_program
 
 
@@ -27,8 +27,6 @@ def freeze(folder):
         return subprocess.run(command, check=True, text=True, stdout=subprocess.PIPE).stdout
 
     folder.mkdir()
-    lines = (f"{json.dumps(part)}: {json.dumps(its)}" for part, its in surface.describe().items())
-    (folder / "surface.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
     with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
         path = f"{scratch}/life.db"
         for name, url in (("sqlite", path), ("postgres", server.url)):

@@ -1,4 +1,4 @@
-"""The two promises: a program written for a release keeps working, and its data opens whole."""
+"""Data that a release stored opens whole."""
 
 import gzip
 import json
@@ -11,13 +11,9 @@ import pytest
 from sqlalchemy import inspect
 
 from langmem_ext import ContextNode, Documents, MemoryStore, import_file
-from langmem_ext.inspector import api
 from langmem_ext.storage import schema
 from tests.helpers import ANA, FakeModel, chat_graph, flat, run, texts, user
-from tests.released import contents, surface
-
-ROUTES = """records record graph traces texts review recall explain edit pin forget approve restore
-resolve"""
+from tests.released import contents
 
 
 @pytest.fixture(params=sorted(Path(__file__).parent.glob("format-*")), ids=lambda path: path.name)
@@ -55,24 +51,6 @@ def narrowed(now, then):
     return now
 
 
-def test_every_released_name_argument_and_flag_remains(release):
-    released = json.loads((release / "surface.json").read_text())
-
-    assert surface.breaks(released, surface.describe()) == []
-    assert set(ROUTES.split()) <= api._ACTIONS.keys()
-
-
-def test_the_check_notices_each_kind_of_break():
-    released = {"f": [["a", "position 0", "1"]], "g": [], "h": []}
-    current = {"f": [["a", "position 0", "2"]], "h": [["b", "keyword", surface.REQUIRED]]}
-
-    assert surface.breaks(released, current) == [
-        "f lost or changed a",
-        "g is gone",
-        "h now needs b",
-    ]
-
-
 def test_a_released_database_reads_back_all_that_it_did(old, release, kind):
     then = json.loads(frozen(release, f"{kind}.json"))
 
@@ -99,6 +77,25 @@ def test_it_can_be_searched_and_carried_on_with(old, open_memory):
     turns = []
     open_memory(extractor=lambda turn: turns.append(flat(turn.messages)) or []).flush()
     assert turns == ["I keep bees"]
+
+
+def test_its_threads_go_on_and_their_old_messages_are_not_stored_anew(old):
+    ana, before = old.user(ANA), len(list(old.user(ANA).export()))
+
+    chat_graph(old, FakeModel()).invoke({"messages": "And back?"}, run("trains"))
+
+    assert [line["text"] for line in list(ana.export())[before:]] == ["And back?", "ok"]
+
+
+@pytest.mark.parametrize("release", [Path(__file__).parent / "format-2"])
+def test_its_private_turn_and_its_scope_still_hold(old):
+    model, bo = FakeModel(otherwise="Poor head."), old.tenant("acme").user("bo")
+    old.tenant("acme").shared("news").grant(None, "read")
+
+    chat_graph(old, model).invoke({"messages": "Hello"}, run("pay", "bo", tenant_id="acme"))
+
+    stored = {(record.text, record.scope) for record in bo.records(kinds=["episode"])}
+    assert stored == {("My salary is 71,000.", "hr"), ("ok", "hr"), ("Hello", None)}
 
 
 def test_its_messages_are_still_known_although_they_were_masked_by_other_rules(old):

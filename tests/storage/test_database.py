@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from langmem_ext import InputError, Memory, MemoryCheckpointer, StorageError
-from langmem_ext.storage import migrations
+from langmem_ext.storage.migrations import steps as migrations
 from tests.helpers import FakeModel, chat_graph, finish, python, run, texts, user
 from tests.servers import Postgres, free_port
 

@@ -1,3 +1,5 @@
+from datetime import UTC, datetime
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,6 +8,7 @@ from langmem_ext.storage.sightings import Sighting
 from langmem_ext.writing.observe.alignment import Incoming, align
 from tests.helpers import assistant, calls, result, texts, user
 
+NOW = datetime(2026, 7, 1, tzinfo=UTC)
 CHAT = [user("Shall I book?"), assistant("Confirm?"), user("yes"), assistant("And the hotel?")]
 
 
@@ -66,7 +69,7 @@ def test_the_same_id_with_new_text_supersedes_the_old(ana):
 def test_resending_a_growing_history_stores_exactly_that_history(digests, data):
     stored = []
     for length in sorted(data.draw(st.sets(st.integers(1, len(digests)))) | {len(digests)}):
-        fresh = align(stored, [Incoming(None, digest, None) for digest in digests[:length]])
+        fresh = align(stored, [Incoming(None, digest, None) for digest in digests[:length]], NOW)
         stored += [Sighting(0, None, digests[position], 0) for position in fresh]
 
     assert [seen.digest for seen in stored] == digests

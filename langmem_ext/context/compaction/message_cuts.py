@@ -1,7 +1,7 @@
 """Making steps smaller without breaking them up."""
 
 import hashlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from operator import le
@@ -22,8 +22,8 @@ class Shrinker:
     """Cuts messages, and keeps the whole of each tool result that it cuts."""
 
     meter: Meter
-    readable: bool
-    """Whether the agent has the tool that reads the rest."""
+    may_keep: Callable[[BaseMessage], bool] | None
+    """None unless the agent has the tool that reads the rest of a result."""
     originals: dict[str, str] = field(default_factory=dict)
     _stubs: dict[int, int] = field(default_factory=dict)
 
@@ -54,7 +54,7 @@ class Shrinker:
         if (whole := self.meter.message(message)) <= size or whole <= self.least(message):
             return message
         marker, text = self._marker(message), text_of(message)
-        if self.readable and message.type == "tool":
+        if self._is_kept(message):
             self.originals[result_id(text)] = text
         # An image is kept whole or not at all.
         keep_media = self.meter.message(with_text(message, marker, keep_media=True)) <= size
@@ -75,8 +75,11 @@ class Shrinker:
             ],
         )
 
+    def _is_kept(self, message: BaseMessage) -> bool:
+        return message.type == "tool" and self.may_keep is not None and self.may_keep(message)
+
     def _marker(self, message: BaseMessage) -> str:
-        if self.readable and message.type == "tool":
+        if self._is_kept(message):
             return (
                 f'[Cut to fit. For the rest: read_tool_result(id="{result_id(text_of(message))}")]'
             )

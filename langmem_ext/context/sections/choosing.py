@@ -10,7 +10,6 @@ from langmem_ext.context.sections import companions, overview, own_statements
 from langmem_ext.context.sections.memories import note_of, with_rivals
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
-from langmem_ext.recall import query
 from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.search import Found, allowed_records
 from langmem_ext.recall.statements.bearing import Statements
@@ -53,7 +52,7 @@ class Recall:
     by_keyword: bool = False
 
     def __call__(self) -> list[Note]:
-        core, now = self.address.core, self.request.now
+        now = self.request.now
         scope = Scope(
             now=now,
             kinds=self.kinds,
@@ -63,7 +62,7 @@ class Recall:
             hurried=True,
         )
         parsed = (
-            query.parse(self.text, now, core.encoder, encode=not self.by_keyword)
+            self.address.parse(self.text, now, encode=not self.by_keyword)
             if self.text.strip()
             else None
         )
@@ -128,10 +127,8 @@ class Recall:
             for hit in advice
             if hit.score >= (_LESSON_FITS if hit.entry.source == "tool" else ADVICE_ON_TOPIC)
         ]
-        notes[:_LEADERS] = [companions.with_choice(spaces[n.space_id], n) for n in notes[:_LEADERS]]
-        return [
-            companions.with_antecedent(spaces[n.space_id], n) for n in notes if n.text != WITHHELD
-        ]
+        notes[:_LEADERS] = companions.with_choices(spaces, notes[:_LEADERS])
+        return list(companions.with_antecedents(spaces, [n for n in notes if n.text != WITHHELD]))
 
     def _last_ending(self, readable: Sequence[StoredSpace]) -> list[Note]:
         if not readable or readable[0].shared or (self.kinds and "episode" not in self.kinds):
@@ -154,7 +151,7 @@ def lessons_for(
     notes, now = [], request.now
     scope = Scope(now=now, kinds=wanted, where=request.where, hurried=True)
     for error in errors if wanted else ():
-        hits = address.search(query.parse(error, now, address.core.encoder), scope, 2)
+        hits = address.search(address.parse(error, now), scope, 2)
         with address.read_all() as readable:
             spaces = {space.id: space for space in readable}
             notes += [

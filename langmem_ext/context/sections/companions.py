@@ -1,11 +1,12 @@
 """What a recalled line comes with, so that it makes sense alone."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from langmem_ext.context.compaction.excerpts import relevance
 from langmem_ext.context.sections.memories import note_of
 from langmem_ext.context.sections.rendering import Note
+from langmem_ext.records import Entry
 from langmem_ext.storage import entries
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.english import own_words
@@ -41,29 +42,47 @@ def gist_first(space: StoredSpace, note: Note, asked: str) -> list[Note]:
     return [gist, replace(note, score=note.score * _REST_WEIGHT)]
 
 
-def with_choice(space: StoredSpace, note: Note) -> Note:
+def with_choices(spaces: Mapping[int, StoredSpace], notes: Sequence[Note]) -> Iterator[Note]:
     """An offer of options comes with the user's choice, which shares no word with a question."""
-    if (note.entry.kind, note.entry.source) != ("episode", "agent"):
-        return note
-    answer = entries.episode_beside(space, note.entry, after=True)
-    if not answer or answer.source != "user" or not own_words.picks(answer.text):
-        return note
-    chosen = note_of(space, answer, f"answers {note.entry.id}")
-    return replace(note, companions=[*note.companions, chosen])
+    offers = [n for n in notes if (n.entry.kind, n.entry.source) == ("episode", "agent")]
+    answers = _beside(spaces, offers, after=True)
+    for note in notes:
+        answer = answers.get((note.space_id, note.entry.seq))
+        if answer and answer.source == "user" and own_words.picks(answer.text):
+            chosen = note_of(spaces[note.space_id], answer, f"answers {note.entry.id}")
+            note = replace(note, companions=[*note.companions, chosen])
+        yield note
 
 
-def with_antecedent(space: StoredSpace, note: Note) -> Note:
+def with_antecedents(spaces: Mapping[int, StoredSpace], notes: Sequence[Note]) -> Iterator[Note]:
     """A "yes" or "the second one" comes whole, and with what it answers."""
+    said = (n for n in notes if (n.entry.kind, n.entry.source) == ("episode", "user"))
+    leaning = {(n.space_id, n.entry.seq): n for n in said if own_words.leans(n.entry.text)}
+    questions = _beside(spaces, leaning.values(), after=False)
+    for note in notes:
+        key = (note.space_id, note.entry.seq)
+        yield _whole(spaces[note.space_id], note, questions.get(key)) if key in leaning else note
+
+
+def _whole(space: StoredSpace, note: Note, asked: Entry | None) -> Note:
     entry = note.entry
-    if entry.source != "user" or entry.kind != "episode" or not own_words.leans(entry.text):
-        return note
     whole = replace(
         note_of(space, entry, note.why, None, note.score),
         loose=note.loose,
         companions=note.companions,
     )
-    asked = entries.episode_beside(space, entry, after=False)
     if asked and asked.source == "agent" and (span := own_words.antecedent(entry.text, asked.text)):
         answered = replace(note_of(space, asked, f"answered by {entry.id}", span), loose=note.loose)
         return replace(whole, companions=[*whole.companions, answered])
     return whole
+
+
+def _beside(
+    spaces: Mapping[int, StoredSpace], notes: Collection[Note], *, after: bool
+) -> dict[tuple[int, int], Entry]:
+    found: dict[tuple[int, int], Entry] = {}
+    for space_id in {note.space_id for note in notes}:
+        seqs = {note.entry.seq for note in notes if note.space_id == space_id}
+        beside = entries.episodes_beside(spaces[space_id], seqs, after=after)
+        found |= {(space_id, seq): entry for seq, entry in beside.items()}
+    return found

@@ -24,8 +24,8 @@ _CHARS_PER_TOKEN, _LONG_PIN = 8, 300
 
 
 def search_text(conversation: Conversation) -> str:
-    """The current message and, if it is a short follow-up, the turn before it."""
-    text = text_of(conversation.current)
+    """The user's message and, if it is a short follow-up, the turn before it."""
+    text = text_of(conversation.question)
     if not leans_on_context(text):
         return text
     spoken = (
@@ -48,9 +48,10 @@ def pinned(
         key: (s, held) for s in reversed(own) for key, held in _by_key(s, profile, now).items()
     }
     found = {e.id: (space, e, "profile") for space, held in values.values() for e in held}
-    pins = entries.pinned_in(readable, now)
+    standing = entries.pinned_or_due(readable, now, now - _OVERDUE, now + _DUE_SOON)
     for space in readable:
-        found |= {e.id: (space, e, "pinned") for e in reversed(pins[space.id]) if e.id not in found}
+        pins = (e for e in reversed(standing[space.id]) if e.pinned and e.id not in found)
+        found |= {entry.id: (space, entry, "pinned") for entry in pins}
     ordered, characters = [], 0
     for space, entry, why in sorted(
         found.values(),
@@ -63,7 +64,7 @@ def pinned(
     due = [
         note_of(space, entry, "due soon")
         for space in own
-        for entry in entries.due(space, now, now - _OVERDUE, now + _DUE_SOON)
+        for entry in sorted(standing[space.id], key=lambda e: (e.due_at or now, e.seq))
         if entry.id not in found and entry.trust > TRUST["tool"]
     ]
     return with_rivals(readable, [*ordered, *due[:_MOST_DUE]], now)

@@ -8,7 +8,7 @@ from contextlib import contextmanager
 from itertools import islice
 from typing import Any
 
-from langchain_core.runnables import RunnableConfig, ensure_config
+from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     WRITES_IDX_MAP,
     BaseCheckpointSaver,
@@ -26,11 +26,13 @@ from langmem_ext.integrations.checkpoint import references
 from langmem_ext.integrations.checkpoint.pruning import Lineage
 from langmem_ext.integrations.checkpoint.references import Known, Packer, Ref, compress, expand
 from langmem_ext.memory import Memory, core_of
+from langmem_ext.run.owner import tenant_view
 from langmem_ext.storage import checkpoints, spaces, threads
+from langmem_ext.storage.checkpoints import Held, Loaded
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.threads import StoredThread
 from langmem_ext.support import inputs
-from langmem_ext.support.run_settings import named_user
+from langmem_ext.support.run_settings import Named, named_user
 from langmem_ext.support.threads import off_loop
 from langmem_ext.support.twins import overriding
 
@@ -43,6 +45,8 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
     The first user that a run names owns the thread, and a run that names another is refused.
     `group_threads=True` lifts that. `serde` may encrypt; it protects checkpoints only.
     """
+
+    keeps_tenants_apart = True
 
     def __init__(
         self,
@@ -61,12 +65,15 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         with self._db.read() as conn:
-            self._known.notice(spaces.erasures(conn))
-            if (thread := threads.find(conn, self._key(config))) is None:
+            found = checkpoints.load(
+                conn, self._key(config), _namespace(config), get_checkpoint_id(config)
+            )
+            self._known.notice(found.erasures if found else spaces.erasures(conn))
+            if found is None:
                 return None
-            self._guard(thread, named_user(config))
-            row = checkpoints.get(thread, _namespace(config), get_checkpoint_id(config))
-            return None if row is None else self._load(thread, row)
+            if (user := named_user(config)) not in (users := self._known.get(found.thread).users):
+                users.update([] if self._guard(found.thread, user) else [user])
+            return self._load(found, _namespace(config)) if found.id else None
 
     def list(
         self,
@@ -104,13 +111,15 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
         namespace, parent = _namespace(config), get_checkpoint_id(config)
-        metadata = get_checkpoint_metadata(config, metadata)
+        # LangGraph notes what `configurable` says of the run, and not what its context does.
+        named: Any = Named.of(config).as_settings()
+        metadata = get_checkpoint_metadata(config, named | metadata)
         rest = {key: value for key, value in checkpoint.items() if key != "channel_values"}
         described = [self.serde.dumps_typed(rest), self.serde.dumps_typed(metadata)]
-        with self._writing(config, checkpoint["id"]) as (thread, packer):
+        with self._writing(config, checkpoint["id"]) as (held, packer):
             if parent and not namespace and metadata.get("source") == "loop":
-                _notice_rival(thread, parent, checkpoint["id"])
-            refs = self._unchanged(thread, namespace, parent, checkpoint, new_versions)
+                _notice_rival(held, parent, checkpoint["id"])
+            thread, refs = held.thread, self._unchanged(held.checkpoint, checkpoint, new_versions)
             for channel, value in checkpoint["channel_values"].items():
                 if channel not in refs:
                     refs[channel] = packer.pack(value)
@@ -129,8 +138,8 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         task_path: str = "",
     ) -> None:
         key = (_namespace(config), config["configurable"]["checkpoint_id"])
-        with self._writing(config, None) as (thread, packer):
-            earlier = checkpoints.get_writes(thread, key).get(task_id)
+        with self._writing(config, None, task_id) as (held, packer):
+            thread, earlier = held.thread, held.writes
             stored = {entry[0]: entry for entry in expand(earlier)[1]} if earlier else {}
             for position, (channel, value) in enumerate(writes):
                 index = WRITES_IDX_MAP.get(channel, position)
@@ -202,7 +211,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
 
     def _named(self, thread_id: str) -> Key:
         """For a call that has no config, unless it is made inside a run."""
-        return self._core.for_run(ensure_config()).key(inputs.thread_name(thread_id))
+        return tenant_view(self._core).key(inputs.thread_name(thread_id))
 
     def _guard(self, thread: StoredThread, user: str | None) -> bool:
         """Refuse a user whose thread this is not. Return whether they are new to it."""
@@ -217,19 +226,21 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
 
     @contextmanager
     def _writing(
-        self, config: RunnableConfig, new_id: str | None
-    ) -> Iterator[tuple[StoredThread, Packer]]:
+        self, config: RunnableConfig, new_id: str | None, task_id: str = ""
+    ) -> Iterator[tuple[Held, Packer]]:
         name, user = self._key(config), named_user(config)
         with self._db.write() as conn:
-            thread = threads.ensure(conn, name)
-            known = self._known.get(thread)
+            place = (name, _namespace(config), get_checkpoint_id(config), task_id)
+            while (held := checkpoints.hold(conn, *place)) is None:
+                threads.ensure(conn, name)
+            known = self._known.get(thread := held.thread)
             if stale := self._outlived_thread(thread, known, config):
                 conn.rollback()
             else:
                 if user and user not in known.users and self._guard(thread, user):
                     threads.add_user(thread, spaces.hold(conn, Key(name.tenant, user)).id)
                 packer = Packer(thread, self.serde, known)
-                yield thread, packer
+                yield held, packer
                 packer.store()
         if stale:
             self._refuse(name, (_namespace(config), new_id))
@@ -257,17 +268,12 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         raise WriteError(f"The thread {name.name!r} was deleted while this run was under way.")
 
     def _unchanged(
-        self,
-        thread: StoredThread,
-        namespace: str,
-        parent: str | None,
-        checkpoint: Checkpoint,
-        new: ChannelVersions,
+        self, parent: bytes | None, checkpoint: Checkpoint, new: ChannelVersions
     ) -> dict[str, Ref]:
         """The parent's references for the channels that are still at the parent's version."""
-        if not parent or (row := checkpoints.get(thread, namespace, parent)) is None:
+        if parent is None:
             return {}
-        stored, _, refs = expand(row.data)
+        stored, _, refs = expand(parent)
         before, now = (
             self.serde.loads_typed(tuple(stored))["channel_versions"],
             checkpoint["channel_versions"],
@@ -280,27 +286,27 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         self, name: Key, namespace: str, checkpoint_id: str, *, wanted: Mapping[str, Any]
     ) -> CheckpointTuple | None:
         with self._db.read() as conn:
-            thread = threads.find(conn, name)
-            if thread is None or (row := checkpoints.get(thread, namespace, checkpoint_id)) is None:
+            if (
+                row := checkpoints.load(conn, name, namespace, checkpoint_id)
+            ) is None or not row.id:
                 return None
             metadata = self.serde.loads_typed(tuple(expand(row.data)[1])) if wanted else {}
             matches = all(metadata.get(key) == value for key, value in wanted.items())
-            return self._load(thread, row) if matches else None
+            return self._load(row, namespace) if matches else None
 
-    def _load(self, thread: StoredThread, row: Any) -> CheckpointTuple:
+    def _load(self, row: Loaded, namespace: str) -> CheckpointTuple:
+        thread, key = row.thread, (namespace, row.id or "")
         unpack = references.Unpacker(thread, self.serde, self._known.get(thread)).unpack
         stored, metadata, refs = expand(row.data)
         checkpoint = self.serde.loads_typed(tuple(stored))
         checkpoint["channel_values"] = {channel: unpack(ref) for channel, ref in refs.items()}
-        tasks = [
-            (expand(data), task)
-            for task, data in checkpoints.get_writes(thread, (row.ns, row.id)).items()
-        ]
+        written = checkpoints.get_writes(thread, key) if row.has_writes else {}
+        tasks = [(expand(data), task) for task, data in written.items()]
         return CheckpointTuple(
-            config=_config(thread.key, row.ns, row.id),
+            config=_config(thread.key, *key),
             checkpoint=checkpoint,
             metadata=self.serde.loads_typed(tuple(metadata)),
-            parent_config=_config(thread.key, row.ns, row.parent) if row.parent else None,
+            parent_config=_config(thread.key, namespace, row.parent) if row.parent else None,
             pending_writes=[
                 (task, channel, unpack(ref))
                 for (_, writes), task in sorted(tasks, key=lambda task: (task[0][0], task[1]))
@@ -309,13 +315,13 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
         )
 
 
-def _notice_rival(thread: StoredThread, parent: str, own: str) -> None:
+def _notice_rival(held: Held, parent: str, own: str) -> None:
     """Within a run, each checkpoint follows the thread's latest, unless another run is writing."""
-    if checkpoints.latest_id(thread) not in (parent, own):
+    if held.latest_id not in (parent, own):
         logger.warning(
             "Another run has written to thread #%d since this one's last step. Its state will "
             "keep only one of their turns: let a thread's runs take turns.",
-            thread.id,
+            held.thread.id,
         )
 
 

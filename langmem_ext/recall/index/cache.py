@@ -1,5 +1,6 @@
 """Keeping the indexes of the spaces that are in use, and keeping them up to date."""
 
+import weakref
 from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -32,6 +33,8 @@ class IndexCache:
         self._lock = process.Lock()
         self._holders: OrderedDict[int, _Holder] = OrderedDict()
         self._erasures = ""
+        self._checked: weakref.ref[Connection] | None = None
+        """The transaction in which that was last read."""
         self.nbytes = 0
 
     @contextmanager
@@ -63,7 +66,9 @@ class IndexCache:
 
     def drop_erased(self, conn: Connection) -> None:
         """Those of the spaces that any process has erased."""
-        erasures = spaces.erasures(conn)
+        if self._checked and self._checked() is conn:
+            return
+        erasures, self._checked = spaces.erasures(conn), weakref.ref(conn)
         if erasures != self._erasures:
             with self._lock:
                 cached = list(self._holders)

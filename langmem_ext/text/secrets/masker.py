@@ -74,10 +74,10 @@ class Masker:
         `answering` is None if the message before it is unknown.
         """
         yield text
-        yield self.text(text, answering=answering or "")
-        yield format1.mask(text)
+        forms = [self.text(text, answering=answering or ""), format1.mask(text)]
         if answering is None and self.choice is True and _MAY_BE_AN_ANSWER.fullmatch(text):
-            yield self.answer(text)
+            forms.append(self.answer(text))
+        yield from (form for form in dict.fromkeys(forms) if form != text)
 
 
 def _secrets(text: str) -> list[Span]:

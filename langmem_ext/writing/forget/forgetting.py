@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import TRUST, Entry, Receipt, Source
-from langmem_ext.storage import entries, sightings, spaces, traces
+from langmem_ext.storage import entries, origins, sightings, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing import trust
 from langmem_ext.writing.forget import provenance
@@ -44,7 +44,7 @@ def foresee(
 
 
 def knows(space: StoredSpace, thread_id: str) -> bool:
-    return bool(sightings.newest(space, thread_id) or entries.learned_in(space, thread_id))
+    return bool(origins.last_seq(space, thread_id) or entries.learned_in(space, thread_id))
 
 
 def forget_thread(

@@ -3,11 +3,14 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
+from datetime import datetime
 from typing import NamedTuple
 
+from langmem_ext.storage.columns import micros
 from langmem_ext.storage.sightings import Sighting
 
 _STARTS_TRIED = 8
+_RETRY_MICROS = 3_600 * 10**6
 
 
 class Incoming(NamedTuple):
@@ -15,12 +18,35 @@ class Incoming(NamedTuple):
     digest: int
     at: int | None
     """Its time, if the caller gave one."""
+    by_user: bool = False
 
 
 def align(
-    stored: Sequence[Sighting], incoming: Sequence[Incoming], *, by_id: bool = False
+    stored: Sequence[Sighting], incoming: Sequence[Incoming], now: datetime, *, by_id: bool = False
 ) -> dict[int, Sighting | None]:
     """Map the position of each message to store to the one it replaces, if any."""
+    fresh = _unmatched(stored, incoming, by_id=by_id)
+    turns = [position for position, message in enumerate(incoming) if message.by_user]
+    if fresh or not turns or by_id or (len(turns) > 1 and turns[-1] < len(incoming) - 1):
+        return fresh
+    # A turn that is sent alone, or that awaits its reply, may be a routine and not a retry.
+    asked, ids = incoming[turns[-1]], {seen.message_id for seen in stored} - {None}
+    times = [seen.at for seen in stored if seen.digest == asked.digest]
+    if asked.id in ids or asked.at in times or not is_said_again(asked, max(times, default=0), now):
+        return {}
+    return {n: None for n in range(turns[-1], len(incoming)) if incoming[n].id not in ids}
+
+
+def is_said_again(message: Incoming, last_said: int, now: datetime) -> bool:
+    """Whether words that were stored at `last_said` are a new message, having no id in common."""
+    if message.at is not None:
+        return message.at != last_said
+    return message.id is not None and abs(micros(now) - last_said) > _RETRY_MICROS
+
+
+def _unmatched(
+    stored: Sequence[Sighting], incoming: Sequence[Incoming], *, by_id: bool
+) -> dict[int, Sighting | None]:
     latest = {seen.message_id: p for p, seen in enumerate(stored) if seen.message_id}
     places: dict[int, list[int]] = defaultdict(list)
     for position, seen in enumerate(stored):

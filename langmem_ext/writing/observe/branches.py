@@ -4,7 +4,7 @@ The messages of the branch that was left are withdrawn, with what was learned fr
 They come back if the user returns to that branch.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from langmem_ext.records import Entry
@@ -20,30 +20,21 @@ def follow(
     writer: Writer,
     target: Target,
     thread_id: str,
-    read: Callable[[], Sequence[Said]],
-    *,
-    ids: Collection[str | None],
-    forked_at: Callable[[], str | None],
+    said: Sequence[Said],
+    start: str,
     checkpoint: str,
 ) -> None:
-    """`read` gives the messages that the thread has now, and `ids` are theirs.
+    """Bring a space to the branch that has the messages `said`, and forked at `start`.
 
-    One that is missing, but was seen before the run's starting checkpoint, was only trimmed.
+    A message that is missing, but was seen before that checkpoint, was only trimmed.
     """
-    with writer.db.read() as conn:
-        space = spaces.by_id(conn, target.space_id)
-        newest = sightings.newest(space, thread_id) if space else None
-    if not newest or (newest.message_id and newest.message_id in ids and not newest.abandoned):
-        return
-    if (start := forked_at()) is None:
-        return
     with writer.db.read() as conn:
         space = spaces.by_id(conn, target.space_id)
         placed = sightings.placed(space, thread_id, after=start) if space else []
     if not space or not placed:
         return
     identities, present = Identities(space.secret, writer.masker), set[tuple[str | None, int]]()
-    for message in read():
+    for message in said:
         present |= {(message.id, d) for d in identities.possible(message.source, message.text)}
     left = [p for p in placed if not p.abandoned and (p.message_id, p.digest) not in present]
     back = [p for p in placed if p.abandoned and (p.message_id, p.digest) in present]

@@ -1,40 +1,44 @@
 """Storing a conversation's new messages as episodes, with the jobs that will learn from them."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
-from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Entry
-from langmem_ext.storage import entries, jobs, sightings, spaces, traces
+from langmem_ext.storage import entries, jobs, origins, traces
 from langmem_ext.storage.columns import micros
+from langmem_ext.storage.origins import Origin
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.text.messages import Said
-from langmem_ext.text.secrets.labelled import asks_for_one
 from langmem_ext.writing import pins, reconcile
-from langmem_ext.writing.observe import branches, lessons, privacy
+from langmem_ext.writing.observe import branches, lessons
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
-from langmem_ext.writing.writer import Change, Target, Writer, draft
+from langmem_ext.writing.writer import Change, Writer, draft
 
 _EDITED = "its message was edited"
 _LIVE, _LIVE_TURNS = timedelta(hours=1), 3
 """Older or longer conversations than this are a backlog, and wait for live ones."""
 
 
-@dataclass(frozen=True)
-class _New:
-    position: int
-    """Among the messages that the host sent."""
-    digest: int
-    replaces: Sighting | None
-    episode: Entry
-    passages: list[Passage]
-    noticed: list[pins.Noticed]
+class Heard(NamedTuple):
+    """A message of the conversation that is being stored. It may be stored already."""
+
+    said: Said
+    answering: str | None
+    """What the agent had just said, if this is the user's. None if that is unknown."""
+    borrowed: tuple[int, ...] = ()
+    of_the_turn: bool = False
+    """Whether the run that stores it is the one that brought it."""
+    prompt_is_known: bool = False
+    """Whether `said.shown` has all the records that its prompt held."""
+
+    def digest(self, identities: Identities) -> int:
+        return identities.stored(self.said.source, self.said.text, self.answering or "")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -45,108 +49,146 @@ class Occasion:
     zone: tzinfo | None = None
     metadata: Mapping[str, Any] = field(default_factory=dict)
     checkpoint: str | None = None
-    in_run: bool = False
+    turn: int | None = None
+    """That of the run which brought them, if one did."""
+    run_space: int | None = None
     reply_follows: bool = False
     """If so, extraction waits for the turn to end."""
-    resumes: bool = False
-    """If so, the first message has been observed, and is there to introduce the others."""
     imported: bool = False
     """If so, a new id is a new message whatever it says, and most encoding is left for later."""
 
 
-def observe(
-    writer: Writer, target: Target, thread_id: str, said: Sequence[Said], occasion: Occasion
-) -> list[Entry]:
-    """Return the new episodes."""
-    if occasion.in_run:
-        writer = replace(writer, encoder=writer.encoder.impatient())
-    known = said[0] if occasion.resumes and said else None
-    ids = [message.id for message in said if message.id] if known else []
-    masked = cache(writer.masker.text)
-    while True:
-        # Encoding is slow, so it happens between transactions.
-        with writer.db.read() as conn:
-            if (space := spaces.by_id(conn, target.space_id)) is None:
-                raise spaces.erased()
-            stored = sightings.of_thread(space, thread_id, ids)
-            said = privacy.storable(
-                space, target.member, writer.masker, thread_id, said, in_run=occasion.in_run
-            )
-            questions = _questions(said, entries.by_seqs(space, [seen.seq for seen in stored[-1:]]))
-        identities = Identities(space.secret, writer.masker)
-        incoming = _incoming(identities, masked, stored, said, questions, occasion.at)
-        fresh = align(stored, incoming, by_id=occasion.imported)
-        if not (fresh := {i: old for i, old in fresh.items() if said[i] is not known}):
-            return []
-        now, details = writer.clock(), writer.masker.value(dict(occasion.metadata))
-        texts = (masked(said[i].text, answering=questions[i] or "") for i in fresh)
-        episodes = [
-            _episode(said[i], text, thread_id, occasion, now, details)
-            for i, text in zip(fresh, texts, strict=True)
-        ]
-        pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
-        urgent = pins.may_matter if occasion.imported else lambda _: True
-        needed = writer.keep_transcript or pinning
-        prepared = (
-            indexing.prepare(episodes, writer.encoder, urgent) if needed else [[] for _ in episodes]
-        )
-        new = [
-            _New(
-                i,
-                incoming[i].digest,
-                fresh[i],
-                episode,
-                found,
-                pins.notice(writer, episode, found) if pinning else [],
-            )
-            for i, episode, found in zip(fresh, episodes, prepared, strict=True)
-        ]
-        taught = [
-            (
-                lessons.drafted(lesson, episodes[-1], writer.masker),
-                [incoming[p].digest for p in lesson.positions],
-            )
-            for lesson in lessons.of_turns(said, min(fresh))
-        ]
-        indexed = indexing.prepare([lesson for lesson, _ in taught], writer.encoder)
-        with writer.change(target, "conversation") as change:
-            if sightings.last(change.space, thread_id) == (stored[-1].seq if stored else 0):
-                unfinished = said[new[-1].position].calls_tools or episodes[-1].source == "tool"
-                new = _with_prompts(change, thread_id, said, questions, new)
-                occasion = replace(occasion, reply_follows=occasion.reply_follows or unfinished)
-                kept = _store(change, thread_id, new, occasion)
-                for (lesson, digests), found in zip(taught, indexed, strict=True):
-                    lessons.keep(change, lesson, digests, found)
-                return kept
+@dataclass(frozen=True)
+class _New:
+    position: int
+    digest: int
+    replaces: Sighting | None
+    episode: Entry
+    passages: list[Passage]
+    noticed: list[pins.Noticed]
 
 
-def _questions(said: Sequence[Said], last: Sequence[Entry]) -> list[str | None]:
-    """What the agent had just said to each of the user's messages; None if that is unknown."""
-    opening = last[0].text if last and last[0].source == "agent" else ""
-    before = [opening if asks_for_one(opening) else None]
-    before += [message.text if message.source == "agent" else "" for message in said]
-    return [text if m.source == "user" else "" for m, text in zip(said, before, strict=False)]
+@dataclass(frozen=True, kw_only=True)
+class Batch:
+    """New messages, masked and encoded, so that storing them takes a short transaction."""
+
+    thread_id: str
+    heard: Sequence[Heard]
+    new: Sequence[_New]
+    taught: Sequence[tuple[Entry, list[int], list[Passage]]]
+    """Each lesson, the digests of the messages that it repeats, and its passages."""
+    occasion: Occasion
 
 
-def _incoming(
+def incoming(message: Said, digest: int, occasion: Occasion) -> Incoming:
+    given = message.at or occasion.at
+    at = micros(given) if given else None
+    return Incoming(message.id, digest, at, by_user=message.source == "user")
+
+
+def find_new(
     identities: Identities,
-    masked: Callable[..., str],
     stored: Sequence[Sighting],
-    said: Sequence[Said],
-    questions: Sequence[str | None],
-    at: datetime | None,
-) -> list[Incoming]:
-    known, incoming = {seen.digest for seen in stored}, []
-    for message, question in zip(said, questions, strict=True):
-        possible = identities.possible(message.source, message.text, question) if known else ()
-        digest = next((each for each in possible if each in known), None)
-        if digest is None:
-            digest = identities.of_masked(
-                message.source, masked(message.text, answering=question or "")
-            )
-        given = message.at or at
-        incoming.append(Incoming(message.id, digest, micros(given) if given else None))
-    return incoming
+    heard: Sequence[Heard],
+    occasion: Occasion,
+    now: datetime,
+) -> dict[int, Sighting | None]:
+    """By position, the messages that are not among `stored`, each with the one that it replaces."""
+    known, sent = {seen.digest for seen in stored}, []
+    for each in heard:
+        said = each.said
+        possible = identities.possible(said.source, said.text, each.answering) if known else ()
+        # One that was never stored needs no true digest yet, and masking is slow.
+        digest = next((digest for digest in possible if digest in known), None)
+        sent.append(
+            incoming(said, digest or identities.of_masked(said.source, said.text), occasion)
+        )
+    return align(stored, sent, now, by_id=occasion.imported)
+
+
+def prepare(
+    writer: Writer,
+    identities: Identities,
+    thread_id: str,
+    heard: Sequence[Heard],
+    fresh: Mapping[int, Sighting | None],
+    occasion: Occasion,
+) -> Batch | None:
+    """Do the slow work for the messages at the positions in `fresh`, outside any transaction."""
+    if not fresh:
+        return None
+    now, mask = writer.clock(), writer.masker.text
+    details = writer.masker.value(dict(occasion.metadata))
+    episodes, digests = [], []
+    for said, answering, *_ in (heard[position] for position in fresh):
+        text = mask(said.text, answering=answering or "")
+        digests.append(identities.of_masked(said.source, text))
+        text = text if said.remainder is None else mask(said.remainder)
+        episodes.append(_episode(said, text, thread_id, occasion, now, details))
+    pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
+    urgent = pins.may_matter if occasion.imported else lambda _: True
+    needed = writer.keep_transcript or pinning
+    prepared = indexing.prepare(episodes, writer.encoder, urgent) if needed else [[]] * len(fresh)
+    new = [
+        _New(
+            n,
+            digest,
+            fresh[n],
+            episode,
+            found,
+            pins.notice(writer, episode, found) if pinning else [],
+        )
+        for n, digest, episode, found in zip(fresh, digests, episodes, prepared, strict=True)
+    ]
+    storable = [h.said._replace(text=h.said.remainder or h.said.text) for h in heard]
+    learned = list(lessons.of_turns(storable, min(fresh)))
+    drafts = [lessons.drafted(lesson, episodes[-1], writer.masker) for lesson in learned]
+    sources = [[heard[n].digest(identities) for n in lesson.positions] for lesson in learned]
+    taught = list(zip(drafts, sources, indexing.prepare(drafts, writer.encoder), strict=True))
+    unfinished = heard[new[-1].position].said.calls_tools or episodes[-1].source == "tool"
+    occasion = replace(occasion, reply_follows=occasion.reply_follows or unfinished)
+    return Batch(thread_id=thread_id, heard=heard, new=new, taught=taught, occasion=occasion)
+
+
+def store(change: Change, batch: Batch) -> tuple[list[Entry], dict[int, Origin]]:
+    """Return the new episodes and, by position, their rows in the log."""
+    space, writer, occasion = change.space, change.writer, batch.occasion
+    new = _with_prompts(change, batch)
+    episodes = change.admit([item.episode for item in new])
+    for position, item in enumerate(new):
+        if item.replaces and not change.review:
+            with change.speaking_for(item.episode):
+                episodes[position] = _supersede(change, item.replaces, episodes[position])
+    rows = {
+        item.position: Origin(
+            space_id=space.id,
+            thread_id=batch.thread_id,
+            seq=episode.seq,
+            message_id=episode.message_id,
+            digest=item.digest,
+            at=micros(episode.valid_from),
+            writer=episode.writer,
+            checkpoint=occasion.checkpoint,
+            author=episode.source,
+            turn=occasion.turn if batch.heard[item.position].of_the_turn else None,
+            run_space=occasion.run_space,
+            borrowed=batch.heard[item.position].borrowed,
+        )
+        for item, episode in zip(new, episodes, strict=True)
+    }
+    origins.add(space.conn, list(rows.values()))
+    to_keep = episodes if writer.keep_transcript else []
+    if "extract" in writer.job_kinds:
+        queued = _queue(change, batch.thread_id, episodes, occasion)
+        to_keep = to_keep or queued
+    change.add(to_keep)
+    if writer.keep_transcript:
+        change.index(episodes, [item.passages for item in new])
+    for item in new:
+        pins.apply(change, item.noticed)
+    for lesson in batch.taught:
+        lessons.keep(change, *lesson)
+    return episodes, rows
 
 
 def _episode(
@@ -176,55 +218,29 @@ def _episode(
     )
 
 
-def _with_prompts(
-    change: Change,
-    thread_id: str,
-    said: Sequence[Said],
-    questions: Sequence[str | None],
-    new: Sequence[_New],
-) -> list[_New]:
+def _with_prompts(change: Change, batch: Batch) -> list[_New]:
     """Note on each reply what its prompt held. Traces age out, and forgetting needs to know."""
-    own = change.member or change.space
-    replies = sum(item.episode.source == "agent" for item in new)
-    states = traces.recent_states(own, thread_id, 2 * replies + 2) if replies else []
-    users = [i for i, message in enumerate(said) if message.source == "user"]
+    own, heard = change.member or change.space, batch.heard
+    replies = {
+        item.position
+        for item in batch.new
+        if item.episode.source == "agent" and not heard[item.position].prompt_is_known
+    }
+    states = traces.recent_states(own, batch.thread_id, 2 * len(replies) + 2) if replies else []
+    identities = Identities(own.secret, change.writer.masker)
+    humans = [n for n, each in enumerate(heard) if each.said.source == "user"]
 
     def noted(item: _New) -> _New:
-        request = states[0].request
-        if earlier := bisect_left(users, item.position):
-            asked, identities = users[earlier - 1], Identities(own.secret, change.writer.masker)
-            request = identities.stored("user", said[asked].text, questions[asked] or "")
-        held = (i for state in states if state.request == request for i in state.record_ids)
-        shown = tuple(dict.fromkeys([*item.episode.shown, *held]))
-        return replace(item, episode=replace(item.episode, shown=shown))
+        requests = set()
+        for position in reversed(humans[: bisect_left(humans, item.position)]):
+            requests.add(heard[position].digest(identities))
+            if not heard[position].said.by_agent:
+                break
+        asked = [state for state in states if state.request in (requests or {states[0].request})]
+        shown = [*item.episode.shown, *(i for state in asked for i in state.record_ids)]
+        return replace(item, episode=replace(item.episode, shown=tuple(dict.fromkeys(shown))))
 
-    return [noted(item) if states and item.episode.source == "agent" else item for item in new]
-
-
-def _store(change: Change, thread_id: str, new: Sequence[_New], occasion: Occasion) -> list[Entry]:
-    space, writer = change.space, change.writer
-    episodes = change.admit([item.episode for item in new])
-    for position, item in enumerate(new):
-        if item.replaces and not change.review:
-            with change.speaking_for(item.episode):
-                episodes[position] = _supersede(change, item.replaces, episodes[position])
-    seen = [
-        Sighting(episode.seq, episode.message_id, item.digest, micros(episode.valid_from))
-        for item, episode in zip(new, episodes, strict=True)
-    ]
-    sightings.add(
-        space, thread_id, seen, change.member.id if change.member else None, occasion.checkpoint
-    )
-    to_keep = episodes if writer.keep_transcript else []
-    if "extract" in writer.job_kinds:
-        queued = _queue(change, thread_id, episodes, occasion)
-        to_keep = to_keep or queued
-    change.save(to_keep)
-    if writer.keep_transcript:
-        change.index(episodes, [item.passages for item in new])
-    for item in new:
-        pins.apply(change, item.noticed)
-    return episodes
+    return [noted(item) if states and item.position in replies else item for item in batch.new]
 
 
 def _supersede(change: Change, replaced: Sighting, episode: Entry) -> Entry:
@@ -257,7 +273,7 @@ def _queue(
         turns[-1].append(episode)
 
     covered, old = [], change.now - episodes[-1].valid_from > _LIVE
-    backlog = occasion.imported or (not occasion.in_run and (old or len(turns) > _LIVE_TURNS))
+    backlog = occasion.imported or (not occasion.turn and (old or len(turns) > _LIVE_TURNS))
     for turn in turns:
         wait = occasion.reply_follows and turn is turns[-1]
         continues = turn[0].source != "user" and jobs.extend(

@@ -67,7 +67,7 @@ def keep(
     change: Change, lesson: Entry, digests: Sequence[int], prepared: Sequence[Passage]
 ) -> None:
     """Store it as derived from the messages with these digests, unless one has lost any text."""
-    if set(digests) & sightings.redactions(change.space, lesson.thread_id).keys():
+    if set(digests) & sightings.redactions(change.space, [lesson.thread_id or ""]).keys():
         return
     latest = {
         d: seq

@@ -7,7 +7,8 @@ from sqlalchemy import Connection, func, inspect, select
 from sqlalchemy.schema import CreateColumn, CreateTable
 
 from langmem_ext.errors import StorageError
-from langmem_ext.storage import format2, schema, settings
+from langmem_ext.storage import schema, settings
+from langmem_ext.storage.migrations import format2, format3
 
 _LOCK_NUMBER = 0x6C6D6578
 
@@ -23,7 +24,12 @@ def _record_provenance(conn: Connection) -> None:
     format2.fill(conn)
 
 
-MIGRATIONS: list[Callable[[Connection], None]] = [_create, _record_provenance]
+def _record_origins(conn: Connection) -> None:
+    _add_parts(conn, 3)
+    format3.fill(conn)
+
+
+MIGRATIONS: list[Callable[[Connection], None]] = [_create, _record_provenance, _record_origins]
 
 
 def _add_parts(conn: Connection, format_: int) -> None:

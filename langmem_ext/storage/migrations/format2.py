@@ -3,17 +3,27 @@
 The queries name their columns, so that they stay valid as later formats add more.
 """
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Column, Connection, MetaData, Table, bindparam, select, update
 
 from langmem_ext.storage import item_numbers, settings
+from langmem_ext.storage.columns import Name, Number
 from langmem_ext.storage.schema import audit, items, records, sightings, spaces, traces, withheld
 from langmem_ext.storage.statements import insert_new
 from langmem_ext.text.sentences import Withheld, planted
 
 _r = records.c
+private_marks = Table(
+    "lm_private",
+    MetaData(),
+    Column("space_id", Number),
+    Column("thread_id", Name),
+    Column("mark", Number),
+)
+"""The digests of private messages, and of their ids. Only format 2 has this table."""
 
 
 def fill(conn: Connection) -> None:
+    private_marks.create(conn)
     _link_restored_copies(conn)
     _note_what_replies_were_shown(conn)
     _withhold_planted_sentences(conn)

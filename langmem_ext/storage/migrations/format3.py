@@ -1,0 +1,38 @@
+"""Filling in what format 3 records, from a format 2 database."""
+
+from collections import defaultdict
+
+from sqlalchemy import Connection, insert, select, update
+
+from langmem_ext.storage.migrations.format2 import private_marks
+from langmem_ext.storage.schema import grants, sightings, spaces
+
+
+def fill(conn: Connection) -> None:
+    _name_the_tenants_of_grants(conn)
+    _log_private_messages(conn)
+
+
+def _name_the_tenants_of_grants(conn: Connection) -> None:
+    for space_id, key in conn.execute(
+        select(spaces.c.id, spaces.c.name).where(spaces.c.shared)
+    ).all():
+        if key.tenant is not None:
+            theirs = update(grants).where(grants.c.space_id == space_id)
+            conn.execute(theirs.values(tenant=key.tenant))
+
+
+def _log_private_messages(conn: Connection) -> None:
+    """The mark of a user's private message is its digest in their unscoped space."""
+    marks = defaultdict(list)
+    for space_id, thread_id, mark in conn.execute(select(private_marks)).all():
+        marks[space_id].append({"space_id": space_id, "thread_id": thread_id, "digest": mark})
+    for space_id, rows in marks.items():
+        this = update(spaces).where(spaces.c.id == space_id)
+        raised = this.values(last_seq=spaces.c.last_seq + len(rows)).returning(spaces.c.last_seq)
+        last = conn.execute(raised).scalar_one()
+        unknown = {"at": 0, "fate": "off"}
+        conn.execute(
+            insert(sightings), [r | unknown | {"seq": last - n} for n, r in enumerate(rows)]
+        )
+    private_marks.drop(conn)
