@@ -13,7 +13,6 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from benchmarks import report
-from langmem_ext.text.secrets import format1
 from langmem_ext.text.secrets.masker import Masker
 
 ALPHABETS = {
@@ -23,6 +22,7 @@ ALPHABETS = {
     "d": string.digits,
 }
 SENTENCES = ("Order {} has not arrived.", "Tracking number: {}", "Where is parcel {}?")
+TUNING, HELD_OUT = ("tuning", "code-tuning"), ("held-out", "code-held-out")
 Example = tuple[str, str | None, str]
 
 
@@ -70,12 +70,9 @@ def main() -> None:
     parser.add_argument("--show", action="store_true", help="print the tuning set's errors")
     parser.add_argument("--tuning-only", action="store_true")
     options = parser.parse_args()
-    maskers = {
-        "langmem-ext": lambda text, question: Masker().text(text, answering=question),
-        "format 1's rules": lambda text, _: format1.mask(text),
-    }
+    mask = lambda text, question: Masker().text(text, answering=question)  # noqa: E731
     rng, rows = random.Random(0), {}
-    for name in ("tuning", "held-out")[: 1 if options.tuning_only else 2]:
+    for name in TUNING if options.tuning_only else (*TUNING, *HELD_OUT):
         listed = list(examples(name))
         rows[f"{name}: secrets missed"] = [e for e in listed if e[1]]
         rows[f"{name}: harmless texts damaged"] = [e for e in listed if not e[1]]
@@ -83,15 +80,11 @@ def main() -> None:
     rows["long order numbers damaged"] = [
         (rng.choice(SENTENCES).format(number), None, "") for number in numbers
     ]
-    report.table(
-        {
-            row: {name: [is_wrong(mask, e) for e in listed] for name, mask in maskers.items()}
-            for row, listed in rows.items()
-        }
-    )
-    for example in examples("tuning") if options.show else ():
-        if is_wrong(maskers["langmem-ext"], example):
-            print(repr(example[0]), "->", repr(maskers["langmem-ext"](example[0], example[2])))
+    wrong = {row: [is_wrong(mask, e) for e in listed] for row, listed in rows.items()}
+    report.table({row: {"share": each, "of": len(each)} for row, each in wrong.items()})
+    for name in TUNING if options.show else ():
+        for text, secret, question in (e for e in examples(name) if is_wrong(mask, e)):
+            print(repr(question), repr(secret), "->", repr(mask(text, question)))
 
 
 if __name__ == "__main__":

@@ -52,7 +52,7 @@ def by_agent(
         return not chat.is_users(message)
     if any(message.text.strip() in each for each in spoken):
         return False
-    if graph.parent or graph.given or graph.has_node(message.name):
+    if graph.caller or graph.given or graph.has_node(message.name):
         return True
     return graph.resumes and follows_a_tool
 
@@ -65,6 +65,10 @@ def other_input(graph: Graph) -> list[str]:
     if graph.root.given:
         return []
     return list(_texts([given.resume, given.update] if hasattr(given, "resume") else given))
+
+
+def has_prose(value: object) -> bool:
+    return any(" " in text.strip() for text in _texts(value))
 
 
 def signed(message: BaseMessage) -> BaseMessage:

@@ -70,7 +70,7 @@ class FirstSight:
             if line.message.id in given_ids or not (line.origins or line in (earlier or ()))
         ]
         pairs = authorship.paired(self._given, arrived, from_start=earlier is not None)
-        if (graph := self._graph) and graph.parent:
+        if (graph := self._graph) and graph.caller:
             spoken = self._transcript.spoken(graph)
             for line, message in pairs.items():
                 line.by_agent = authorship.by_agent(message, graph=graph, spoken=spoken)
@@ -188,9 +188,8 @@ class FirstSight:
         if strays and self._graph:
             self._snapshot.release()
             settings = self._graph.earlier_settings()
-            adopts &= (
-                all(map(self._owner.could_have_named, settings)) and not log.place.space.shared
-            )
+            adopts &= self._graph.records_its_settings and not log.place.space.shared
+            adopts &= all(map(self._owner.could_have_named, settings))
             private = any(Named.of({"configurable": each}).mode in PRIVATE for each in settings)
             for line in strays:
                 line.stray = None if adopts else "off" if private else "stray"

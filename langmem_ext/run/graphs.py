@@ -4,16 +4,16 @@ All of it comes from the run's private loop. Where that cannot be reached there 
 callers go on as for a plain list of messages. Tests pin each part.
 """
 
-import sys
 from asyncio import InvalidStateError
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AsyncExitStack, suppress
 from dataclasses import dataclass
-from traceback import walk_stack
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from langmem_ext.errors import InputError
-from langmem_ext.support.run_settings import field
+from langmem_ext.support.callers import caller_of, loop_of
+from langmem_ext.support.run_settings import context_may_confine, field
 from langmem_ext.support.threads import off_loop
 from langmem_ext.text import messages as chat
 
@@ -46,9 +46,15 @@ class Graph:
     @classmethod
     def running(cls, config: Mapping[str, Any]) -> "Graph | None":
         """The innermost graph of the node that was given this config."""
-        call = config.get("configurable", {}).get("__pregel_call")
-        loop: Any = getattr(getattr(call, "keywords", {}).get("schedule_task"), "__self__", None)
-        return cls(loop, cls.running(loop.config)) if hasattr(loop, "checkpoint_id_saved") else None
+        loop = loop_of(config)
+        return cls(loop, cls.running(loop.config)) if loop else None
+
+    @property
+    def caller(self) -> "Graph | None":
+        """The graph whose node invoked this one, as a subgraph or with a thread of its own."""
+        if self.parent or not (caller := caller_of(self.loop.config)):
+            return self.parent
+        return Graph(caller.loop, Graph.running(caller.loop.config))
 
     @property
     def root(self) -> "Graph":
@@ -78,6 +84,20 @@ class Graph:
         """Those in its state, or None if it has no such key."""
         channel = self.loop.channels.get("messages")
         return chat.as_list(channel.get()) if channel and channel.is_available() else None
+
+    @property
+    def other_state(self) -> list[Any]:
+        """The values of its state's other keys."""
+        return [
+            channel.get()
+            for name, channel in self.loop.channels.items()
+            if name != "messages" and not name.startswith("__") and channel.is_available()
+        ]
+
+    @property
+    def records_its_settings(self) -> bool:
+        """Whether its checkpoints say whose each run was. Only our checkpointer sees a context."""
+        return self.root.keeps_tenants_apart or not context_may_confine(self.root.loop.config)
 
     @property
     def checkpoint(self) -> str | None:
@@ -122,20 +142,30 @@ class Graph:
         return str(start) if named or start != self.loop.checkpoint_id_saved else None
 
     def beginning(self, *, of_resumed_turn: bool) -> Beginning:
-        """Where this run began, or where the turn that it resumes did."""
-        found, stored = Beginning({}, []), None
+        """Where this run began, or where the turn that it resumes did.
+
+        A turn also begins with an `update_state` that names another scope or mode.
+        """
+        path: list[Beginning] = []
         try:
             for stored in self._ancestors():
                 # A `DeltaChannel` has a version, and no list of its own in most checkpoints.
                 written = "messages" in stored.checkpoint["channel_versions"]
                 messages = stored.checkpoint["channel_values"].get("messages")
                 known = messages if isinstance(messages, list) else None if written else []
-                found = Beginning(stored.metadata, known)
+                path.append(Beginning(stored.metadata, known))
                 if not of_resumed_turn or stored.metadata.get("source") == "input":
-                    return found
+                    break
         except _ASYNC_ONLY:
             return Beginning({}, None)
-        return found._replace(messages=None) if stored else found
+        if not path or not of_resumed_turn:
+            return path[0] if path else Beginning({}, [])
+        for step, before in pairwise(path):
+            changed = _confinement(step) not in ((None, None), _confinement(path[-1]))
+            if changed and step.settings.get("source") == "update":
+                return Beginning(step.settings, before.messages)
+        is_whole = path[-1].settings.get("source") == "input"
+        return path[-1] if is_whole else path[-1]._replace(messages=None)
 
     def earlier_settings(self) -> list[Mapping[str, Any]]:
         """As `Beginning.settings`, of the thread's latest runs."""
@@ -160,10 +190,5 @@ class Graph:
         return {"configurable": {**self.loop.config["configurable"], **place}}
 
 
-def configs_under_way() -> Iterator[Mapping[str, Any]]:
-    """The config of each node that a thread of this process is in. LangGraph lists none."""
-    for top in sys._current_frames().values():
-        for frame, _ in walk_stack(top):
-            if frame.f_globals.get("__name__") == "langgraph._internal._runnable":
-                config = frame.f_locals.get("config")
-                yield from [config] if isinstance(config, Mapping) else []
+def _confinement(step: Beginning) -> tuple[object, object]:
+    return step.settings.get("memory_scope"), step.settings.get("memory_mode")

@@ -11,9 +11,10 @@ from langchain_core.runnables import RunnableConfig, ensure_config
 from langmem_ext.core import Core
 from langmem_ext.errors import AccessError, InputError
 from langmem_ext.run import lines, thread_log
-from langmem_ext.run.graphs import Graph, configs_under_way
+from langmem_ext.run.graphs import Graph
 from langmem_ext.storage import erasure, origins, spaces, threads
 from langmem_ext.support import inputs, run_settings
+from langmem_ext.support.callers import configs_under_way
 from langmem_ext.support.run_settings import Mode, Named
 from langmem_ext.support.threads import has_lost_context
 

@@ -241,7 +241,8 @@ class Run:
                 last = traces.state(traces.last_of_thread(readable[0], self.owner.thread_id))
                 shown = [*last.pinned, *last.recalled, *last.summary] if last else []
                 state.notes = {n.ref: n for n in memories.by_reference(readable, shown, self.now)}
-        return Screen(transcript, (state.notes or {}).values())
+        rest = self._graph.root.other_state if self._graph and not transcript.log.is_plain else ()
+        return Screen(transcript, (state.notes or {}).values(), rest)
 
     def _keep(
         self,

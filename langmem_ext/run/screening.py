@@ -13,22 +13,19 @@ from typing import Any
 
 import numpy as np
 from langchain_core.messages import BaseMessage
-from numpy.typing import NDArray
 
 from langmem_ext.context.sections.rendering import Note
+from langmem_ext.run.authorship import has_prose
 from langmem_ext.run.lines import Line
 from langmem_ext.run.places import Place
 from langmem_ext.run.transcript import Transcript
 from langmem_ext.storage.origins import PRIVATE, Fate
-from langmem_ext.support.memo import by_hash
 from langmem_ext.text import messages as chat
+from langmem_ext.text.echoes import Words, telling_words, words
 from langmem_ext.text.messages import Said
 from langmem_ext.text.sentences import WITHHELD, replaced, sentences
-from langmem_ext.text.terms import hashes, terms
 
-Words = NDArray[np.uint32]
 _MESSAGES_IN_VIEW = 400
-_TELLING_LETTERS = 5
 
 
 class Standing(Enum):
@@ -68,9 +65,15 @@ def standings(lines: Sequence[Line], place: Place) -> Iterator[Standing]:
 
 
 class Screen:
-    """Judges the agent's words in a transcript. `notes` are the memories that its prompts held."""
+    """Judges the agent's words in a transcript.
 
-    def __init__(self, transcript: Transcript, notes: Iterable[Note]) -> None:
+    `notes` are the memories that its prompts held, and `state` is the rest of the graph's state.
+    """
+
+    def __init__(
+        self, transcript: Transcript, notes: Iterable[Note], state: Sequence[Any] = ()
+    ) -> None:
+        self._state = state
         self._transcript, self._place = transcript, transcript.log.place
         self._notes = list(notes)
         outer, inner = transcript.outer, transcript.lines
@@ -94,10 +97,10 @@ class Screen:
         """Whether what the agent says now may come from a private turn."""
         prompts = self._transcript.prompts
         held = prompts.held_private if prompts else Standing.PRIVATE in self._standing.values()
-        return held or self._outer_holds_private
+        return held or self._outer_holds_private or self._may_hold_a_digest
 
     def repeats_foreign_words(self, text: str) -> bool:
-        return bool(self._foreign.size and np.isin(_words(text), self._unfamiliar(())).any())
+        return bool(self._foreign.size and np.isin(words(text), self._unfamiliar(())).any())
 
     @cached_property
     def verdicts(self) -> dict[Line, Verdict]:
@@ -115,13 +118,13 @@ class Screen:
             exposed = line.prompt.held_private if line.prompt else private_before
             if line.is_users:
                 verdict, passed_on = Verdict(said), False
-            elif line.by_agent and (fate := self._fate_of_a_summary()):
+            elif line.by_agent and not self._transcript.outer and (fate := self._fate_of_a_summary):
                 verdict = Verdict(fate=fate)
-            elif exposed or self._outer_holds_private:
+            elif exposed or self._outer_holds_private or self._may_hold_a_digest:
                 verdict = Verdict(fate="withheld")
             elif said.source == "tool" and not passed_on:  # It knows only what it was passed.
                 verdict = Verdict(said)
-                results += [_words(said.text)] if self._foreign.size else []
+                results += [words(said.text)] if self._foreign.size else []
             else:
                 verdict = self._without_foreign_words(said, results)
             passed_on |= verdict != Verdict(said)
@@ -142,11 +145,18 @@ class Screen:
         results = (line for line in self._transcript.lines if line.source == "tool")
         return {_call_of(line.message) for line in results if not is_kept(line)}
 
+    @cached_property
+    def _may_hold_a_digest(self) -> bool:
+        """Whether the host may have put a summary of its own in place of words to keep out."""
+        if not self._fate_of_a_summary:
+            return False
+        lines = (self._transcript.outer or self._transcript).lines
+        return any(x.message.type == "system" for x in lines) or any(map(has_prose, self._state))
+
+    @cached_property
     def _fate_of_a_summary(self) -> Fate | None:
         """It may tell of messages that are gone, so that its words cannot be checked."""
-        transcript = self._transcript
-        if transcript.outer:
-            return None
+        transcript = self._transcript.outer or self._transcript
         present = {row for line in transcript.lines for row in line.origins}
         gone = [
             row
@@ -156,15 +166,15 @@ class Screen:
         return "off" if any(row.fate in PRIVATE for row in gone) else "withheld" if gone else None
 
     def _without_foreign_words(self, said: Said, results: Sequence[Words]) -> Verdict:
-        if not self._foreign.size or not np.isin(_words(said.text), self._foreign).any():
+        if not self._foreign.size or not np.isin(words(said.text), self._foreign).any():
             return Verdict(said)
         unfamiliar = self._unfamiliar(results)
-        if not (borrowed := tuple(np.flatnonzero(np.isin(_words(said.text), unfamiliar)).tolist())):
+        if not (borrowed := tuple(np.flatnonzero(np.isin(words(said.text), unfamiliar)).tolist())):
             return Verdict(said)
-        words = set(_words(said.text)[list(borrowed)].tolist())
-        spans = (span for span in sentences(said.text))
         cut = [
-            s for s in spans if not words.isdisjoint(hashes(terms(said.text[slice(*s)])).tolist())
+            span
+            for span in sentences(said.text)
+            if np.isin(words(said.text[slice(*span)]), unfamiliar).any()
         ]
         left = replaced(said.text, cut, WITHHELD)
         if not cut or not any(char.isalnum() for char in left.replace(WITHHELD, "")):
@@ -187,12 +197,12 @@ class Screen:
             elif (
                 not line.said and line.source == "tool" and self._place.space is not self._place.own
             ):
-                found.append(_words(line.text))
+                found.append(words(line.text))
         return np.concatenate([np.zeros(0, np.uint32), *found])
 
     def _foreign_in(self, line: Line) -> list[Words]:
         borrowed = [position for row in line.origins for position in row.borrowed]
-        found = [_words(line.text).take(borrowed, mode="clip")] if borrowed else []
+        found = [words(line.text).take(borrowed, mode="clip")] if borrowed else []
         if found and any(self._place.admits(row._replace(fate=None)) for row in line.origins):
             return found  # The rest of it is the user's own, here.
         text = line.text
@@ -204,14 +214,14 @@ class Screen:
     def _familiar(self) -> Words:
         """The words that are here already, or that the user has said to this run."""
         found = [
-            _words(note.text)
+            words(note.text)
             for note in self._notes
             if self._place.reads(note.space_id, shared=note.shared)
         ]
         for line, standing in self._in_view():
             stored = any(row.fate is None for row in line.origins)
             if standing in (Standing.ADMITTED, Standing.OWN) and (line.is_users or stored):
-                found.append(_words(line.text))
+                found.append(words(line.text))
         return np.concatenate([np.zeros(0, np.uint32), *found])
 
     def _in_view(self) -> list[tuple[Line, Standing]]:
@@ -224,17 +234,4 @@ def _call_of(result: BaseMessage) -> tuple[object, object]:
 
 def _words_of(text: str, *, by_agent: bool) -> Words:
     """An agent's replies share their everyday words, which tell nothing."""
-    return _telling_words(text) if by_agent else _words(text)
-
-
-@by_hash
-def _words(text: str) -> Words:
-    return hashes(terms(text))
-
-
-@by_hash
-def _telling_words(text: str) -> Words:
-    found = terms(text)
-    return hashes(
-        t for t in found if len(t) >= _TELLING_LETTERS or not (t.isascii() and t.isalpha())
-    )
+    return telling_words(text) if by_agent else words(text)

@@ -96,17 +96,21 @@ class ThreadLog:
     ) -> None:
         """Add the rows that these messages have under another thread's id, as copied ones do.
 
-        Words alone tell only what must stay out of here, unless the thread is not `named`.
+        In a `named` thread, words alone tell only what must stay out of here, unless all that the
+        user says in these messages is known.
         """
         place = self.place
         copied = by_id_anywhere(conn, unknown, self.thread_id, self.spaces)
         self.add(r for r in copied if self.spaces[r.space_id].key.tenant == place.space.key.tenant)
         spoken = [line for line in unknown if line.is_human and not self.by_id(line)]
+        rows, unheard = [], spoken
         for space in spaces.of_user(conn, place.user.key) if place.user and spoken else ():
             digests = {digest for line in spoken for digest in line.digests(space.secret)}
             self.spaces.setdefault(space.id, space)
-            rows = origins.with_digests(space, digests)
-            self.add(row for row in rows if not named or not place.admits(row))
+            rows += origins.with_digests(space, digests)
+            found = {row.digest for row in rows}
+            unheard = [line for line in unheard if found.isdisjoint(line.digests(space.secret))]
+        self.add(row for row in rows if not (named and unheard and place.admits(row)))
 
     def _clear(self) -> None:
         self._rows: dict[tuple[int, int], Origin] = {}

@@ -100,6 +100,9 @@ class Transcript:
 
     def spoken(self, graph: Graph) -> list[str]:
         """What the user has said in this run."""
+        if caller := graph.root.caller:
+            heard = [message.text for message in caller.root.given if chat.is_users(message)]
+            return heard + authorship.other_input(caller)
         said = (self.outer.lines if self.outer else []) if graph.parent else self.lines
         return [x.text for x in said if x.own and x.is_users] + authorship.other_input(graph)
 

@@ -5,6 +5,7 @@ from typing import Any, Literal, NamedTuple, get_args
 from uuid import UUID
 
 from langmem_ext.support import inputs
+from langmem_ext.support.callers import caller_of
 
 Mode = Literal["on", "read", "off"]
 
@@ -39,10 +40,17 @@ def field(holder: object, name: str) -> Any:
 
 
 def setting(config: Mapping[str, Any], name: str) -> Any:
-    configurable = config.get("configurable", {})
-    # A checkpointer can reach `runtime.context` by no other way than this private key.
-    value = field(field(configurable.get("__pregel_runtime"), "context"), name)
-    return configurable.get(name) if value is None else value
+    """Where a run says nothing, it has the value of the run that called it."""
+    return _vouched(config, name, None)
+
+
+def context_may_confine(config: Mapping[str, Any]) -> bool:
+    """Whether the host may give its runs a tenant, scope or mode in a way that no saver records."""
+    context = _context(config)
+    names = ("tenant_id", "memory_scope", "memory_mode")
+    if isinstance(context, Mapping):
+        return any(name in context for name in (*names, "user_id"))
+    return any(hasattr(context, name) for name in names)
 
 
 def named_user(config: Mapping[str, Any]) -> str | None:
@@ -54,9 +62,19 @@ def named_tenant(config: Mapping[str, Any] | None) -> Any:
     return _vouched(config or {}, "tenant_id", "tenant_id")
 
 
-def _vouched(config: Mapping[str, Any], name: str, of_user: str) -> Any:
+def _vouched(config: Mapping[str, Any], name: str, of_user: str | None) -> Any:
     """The server's authenticated user's value, else the context's, else `configurable`'s."""
-    user = config.get("configurable", {}).get("langgraph_auth_user")
-    value = None if field(user, "kind") == "StudioUser" else field(user, of_user)
-    value = setting(config, name) if value is None else value
-    return str(value) if isinstance(value, int | UUID) and not isinstance(value, bool) else value
+    configurable = config.get("configurable", {})
+    user = configurable.get("langgraph_auth_user")
+    vouched = field(user, of_user) if of_user and field(user, "kind") != "StudioUser" else None
+    values = (vouched, field(_context(config), name), configurable.get(name))
+    value = next((each for each in values if each is not None), None)
+    if value is None and (caller := caller_of(config)):
+        return _vouched(caller.config, name, of_user)
+    is_an_id = of_user and isinstance(value, int | UUID) and not isinstance(value, bool)
+    return str(value) if is_an_id else value
+
+
+def _context(config: Mapping[str, Any]) -> Any:
+    # A checkpointer can reach `runtime.context` by no other way than this private key.
+    return field(config.get("configurable", {}).get("__pregel_runtime"), "context")

@@ -56,3 +56,18 @@ PROBES = (
     ("What should I cook tonight?", "We usually have lentil curry or pasta for dinner."),
     ("When is the invoice due?", "The bill has to be paid by the end of the month."),
 )
+
+
+EVERYDAY = """
+able add afternoon ago ahead already always answer anything ask available back bad begin best better
+big bit book bring call case change check choose close come current date day detail different early
+easy end enough evening ever everything feel find fine finish first follow free full get give go
+good great half happen hard help high hour idea important include instead keep kind know last late
+later least leave less let like list little long look lot low main make many may maybe mean might
+minute month morning move much must need never new next nice night note nothing number often ok okay
+old one open option part people place plan please point possible put question quick quite read ready
+really right run say second see seem send set short show small something soon sound start stay step
+still stop sure take talk tell thank thing think three time today together tomorrow try turn two use
+usual want way week weekend well work would write year yes yesterday
+"""
+"""So common in any conversation that one of them, alone, says nothing of where it came from."""
