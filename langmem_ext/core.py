@@ -25,6 +25,7 @@ from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.support.run_settings import named_tenant
 from langmem_ext.text.tokens import Counter, default_counter
+from langmem_ext.writing.forget import forgetting
 from langmem_ext.writing.writer import Change, Target, Writer, require
 
 Deletion = Callable[[Connection], Receipt]
@@ -79,6 +80,20 @@ class Core:
         self.worker.wake()
         counts = {name: count + early[name] for name, count in receipt.counts.items()}
         return replace(receipt, counts=counts)._ending_with(partial(scrubbing.wait, self.db, owed))
+
+    def delete_checkpoints(self, user: Key, thread_id: str, *, dry_run: bool) -> int:
+        """Those of a thread that is this user's alone. Return how many there were."""
+        with self.db.write() as conn:
+            deleted = forgetting.delete_checkpoints(conn, user, thread_id)
+            if dry_run or not deleted:
+                conn.rollback()
+                return deleted
+            erasure.announce(conn)
+            scrubbing.when_quiet(conn)
+        for cache in list(self.caches):
+            cache.clear()
+        self.writer.after_deleting()
+        return deleted
 
     def counter(self) -> Counter:
         return default_counter(self.encoder.word_pieces)

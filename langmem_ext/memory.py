@@ -92,7 +92,7 @@ class Memory:
         rules = inputs.text(instructions, "instructions", inputs.MAX_MEMORY_CHARS, blank=True)
         if extractor is None and chat_model is not None:
             extractor = ModelExtractor(chat_model, rules, fields)
-        auto_pin = inputs.count(int(auto_pin) if auto_pin is False else auto_pin, "auto_pin")
+        auto_pin = inputs.count(auto_pin, "auto_pin")
         available: dict[JobKind, object] = {"extract": extractor, "summarize": chat_model}
 
         def now() -> datetime:

@@ -227,12 +227,12 @@ class Trace:
 EXPORT_FORMAT = "langmem-ext/1"
 
 
-def exported(entry: Entry) -> dict[str, Any]:
+def exported(entry: Entry, tenant: str | None) -> dict[str, Any]:
     """A record's public fields, with the bookkeeping that an import needs under "internal"."""
     internal = to_json(entry)
     internal["by_member"] = internal.pop("writer") is not None
     public = {name: internal.pop(name) for name in RECORD_FIELDS}
-    return {"format": EXPORT_FORMAT, **public, "internal": internal}
+    return {"format": EXPORT_FORMAT, "tenant": tenant, **public, "internal": internal}
 
 
 def to_json(value: Any) -> Any:

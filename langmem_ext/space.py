@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, timedelta
 from functools import partial
+from itertools import chain
 from operator import itemgetter
 from typing import Any
 
@@ -36,13 +37,13 @@ from langmem_ext.records import (
     exported,
 )
 from langmem_ext.run import lines, observing
-from langmem_ext.storage import audit, entries, erasure, spaces, traces
+from langmem_ext.storage import audit, entries, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text import messages as chat
 from langmem_ext.writing import corrections, reconcile, remembering
-from langmem_ext.writing.forget import forgetting
+from langmem_ext.writing.forget import erasing, forgetting, members
 from langmem_ext.writing.observe.episodes import Occasion
 
 
@@ -248,10 +249,15 @@ class Space:
         return [e.public() for e in found if e.is_current(self._core.clock())]
 
     def export(self) -> Iterator[dict[str, Any]]:
-        """Every record, of any kind and status, as a JSON-ready dict."""
+        """Every record, of any kind and status, as a JSON-ready dict.
+
+        What a user has written in shared spaces follows, with `"type": "shared"`.
+        """
         with self._address.read_own() as own:
             found = [entry for space in own for entry in entries.every(space)]
-        return map(exported, found)
+            shared = list(members.writings(own[0])) if own and not self._address.scope else []
+        line = partial(exported, tenant=self._core.tenant)
+        return chain(map(line, found), ({**line(entry), "type": "shared"} for entry in shared))
 
     def traces(self, *, limit: int = 20) -> list[Trace]:
         """How the user's latest prompts were put together, newest first."""
@@ -315,26 +321,31 @@ class Space:
     def forget(self, id: str, *, dry_run: bool = False) -> Receipt:
         """Remove a record, its earlier wordings, its quotes and the replies that repeated it.
 
-        No other memory changes. Those that resemble it are the receipt's `related`.
+        Other memories lose only their copies of its words. Those that resemble it are `related`.
         """
         target, by = self._address.holder_of(id), self._address.corrector
         return forgetting.forget(self._core.writer, target, by, id, dry_run=dry_run)
 
     def forget_thread(self, thread_id: str, *, dry_run: bool = False) -> Receipt:
-        """Forget a thread's messages, and what was learned from them. Its checkpoints stay."""
-        address, name = self._address, inputs.thread_name(thread_id)
+        """Delete a conversation: its messages, what was learned from it alone, its checkpoints.
+
+        Checkpoints stay if the thread is also another user's or another scope's.
+        """
+        address, core, name = self._address, self._core, inputs.thread_name(thread_id)
         with address.read_own() as own:
             scopes = [
                 s.key.scope
                 for s in own
                 if address.scope in (None, s.key.scope) and forgetting.knows(s, name)
             ]
-        if not scopes:
-            raise NotFoundError(f"There is no thread {name!r} in the space {self.name!r}.")
         targets = [replace(address, scope=scope).target() for scope in scopes]
-        return forgetting.forget_thread(
-            self._core.writer, targets, address.corrector, name, dry_run=dry_run
-        )
+        by, deleted = address.corrector, 0
+        receipt = forgetting.forget_thread(core.writer, targets, by, name, dry_run=dry_run)
+        if not address.shared:
+            deleted = core.delete_checkpoints(address.key, name, dry_run=dry_run)
+        if not (scopes or deleted):
+            raise NotFoundError(f"There is no thread {name!r} in the space {self.name!r}.")
+        return replace(receipt, counts={**receipt.counts, "checkpoints": deleted})
 
     def erase(self, *, wait: bool = True) -> Receipt:
         """Remove the user, one scope of theirs, or the shared space, from everything.
@@ -346,7 +357,10 @@ class Space:
         key, shared = self._address.key, self._address.shared
         with self._address.read_own() as own:
             owned = [space.id for space in own if key.scope in (None, space.key.scope)]
-        return self._core.erase(partial(erasure.erase, key=key, shared=shared), owned, wait=wait)
+        writer = self._core.writer
+        erasing.cut_echoes(writer, key, shared=shared)
+        delete = partial(erasing.delete, writer, key, shared=shared)
+        return self._core.erase(delete, owned, wait=wait)
 
     def grant(self, user_id: str | None, access: Access) -> None:
         """Let a user, or with None every user, "read", "propose" or "write" in a shared space."""

@@ -24,6 +24,8 @@ def memory(args: Namespace, *, create: bool = False, **options: Any) -> Iterator
 def named_space(opened: Memory, args: Namespace) -> Space | None:
     if args.user is not None and args.shared is not None:
         raise InputError("Give --user or --shared, not both.")
+    if args.shared is not None and args.scope is not None:
+        raise InputError("A shared space has no scopes. Give --scope only with --user.")
     if args.shared is not None:
         return opened.shared(args.shared)
     return None if args.user is None else opened.user(args.user, scope=args.scope)

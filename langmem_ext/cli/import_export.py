@@ -10,7 +10,7 @@ from pathlib import Path
 from langmem_ext.cli import connect, maintenance, output
 from langmem_ext.errors import InputError
 from langmem_ext.exchange import markdown
-from langmem_ext.exchange.importing import import_file
+from langmem_ext.exchange.importing import import_scoped
 from langmem_ext.services import databases, operator
 
 
@@ -20,6 +20,8 @@ def import_(args: Namespace) -> None:
     if not path.is_dir():
         with path.open("rb") as file:
             is_sqlite = file.read(16) == b"SQLite format 3\0"
+    if is_sqlite and (args.scope or args.shared):
+        raise InputError("Checkpoints have no scope or shared space. Leave those options out.")
     with connect.memory(args, create=True) as memory:
         with output.progress("Importing") as update:
             if is_sqlite:
@@ -27,9 +29,8 @@ def import_(args: Namespace) -> None:
 
                 receipt = import_threads(memory, path, args.user, lambda n: update(advance=n))
             else:
-                receipt = import_file(
-                    connect.named_space(memory, args) or memory, path, progress=update
-                )
+                into = connect.named_space(memory, args) or memory
+                receipt = import_scoped(into, path, args.scope, update)
         output.counts(args, receipt.counts)
         maintenance.finish_queue(memory, args)
 

@@ -105,7 +105,7 @@ _FLAGS = {
     "min-score": _flag("--min-score", type=float, default=0, help="from 0 to 1"),
     "max-tokens": _flag("--max-tokens", type=int, help="for all the hits together"),
     "name": _flag("--name", default="docs", help="the collection (default: docs)"),
-    "chroma": _flag("--chroma", metavar="URL", help="a Chroma server (default: embedded)"),
+    "chroma": _flag("--chroma", metavar="URL", help="a Chroma server (default: none)"),
 }
 _SPACE = "db json tenant user scope shared"
 _SEARCH = "kinds now embeddings k as-of min-score max-tokens"

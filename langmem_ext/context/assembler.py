@@ -186,7 +186,7 @@ class Assembler:
             material.lessons = [n for n in found if all(n.entry.id != s.entry.id for s in shown)]
             material.recalled[:0] = material.lessons
         if request.where:
-            material.pinned = memories.matching(material.pinned, request.where)
+            material.pinned = memories.pins_within(material.pinned, request.where)
             material.recalled = memories.matching(material.recalled, request.where)
         address.release(only_for_a_service=not documents)
         if documents:

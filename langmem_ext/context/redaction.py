@@ -12,8 +12,9 @@ from langmem_ext.context.providers.blocks import with_arguments
 from langmem_ext.context.sections import rendering
 from langmem_ext.records import Entry
 from langmem_ext.text import messages as chat
+from langmem_ext.text.own_tools import is_own
 from langmem_ext.text.sentences import WITHHELD, Withheld
-from langmem_ext.writing.forget.provenance import GAP
+from langmem_ext.writing.forget.copies import GAP
 from langmem_ext.writing.observe.identity import Identities
 
 _STALE = "[Left out, as memory has changed since.]"
@@ -35,15 +36,16 @@ class Redactor:
     def __call__(self, step: Sequence[BaseMessage]) -> list[BaseMessage]:
         message, *results = step
         calls = {call["id"]: call for call in getattr(message, "tool_calls", ())}
-        stale = False
+        stale, own = False, []
         for position, result in enumerate(results):
             call = calls.get(getattr(result, "tool_call_id", ""))
-            if call and call["name"] in chat.OWN_TOOLS:
+            if call and is_own(call, result):
+                own.append(call["id"])
                 changed, results[position] = self._own_result(call["name"], call["args"], result)
                 stale |= changed
         spoken = self._message(message)
         if stale:
-            spoken = with_arguments(spoken, _blanked, only=chat.OWN_TOOLS)
+            spoken = with_arguments(spoken, _blanked, only=own)
         return [spoken, *map(self._message, results)]
 
     def _message(self, message: BaseMessage) -> BaseMessage:

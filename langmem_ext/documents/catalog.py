@@ -2,10 +2,8 @@
 
 import hashlib
 import logging
-import os
 from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -32,18 +30,16 @@ _UNSETTLED = 200
 """Up to so many of other processes' changes are searched beside the mirror, not through it."""
 
 
-class Catalog(process.ForkAware):
+class Catalog:
     """The collection comes to exist when something is added, and may be erased at any time."""
 
     def __init__(self, core: Core, name: str, vectorstore: VectorStore | str | None) -> None:
         self._core, self.key = core, core.key(name)
         self._store = vectorstore if isinstance(vectorstore, VectorStore) else None
-        self._home = None if self._store else _home(core, vectorstore)
-        self._mirror: chroma.Mirror | chroma.StandIn = chroma.StandIn()
+        self._home = None if self._store else _server(vectorstore)
+        self._mirror: chroma.Mirror | chroma.Exact = chroma.Exact()
         if self._home:
             core.on_close.add(self._home.close)
-        if vectorstore is None:
-            self.watch_forks()
         self._lock = process.Lock()
         self._id = 0
         self._start_over()
@@ -56,11 +52,7 @@ class Catalog(process.ForkAware):
         self._pending = self._mirrored = False
         self._unsettled: frozenset[str] = frozenset()
         """The chunks that were written or removed since the mirror was reconciled."""
-        self._recent = chroma.StandIn()
-
-    def in_child(self) -> None:
-        self._home, self._mirror = None, chroma.StandIn()
-        self._start_over()
+        self._recent = chroma.Exact()
 
     def clear(self) -> None:
         """Called after an erasure. If that took this collection, its vectors go too."""
@@ -74,6 +66,12 @@ class Catalog(process.ForkAware):
     def digests(self) -> dict[str, str]:
         with self._core.db.read() as conn:
             return chunks.digests(conn, chunks.find(conn, self.key)[0])
+
+    def metadata(self) -> dict[str, dict[str, Any]]:
+        """By source, that of one of its chunks."""
+        with self._core.db.read() as conn:
+            found = chunks.metadata(conn, chunks.find(conn, self.key)[0], None)
+        return {each["source"]: each for each in found.values()}
 
     def put(self, source: str, digest: str | None, rows: Sequence[dict[str, Any]]) -> None:
         """Replace a source's chunks, or with no digest remove it. Call `refresh` afterwards."""
@@ -112,7 +110,7 @@ class Catalog(process.ForkAware):
                 self._unsettled = frozenset()
             elif not self._mirrored or len(self._unsettled) > (0 if settle else _UNSETTLED):
                 self._mirror.reconcile(self._encoded_ids, self._vectors)
-                self._mirrored, self._unsettled, self._recent = True, frozenset(), chroma.StandIn()
+                self._mirrored, self._unsettled, self._recent = True, frozenset(), chroma.Exact()
             elif moved:
                 self._recent.reconcile(
                     lambda: self._keywords.row_of.keys() & self._unsettled, self._vectors
@@ -243,7 +241,7 @@ class Catalog(process.ForkAware):
 
     def _move_to(self, number: int) -> None:
         """Follow the collection's number, and drop the vectors of any that have been erased."""
-        self._id, self._mirror = number, chroma.StandIn()
+        self._id, self._mirror = number, chroma.Exact()
         self._start_over()
         if self._home:
             prefix = f"docs-{self._core.db.identity[:12]}-"
@@ -253,14 +251,9 @@ class Catalog(process.ForkAware):
                 self._mirror = chroma.Mirror(self._home, f"{prefix}{number}-{encoder}")
 
 
-def _home(core: Core, url: object) -> chroma.Embedded | chroma.Server | None:
+def _server(url: object) -> chroma.Server | None:
     if isinstance(url, str) and url.startswith(("http://", "https://")):
         return chroma.Server(url)
     if url is not None:
         raise InputError("vectorstore must be a LangChain VectorStore or a Chroma server's URL.")
-    if not chroma.engine.usable:
-        return None
-    # With PostgreSQL, each machine builds its own copy from the database's vectors.
-    db, caches = core.db, Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    folder = Path(f"{db.path}.chroma") if db.path else caches / "langmem-ext" / db.identity
-    return chroma.embedded(folder.resolve())
+    return None

@@ -7,9 +7,9 @@ import os
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from langchain_core.document_loaders import BaseLoader
 from langchain_core.documents import Document
@@ -35,6 +35,7 @@ logger = logging.getLogger("langmem_ext")
 
 Addable = str | os.PathLike[str] | Document | BaseLoader
 _TENANTS = 256
+_OUR_FIELDS = ("source", "citation", "heading", "page", "row")
 _SKIPPED_FOLDERS = ("node_modules", "__pycache__", "venv")
 
 
@@ -50,19 +51,52 @@ class SyncReport:
     failed: dict[str, str] = field(default_factory=dict)
 
 
+class _Content(NamedTuple):
+    digest: str
+    load: Callable[[], list[Section]]
+    metadata: dict[str, Any]
+
+
 class _Known:
     """What one call starts from, and what it adds to every passage."""
 
     def __init__(self, catalog: Catalog, metadata: Mapping[str, Any] | None) -> None:
         self.catalog, self.digests = catalog, catalog.digests()
-        self.metadata = inputs.json_object(metadata or {}, "metadata")
+        self.given = None if metadata is None else inputs.json_object(metadata, "metadata")
+
+    def metadata_for(self, path: Path, root: Path) -> dict[str, Any]:
+        """With none given, a file keeps what it had, and a new one gets what its neighbours share.
+
+        Otherwise a later call would publish what `where` had kept from some readers.
+        """
+        if self.given is not None:
+            return self.given
+        if path in self._earlier:
+            return self._earlier[path]
+        folders = (f for f in path.parents if f.is_relative_to(root) and f in self._shared)
+        return next(map(self._shared.__getitem__, folders), {})
+
+    @cached_property
+    def _earlier(self) -> dict[Path, dict[str, Any]]:
+        return {
+            Path(source): {name: value for name, value in found.items() if name not in _OUR_FIELDS}
+            for source, found in self.catalog.metadata().items()
+        }
+
+    @cached_property
+    def _shared(self) -> dict[Path, dict[str, Any]]:
+        found: dict[Path, dict[str, Any]] = {}
+        for path, own in self._earlier.items():
+            for folder in path.parents:
+                found[folder] = dict(i for i in found.get(folder, own).items() if i in own.items())
+        return found
 
 
 class Documents:
     """Documents belong to no user: everyone whose prompts use the collection sees them.
 
-    `vectorstore` is any LangChain `VectorStore`, or the URL of a Chroma server. The default is
-    Chroma embedded in a folder beside the database.
+    `vectorstore` is any LangChain `VectorStore`, or the URL of a Chroma server. By default the
+    database's own vectors are searched.
     """
 
     def __init__(
@@ -80,7 +114,7 @@ class Documents:
     ) -> SyncReport:
         """Index files, folders, LangChain documents or a loader's. A source is replaced whole.
 
-        `metadata` goes on every passage, for `where` to filter on.
+        `metadata` goes on every passage, for `where` to filter on. Without it, files keep theirs.
         """
         report, known = SyncReport(), _Known(self._catalog_for(None), metadata)
         given = defaultdict(list)
@@ -102,9 +136,10 @@ class Documents:
             elif (path := _absolute(item)).is_dir():
                 self._add_folder(path, known, report)
             else:
-                self._add_file(path, path.name, known, report)
+                self._add_file(path, path, known, report)
         for source, sections in given.items():
-            self._put(source, source, _digest(repr(sections)), sections.copy, known, report)
+            content = _Content(_digest(repr(sections)), sections.copy, known.given or {})
+            self._put(source, source, content, known, report)
         known.catalog.refresh()
         return report
 
@@ -160,35 +195,30 @@ class Documents:
         for path in _walk(root, report):
             # A link could bring in any file that this process can read.
             if path.suffix.lower() in loaders.LOADERS and path.resolve().is_relative_to(root):
-                self._add_file(path, path.relative_to(root).as_posix(), known, report)
+                self._add_file(path, root, known, report)
             else:
                 report.skipped.append(str(path))
 
-    def _add_file(self, path: Path, title: str, known: _Known, report: SyncReport) -> None:
+    def _add_file(self, path: Path, root: Path, known: _Known, report: SyncReport) -> None:
+        title = path.name if root == path else path.relative_to(root).as_posix()
         try:
             data = textfiles.read_bytes(path, inputs.MAX_DOCUMENT_BYTES)
             source = inputs.name(str(path), "The path")
-            self._put(
-                source, title, _digest(data), partial(loaders.load, path, data), known, report
-            )
+            load, metadata = partial(loaders.load, path, data), known.metadata_for(path, root)
+            self._put(source, title, _Content(_digest(data), load, metadata), known, report)
         except InputError as error:
             logger.warning("%s", error)
             report.failed[str(path)] = str(error)
 
     def _put(
-        self,
-        source: str,
-        title: str,
-        digest: str,
-        load: Callable[[], list[Section]],
-        known: _Known,
-        report: SyncReport,
+        self, source: str, title: str, content: _Content, known: _Known, report: SyncReport
     ) -> None:
-        digest += _digest(json.dumps(known.metadata, sort_keys=True)) if known.metadata else ""
+        digest, load, metadata = content
+        digest += _digest(json.dumps(metadata, sort_keys=True)) if metadata else ""
         if known.digests.get(source) == digest:
             report.unchanged.append(source)
             return
-        sections = [Section(s.text, {**s.metadata, **known.metadata}) for s in load()]
+        sections = [Section(s.text, {**s.metadata, **metadata}) for s in load()]
         key = known.catalog.key
         name = key.name if key.tenant is None else repr(key)
         known.catalog.put(source, digest, chunks_of(name, source, title, sections))

@@ -45,21 +45,45 @@ def listed(located: Located, default_thread: str, reading: Reading) -> Parcels:
     """
     threads: dict[tuple[Owner | None, str], list[Said]] = defaultdict(list)
     details: dict[tuple[Owner | None, str], dict[str, Any]] = {}
+    speaking: dict[str, Owner | None] = {}
+    unnamed = set()
     for number, (place, item) in enumerate(located, 1):
         with at(place):
             if not isinstance(item, dict | list):
                 raise InputError(f"expected a message, not {item!r:.40}.")
             whole = {"messages": item} if isinstance(item, list) else item
-            if "messages" in whole:
-                own_name = default_thread if len(located) == 1 else f"{default_thread}-{number}"
-                key = _key(whole, whole.get("id") or own_name)
-                threads[key] += _read(whole["messages"], whole, reading)
-                details[key] = _details(
-                    whole, {"messages", "id", "created_at", "timestamp", *_PLACING}, reading
-                )
-            else:
-                threads[_key(whole, default_thread)] += _read([whole], {}, reading)
-    return [(key[0], thread(key[1], said, details.get(key, {}))) for key, said in threads.items()]
+            is_chat = "messages" in whole
+            alone = not is_chat or len(located) == 1
+            default = default_thread if alone else f"{default_thread}-{number}"
+            owner, name = _key(whole, (is_chat and whole.get("id")) or default)
+            unnamed |= {name} & {default}
+            if is_chat:
+                speaking[name] = owner
+                used = {"messages", "id", "created_at", "timestamp", *_PLACING}
+                details[owner, name] = _details(whole, used, reading)
+            # A reply, which names no user, is for whoever spoke last.
+            runs: dict[Owner | None, list[Any]] = defaultdict(list)
+            for message in whole["messages"] if is_chat else [whole]:
+                speaking[name] = _speaker(message) or speaking.get(name)
+                runs[speaking[name]].append(message)
+            for speaker, messages in runs.items():
+                threads[speaker, name] += _read(messages, whole if is_chat else {}, reading)
+                details.setdefault((speaker, name), details.get((owner, name), {}))
+    return [
+        (owner, thread(name, said, details.get((owner, name), {}), named=name not in unnamed))
+        for (owner, name), said in threads.items()
+    ]
+
+
+def _speaker(message: Any) -> Owner | None:
+    """The user that a message names, itself or among its details."""
+    fields = message.get("data", message) if isinstance(message, Mapping) else None
+    holders = [message, fields]
+    if isinstance(fields, Mapping):
+        holders += [fields.get("metadata"), fields.get("additional_kwargs")]
+    named = (each.get("user_id") for each in holders if isinstance(each, Mapping))
+    user = next((user for user in named if user is not None), None)
+    return None if user is None else Owner(inputs.name(str(user), "user_id"))
 
 
 def sharegpt(item: Mapping[str, Any], reading: Reading) -> Parcels:
@@ -133,10 +157,12 @@ def _message(message: Any, conversation: Mapping[str, Any], reading: Reading) ->
     return built
 
 
-def thread(name: str, said: Sequence[Said], metadata: dict[str, Any]) -> Chat:
+def thread(
+    name: str, said: Sequence[Said], metadata: dict[str, Any], *, named: bool = True
+) -> Chat:
     """Give each message an id that a second import, even of a longer file, gives it again."""
     seen: Counter[str] = Counter()
-    named = []
+    with_ids = []
     for message in said:
         # These ids are stored, so the masking behind them cannot follow today's rules.
         words = hashlib.blake2b(
@@ -144,5 +170,5 @@ def thread(name: str, said: Sequence[Said], metadata: dict[str, Any]) -> Chat:
         ).hexdigest()
         base = message.id or f"import-{words}"
         seen[base] += 1
-        named.append(message._replace(id=base if seen[base] == 1 else f"{base}-{seen[base]}"))
-    return Chat(id=name, said=named, metadata=metadata)
+        with_ids.append(message._replace(id=base if seen[base] == 1 else f"{base}-{seen[base]}"))
+    return Chat(id=name, said=with_ids, metadata=metadata, named=named)

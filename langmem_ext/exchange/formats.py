@@ -56,7 +56,7 @@ def parse(name: str, text: str, reading: Reading) -> Parcels:
     located = list(_unwrapped(jsonfiles.items(textfiles.unfenced(text)), reading))
     objects = [item for _, item in located if isinstance(item, dict)]
     if objects and str(objects[0].get("format")).startswith("langmem-ext/"):
-        return native.read(located)
+        return native.read(located, reading)
     for item in objects:
         if known := next((f for f in FORMATS if any(m <= item.keys() for m in f.marks)), None):
             return each(known.read, located, reading)

@@ -3,26 +3,27 @@
 import hashlib
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from langmem_ext.core import Address, Core
+from langmem_ext.core import Address
 from langmem_ext.errors import EncoderError, InputError
-from langmem_ext.exchange import archives, formats, jsonfiles, native, others
-from langmem_ext.exchange.parcels import Chat, Dump, Memo, Owner, Parcel, Parcels, Reading
+from langmem_ext.exchange import archives, formats, jsonfiles, native, others, placing
+from langmem_ext.exchange.parcels import Chat, Dump, Memo, Parcel, Parcels, Reading
 from langmem_ext.jobs.worker import Progress
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Receipt
 from langmem_ext.run import lines, observing
 from langmem_ext.space import Space, address_of
-from langmem_ext.storage import entries
+from langmem_ext.storage import entries, sightings, tombstones
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.statements import batches
+from langmem_ext.support import inputs
 from langmem_ext.text.messages import Said
 from langmem_ext.writing.observe import episodes
 from langmem_ext.writing.writer import Change, Target
@@ -47,6 +48,13 @@ def import_file(
 
     Everything is stored first, and can then be found by keyword while it is encoded.
     """
+    return import_scoped(into, path, None, progress)
+
+
+def import_scoped(
+    into: Space | Memory, path: str | os.PathLike[str], scope: str | None, progress: Progress | None
+) -> Receipt:
+    """As `import_file`. Into a `Memory`, each user's items go to their `scope`."""
     core = address_of(into).core if isinstance(into, Space) else core_of(into)
     reading, parcels = Reading(core.writer), Parcels()
     texts, left = archives.read(where := Path(path))
@@ -55,7 +63,10 @@ def import_file(
         for name, text in texts:
             where = Path(path) if name == Path(path).name else Path(path, name)
             parcels += formats.parse(name, text, reading)
-        placed = _placed(into, core, parcels)
+        if isinstance(into, Space):
+            placed = placing.for_one(address_of(into), parcels)
+        else:
+            placed = placing.by_owner(core, parcels, scope and inputs.label(scope, "scope"))
     except InputError as error:
         raise InputError(f"{where}, {error} Nothing was imported.") from error
     reading.skip("other users' items", len(parcels) - len(placed))
@@ -73,47 +84,9 @@ def import_store(into: Space, store: "BaseStore", namespace: tuple[str, ...]) ->
     address = address_of(into)
     reading = Reading(address.core.writer)
     parcels = formats.each(others.langmem, located, reading)
-    return _store([(address, parcel) for _, parcel in parcels], reading, None)
-
-
-def _placed(into: Space | Memory, core: Core, parcels: Parcels) -> list[tuple[Address, Parcel]]:
-    owners = {owner for owner, _ in parcels}
-    if isinstance(into, Memory):
-        if any(owner is None or owner.path for owner in owners):
-            raise InputError("it does not say whose it is. Name a user.")
-        return [
-            (
-                Address(
-                    core=core, name=o.name, shared=o.shared, scope=None if o.shared else o.scope
-                ),
-                parcel,
-            )
-            for o, parcel in parcels
-            if o
-        ]
-    if address_of(into).as_user and any(isinstance(parcel, Dump) for _, parcel in parcels):
-        raise InputError("it is a whole space, which only an operator can import.")
-    if address_of(into).as_user and any(
-        isinstance(p, Memo) and p.entry.source == "operator" for _, p in parcels
-    ):
-        raise InputError("it has an operator's records, which only an operator can import.")
-    if (
-        len({replace(o, scope=None) for o in owners if o}) > 1
-    ):  # One user must never be given another's data.
-        parcels = [(o, parcel) for o, parcel in parcels if o and _names(o, into.name)]
-        if not parcels:
-            raise InputError(f"it holds several users' data, and none is {into.name!r}.")
-    home = address_of(into)
-    scoped = [(o.scope if o and o.scope else home.scope, parcel) for o, parcel in parcels]
-    if any(scope != home.scope for scope, _ in scoped) and (home.shared or home.scope):
-        raise InputError(
-            "it holds another scope's records. Import it into the user, with no scope."
-        )
-    return [(replace(home, scope=scope), parcel) for scope, parcel in scoped]
-
-
-def _names(owner: Owner, name: str) -> bool:
-    return name == owner.name or name in owner.path
+    placed = placing.under_a_prefix(address, parcels)
+    reading.skip("other users' items", len(parcels) - len(placed))
+    return _store(placed, reading, None)
 
 
 def _store(
@@ -167,9 +140,11 @@ def _steps(
     for parcel in parcels:
         if isinstance(parcel, Chat):
             occasion = episodes.Occasion(imported=True, metadata=parcel.metadata)
-            for batch in _by_turns(parcel.said):
+            thread_id, said = _thread_for(address, parcel)
+            yield len(parcel.said) - len(said), "messages", 0
+            for batch in _by_turns(said):
                 sent = lines.of(batch, batch, writer.masker)
-                new = observing.observe(address, parcel.id, sent, occasion)
+                new = observing.observe(address, thread_id, sent, occasion)
                 yield len(batch), "messages", len(new)
         elif isinstance(parcel, Dump):
             with writer.change(target, "import") as change:
@@ -177,12 +152,32 @@ def _steps(
             yield len(parcel.entries), "records", added
 
 
+def _thread_for(address: Address, chat: Chat) -> tuple[str, Sequence[Said]]:
+    """A file whose ids stand for other words in the thread of its name gets a thread beside it.
+
+    What was forgotten in the threads that it passes over is left out.
+    """
+    sent = lines.of(chat.said, chat.said, address.core.writer.masker)
+    name, number = chat.id, 1
+    with address.read() as space:
+        while space and not chat.named:
+            known = defaultdict(set)
+            for seen in sightings.of_thread(space, name):
+                known[seen.message_id].add(seen.digest)
+            stored = ((x, known[x.said.id]) for x in sent if x.said and x.said.id in known)
+            if not any(digests.isdisjoint(x.digests(space.secret)) for x, digests in stored):
+                break
+            if cut := sightings.redactions(space, [name]).keys():
+                sent = [line for line in sent if cut.isdisjoint(line.digests(space.secret))]
+            name = f"{chat.id} ({(number := number + 1)})"
+    return name, [line.said for line in sent if line.said]
+
+
 def _store_memo(change: Change, memo: Memo, prepared: Sequence[Passage]) -> bool:
     space, entry, origin = change.space, memo.entry, memo.origin.encode(errors="replace")
     record_id = hashlib.blake2b(origin, key=space.secret, digest_size=8).hexdigest()
-    if entries.get(space, record_id) or (
-        not entry.key and entries.same_text(space, entry.kind, entry.text)
-    ):
+    known = not entry.key and entries.same_text(space, entry.kind, entry.text)
+    if known or entries.get(space, record_id) or tombstones.among(space, [record_id, entry.text]):
         return False
     entry = replace(entry, id=record_id, slot=entry.slot if entry.key else record_id)
     return change.learn(entry, prepared).id == record_id
@@ -194,4 +189,4 @@ def _by_turns(said: Sequence[Said]) -> Iterator[Sequence[Said]]:
         if position - start >= _BATCH and message.source == "user":
             yield said[start:position]
             start = position
-    yield said[start:]
+    yield from [said[start:]] if said else []

@@ -3,19 +3,23 @@
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
+from urllib.parse import quote, unquote
 
 from langmem_ext.exchange.jsonfiles import at
 from langmem_ext.exchange.parcels import Memo, Parcels
 from langmem_ext.records import MEMORY_KINDS, SOURCES, Kind, Record, Source
+from langmem_ext.support import inputs
 from langmem_ext.text import textfiles
-from langmem_ext.writing import remembering
+from langmem_ext.writing import pins, remembering
 from langmem_ext.writing.writer import Writer
 
 _MARK = "<!-- langmem-ext MEMORY.md 1 -->"
 _HEADINGS: dict[Kind, str] = {
     kind: f"{kind.title()}s".replace("ys", "ies") for kind in MEMORY_KINDS
 }
-_NOTES = re.compile(r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)\)_\s*", re.DOTALL)
+_NOTES = re.compile(
+    r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)(?:, scope ([\w%.~-]+))?\)_\s*", re.DOTALL
+)
 _TOPIC_CHARS = 200
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
 _SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
@@ -29,6 +33,7 @@ def write(name: str, records: Sequence[Record]) -> str:
         for record in mine:
             notes = [f"{record.valid_from:%Y-%m-%d}", f"from {record.source}"]
             notes += ["pinned"] * record.pinned + ["disputed"] * (record.status == "disputed")
+            notes += [f"scope {quote(record.scope, safe='')}"] if record.scope else []
             lines.append(f"- {_escaped(record.text)} _({', '.join(notes)})_")
     return "\n".join(lines) + "\n"
 
@@ -41,16 +46,19 @@ def read(text: str, writer: Writer) -> Parcels:
     for headings, _, body in textfiles.markdown_sections(text):
         kind = next((k for k, heading in _HEADINGS.items() if heading in headings[-1:]), "fact")
         for block in _blocks(body):
+            scope = None
             with at(f"the entry {block[:40]!r}"):
                 if ours and (match := _NOTES.fullmatch(block)):
                     source: Source = next((s for s in SOURCES if s == match[3]), "user")
                     notes: Any = {"at": match[2], "kind": kind, "pinned": "pinned" in match[4]}
                     entry = remembering.memory(_unescaped(match[1]), writer, source=source, **notes)
+                    scope = match[5] and inputs.label(unquote(match[5]), "scope")
                 else:
                     topic = " > ".join(h[:_TOPIC_CHARS] for h in headings[1:] or headings)
                     said = f"{topic}: {block}" if topic and not ours else block
                     entry = remembering.memory(said, writer, kind=kind, source="user")
-            parcels.append((None, Memo(origin=entry.text, entry=entry)))
+                    entry = pins.imported(entry, writer)
+            parcels.append((None, Memo(origin=entry.text, entry=entry, scope=scope)))
     return parcels
 
 

@@ -7,7 +7,7 @@ from typing import Any, get_args
 from langmem_ext.core import Address
 from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
-from langmem_ext.exchange.parcels import Dump, Owner, Parcels
+from langmem_ext.exchange.parcels import Dump, Owner, Parcels, Reading
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import (
     ACCESSES,
@@ -20,49 +20,50 @@ from langmem_ext.records import (
     Entry,
     exported,
 )
-from langmem_ext.storage import entries, sightings, spaces, withheld
+from langmem_ext.storage import entries, sightings, spaces, tombstones, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.keys import Key
+from langmem_ext.storage.migrations import exports
 from langmem_ext.storage.origins import Fate
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.text.messages import digest
 from langmem_ext.text.sentences import planted
+from langmem_ext.writing.forget import members
 from langmem_ext.writing.reconcile import settle
 from langmem_ext.writing.writer import Change, is_planted
-
-_LATER_FIELDS = {"shown": (), "withdrawn": False} | dict.fromkeys(
-    ("copy_of", "said_at", "due_at", "utc_offset", "scope")
-)
-"""What an export from the first release lacks."""
 
 
 def write(address: Address) -> Iterator[dict[str, Any]]:
     with address.read_own() as own:
         for space in own:
             yield from _lines(space)
+        for entry in members.writings(own[0]) if own and not address.scope else ():
+            yield exported(entry, address.core.tenant) | {"type": "shared"}
 
 
 def _lines(space: StoredSpace) -> Iterator[dict[str, Any]]:
     yield {
         "format": EXPORT_FORMAT,
         "type": "space",
+        "tenant": space.key.tenant,
         "space": space.name,
         "scope": space.key.scope,
         "shared": space.shared,
         "secret": space.secret.hex(),
         "grants": [[user, access] for user, access in spaces.members(space).items()],
         "withheld": [[str(found), record_id] for found, record_id in withheld.dump(space)],
+        "forgotten": list(map(str, tombstones.dump(space))),
     }
-    yield from map(exported, entries.every(space))
+    yield from (exported(entry, space.key.tenant) for entry in entries.every(space))
     for row in sightings.dump(space):
         # Tools that read JSON as doubles would round a 64-bit digest.
         yield {"format": EXPORT_FORMAT, "type": "message", **row, "digest": str(row["digest"])}
 
 
-def read(located: Located) -> Parcels:
-    dumps: dict[Owner, Dump] = {}
-    owner = None
+def read(located: Located, reading: Reading) -> Parcels:
+    dumps: dict[tuple[Owner, str | None], Dump] = {}
+    owner = tenant = None
     for place, line in located:
         with at(place):
             if line["format"] != EXPORT_FORMAT:
@@ -71,6 +72,11 @@ def read(located: Located) -> Parcels:
                     f"{EXPORT_FORMAT}. Upgrade langmem-ext."
                 )
             kind = line.get("type")
+            if kind == "shared":  # The shared space's own export brings these back.
+                reading.skip("records of shared spaces")
+                continue
+            if kind != "message":
+                tenant = line.get("tenant") and inputs.label(line["tenant"], "tenant")
             place_of = (line.get("space"), line.get("scope"))
             if kind == "space" or (
                 kind is None and (not owner or (owner.name, owner.scope) != place_of)
@@ -83,7 +89,9 @@ def read(located: Located) -> Parcels:
                 )
             if owner is None:
                 raise InputError("it comes before any space.")
-            dump = dumps.setdefault(owner, Dump())
+            dump = dumps.setdefault(
+                (owner, tenant), Dump(tenant=tenant, names_tenant="tenant" in line)
+            )
             if kind == "space":
                 dump.secret = bytes.fromhex(line["secret"])[:64]
                 dump.grants = {
@@ -96,11 +104,12 @@ def read(located: Located) -> Parcels:
                     (_digest(found), inputs.name(record_id, "id"))
                     for found, record_id in line.get("withheld", ())
                 ]
+                dump.forgotten = list(map(_digest, line.get("forgotten", ())))
             elif kind == "message":
                 dump.sightings.append(_sighting(line))
             else:
                 dump.entries.append(_entry(line))
-    return list(dumps.items())
+    return [(owner, dump) for (owner, _), dump in dumps.items()]
 
 
 def store(change: Change, dump: Dump) -> int:
@@ -108,6 +117,7 @@ def store(change: Change, dump: Dump) -> int:
     space = change.space
     seen = {_identity(row) for row in sightings.dump(space)}
     have = {entry.id for entry in entries.by_ids(space, [entry.id for entry in dump.entries])}
+    have |= tombstones.among(space, (entry.id for entry in dump.entries))
     log = {row["seq"]: row for row in dump.sightings}
     if dump.secret and not space.last_seq:
         spaces.set_secret(space, dump.secret)
@@ -122,6 +132,8 @@ def store(change: Change, dump: Dump) -> int:
                 "message_id": entry.message_id,
                 "redacted": None,
                 "fate": None,
+                "author": entry.source,
+                "borrowed": (),
                 "seq": entry.seq,
                 "at": micros(entry.valid_from),
                 "digest": digest(space.secret, entry.source, entry.text),
@@ -137,15 +149,16 @@ def store(change: Change, dump: Dump) -> int:
         change.index(new, [indexing.passages_of(entry) for entry in new])
         sightings.load(space, [row | {"seq": row["seq"] + offset} for row in rows])
         for slot in {entry.slot for entry in new if entry.key} if offset else ():
-            members = entries.in_slot(space, slot)
-            moved = [entry for entry in settle(members) if entry not in members]
-            change.update(moved, "imported beside another value", members)
+            values = entries.in_slot(space, slot)
+            moved = [entry for entry in settle(values) if entry not in values]
+            change.update(moved, "imported beside another value", values)
         outside = [e for e in dump.entries if (e.kind, e.source) == ("episode", "tool")]
         for entry in (e for e in new if is_planted(e) and e.kind != "episode"):
             texts = (e.text for e in outside if e.thread_id == entry.thread_id)
             withheld.add(space, entry.id, planted(entry.text, entry.quote, texts), "tool")
         withheld.load(space, dump.withheld if space.secret == dump.secret else ())
         change.log("import", None, f"{len(new)} records")
+    tombstones.load(space, dump.forgotten if space.secret == dump.secret else ())
     for user, access in dump.grants.items() if space.shared else ():
         member = (
             spaces.ensure(space.conn, Key(space.key.tenant, user)).id if user else spaces.EVERYONE
@@ -172,13 +185,15 @@ def _moved(change: Change, entry: Entry, offset: int) -> Entry:
 
 def _sighting(line: dict[str, Any]) -> dict[str, Any]:
     return {
-        "thread_id": inputs.thread_name(line["thread_id"]),
+        "thread_id": line["thread_id"] and inputs.thread_name(line["thread_id"]),
         "seq": _seq(line["seq"]),
         "message_id": line["message_id"] and inputs.name(line["message_id"], "message_id"),
         "digest": _digest(line["digest"]),
         "at": int(line["at"]),
         "redacted": bool(line["redacted"]) or None,
         "fate": line.get("fate") and inputs.choice(line["fate"], "fate", get_args(Fate)),
+        "author": line.get("author") and inputs.choice(line["author"], "author", SOURCES),
+        "borrowed": tuple(inputs.count(n, "borrowed") for n in line.get("borrowed", ())),
     }
 
 
@@ -193,8 +208,8 @@ def _seq(value: object) -> int:
 
 
 def _entry(line: dict[str, Any]) -> Entry:
-    fields: dict[str, Any] = dict(_LATER_FIELDS)
-    fields |= {name: line[name] for name in RECORD_FIELDS if name in line or name not in fields}
+    line = exports.upgraded(line)
+    fields: dict[str, Any] = {name: line[name] for name in RECORD_FIELDS}
     fields |= line["internal"]
     if fields["utc_offset"] is not None and abs(int(fields["utc_offset"])) >= 86_400:
         raise InputError("utc_offset is out of range.")

@@ -9,7 +9,7 @@ from typing import Any
 from langmem_ext.exchange.parcels import Memo, Owner, Parcels, Reading, SkippedError
 from langmem_ext.records import Source
 from langmem_ext.support import inputs
-from langmem_ext.writing import remembering
+from langmem_ext.writing import pins, remembering
 
 _MEM0_MAPPED = {"id", "memory", "user_id", "metadata", "created_at", "updated_at"}
 
@@ -84,7 +84,7 @@ def _memo(
     )
     fields |= {"now": updated or created or None, "at": created or None}
     entry = remembering.memory(text, reading.writer, key=key, source=source, **fields)
-    return Memo(origin=f"{key}\0{entry.text}", entry=entry)
+    return Memo(origin=f"{key}\0{entry.text}", entry=pins.imported(entry, reading.writer))
 
 
 def _plain(value: object) -> str:

@@ -18,6 +18,8 @@ class Chat:
     id: str
     said: Sequence[Said]
     metadata: dict[str, Any] = field(default_factory=dict)
+    named: bool = True
+    """If not, its id is only its file's name, which another file may have too."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,6 +28,7 @@ class Memo:
 
     origin: str
     entry: Entry
+    scope: str | None = None
 
 
 @dataclass(kw_only=True)
@@ -35,7 +38,10 @@ class Dump:
     entries: list[Entry] = field(default_factory=list)
     sightings: list[dict[str, Any]] = field(default_factory=list)
     withheld: list[tuple[int, str]] = field(default_factory=list)
+    forgotten: list[int] = field(default_factory=list)
     secret: bytes | None = None
+    tenant: str | None = None
+    names_tenant: bool = False
     grants: dict[str | None, Any] = field(default_factory=dict)
 
 

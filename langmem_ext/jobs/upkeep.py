@@ -7,14 +7,21 @@ from datetime import datetime, timedelta
 
 from langmem_ext.jobs import summaries
 from langmem_ext.records import CURRENT, Entry, Kind
-from langmem_ext.storage import entries, jobs, spaces
+from langmem_ext.storage import entries, jobs, spaces, traces
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.english.words import FILLER
-from langmem_ext.text.terms import fold
 from langmem_ext.writing import pins
 from langmem_ext.writing.writer import Change, Target, Writer
 
-COUNTED = ("expired", "merged", "past_retention", "evicted", "summaries_queued", "unpinned")
+COUNTED = (
+    "expired",
+    "merged",
+    "past_retention",
+    "evicted",
+    "summaries_queued",
+    "unpinned",
+    "tool_results",
+)
+_A_TURN, _FOR_EVER = timedelta(hours=1), timedelta(days=365_000)
 _SHORTEST_SUMMARISED = 6
 
 
@@ -53,6 +60,9 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
             return Counter()
         stale = pins.unfounded(entries.pinned(space, writer.clock()), writer.encoder)
         counts = +replace(_survey(space, policy, writer.clock()), unpinned=stale).counts()
+        age = policy.retention.get("episode") if writer.keep_transcript else _A_TURN
+        before = None if age is None else writer.clock() - min(age, _FOR_EVER)
+        counts += Counter(tool_results=traces.count_results(space, before) if before else 0)
     if dry_run or not counts:
         return counts
     with writer.change(Target(space_id=space_id), "upkeep") as change:
@@ -61,7 +71,9 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
         change.update(unpinned, "unpinned: it is no standing constraint", still)
         todo = replace(_survey(change.space, policy, change.now), unpinned=still)
         _carry_out(change, todo)
-    return todo.counts()
+        results = traces.drop_results(change.space, before) if before else 0
+        change.deleted |= bool(results)
+    return todo.counts() + Counter(tool_results=results)
 
 
 def _survey(space: StoredSpace, policy: Policy, now: datetime) -> Chores:
@@ -95,7 +107,7 @@ def plan(
     kept = {group[0].id for group in duplicates}
     evicted = sorted(
         (entry for entry in removable if entry.id not in gone and entry.id not in kept),
-        key=lambda e: (e.is_current(now), e.recalls, e.kind != "episode", e.valid_from),
+        key=lambda e: (e.is_current(now), e.recalls, e.kind != "episode", -_age(e, now)),
     )[: max(excess, 0)]
     gone |= {entry.id for entry in evicted}
     lapsed = [e for e in everything if e.status in CURRENT and not e.is_current(now)]
@@ -115,7 +127,9 @@ def _carry_out(change: Change, todo: Chores) -> None:
     ]
     change.update(expired, "its time ran out", todo.expired)
     for group in todo.duplicates:
-        change.update([_merge(group)], "its duplicates were merged into it", group)
+        change.update([merged := _merge(group)], "its duplicates were merged into it", group)
+        if merged.cues != group[0].cues:
+            change.rewrite(merged)
         change.remove(group[1:], "merge", f"a duplicate of {group[0].id}")
     change.remove(todo.past_retention, "delete", "past its retention period")
     change.remove(todo.evicted, "delete", "the least recalled in a full space")
@@ -125,10 +139,8 @@ def _carry_out(change: Change, todo: Chores) -> None:
 
 
 def _age(entry: Entry, now: datetime) -> timedelta:
-    """A message ages from when it was said; a memory of long ago, from when it was learned."""
-    return now - (
-        entry.valid_from if entry.kind == "episode" or not entry.derived_from else entry.recorded_at
-    )
+    """A message ages from when it was said, and a memory from when it was learned."""
+    return now - (entry.valid_from if entry.kind == "episode" else entry.recorded_at)
 
 
 def _idle_threads(everything: Sequence[Entry], since: datetime) -> dict[str, int]:
@@ -144,7 +156,7 @@ def _idle_threads(everything: Sequence[Entry], since: datetime) -> dict[str, int
 
 
 def _duplicates(everything: Sequence[Entry], now: datetime) -> list[list[Entry]]:
-    """Same words in the same order. Similar vectors are not enough: "not" barely moves one."""
+    """Only what is equal. A letter, its case or an accent may be all that tells two apart."""
     with_history = {e.slot for e in everything if e.status not in CURRENT}
     groups = defaultdict(list)
     for entry in everything:
@@ -152,8 +164,7 @@ def _duplicates(everything: Sequence[Entry], now: datetime) -> list[list[Entry]]
             entry.kind not in ("episode", "summary") and entry.status == "active" and not entry.key
         )
         if plain and entry.is_current(now) and entry.slot not in with_history:
-            words = (word.strip('.,;:!"') for word in fold(entry.text).split())
-            wording = tuple(word for word in words if word not in FILLER)
+            wording = " ".join(entry.text.split()).removesuffix(".")
             voice = (entry.author, entry.source, entry.trust)
             same = (
                 entry.kind,
@@ -162,11 +173,12 @@ def _duplicates(everything: Sequence[Entry], now: datetime) -> list[list[Entry]]
                 entry.due_at,
                 entry.valid_to,
                 str(entry.metadata),
+                entry.triple,
             )
             groups[wording, same].append(entry)
     # The one kept is the one that is easiest to find.
     return [
-        sorted(group, key=lambda e: (not e.pinned, not e.triple, -len(e.cues), e.valid_from))
+        sorted(group, key=lambda e: (not e.pinned, -len(e.cues), e.valid_from))
         for group in groups.values()
         if len(group) > 1
     ]
@@ -178,6 +190,8 @@ def _merge(group: Sequence[Entry]) -> Entry:
         valid_from=min(entry.valid_from for entry in group),
         derived_from=tuple(dict.fromkeys(s for entry in group for s in entry.derived_from)),
         quotes=tuple(dict.fromkeys(quote for entry in group for quote in entry.quotes)),
+        cues=tuple(dict.fromkeys(cue for entry in group for cue in entry.cues)),
+        recorded_at=max(entry.recorded_at for entry in group),
         confidence=max(entry.confidence for entry in group),
         recalls=sum(entry.recalls for entry in group),
     )

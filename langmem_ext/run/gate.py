@@ -129,6 +129,7 @@ def _write(owner: Owner, log: ThreadLog, planned: Plan) -> Written | None:
         settled = [row for line in logged for row in _pending(log, line)]
         origins.remove(conn, settled)
         if footprint:
+            traces.keep_results(own, footprint.results, core.clock())
             trace_id = core.trace_id(own.id, _leave_trace(own, held, footprint))
             summarize = _ask_for_a_summary(owner, own, footprint)
     if summarize or (batch and change.left_work):
@@ -261,7 +262,6 @@ def _log_marks(
 
 def _leave_trace(own: StoredSpace, held: dict[int, StoredSpace], footprint: Footprint) -> int:
     number = traces.add(own, footprint.thread_id, footprint.at, footprint.summary, footprint.state)
-    traces.keep_results(own, footprint.results)
     used = defaultdict(list)
     for shown in footprint.recalled:
         used[shown.space_id].append(shown.record_id)

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import insert, select
 
 from langmem_ext.records import AuditEvent
+from langmem_ext.storage import keys
 from langmem_ext.storage.schema import audit, spaces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import send
@@ -51,3 +52,23 @@ def recent(space: StoredSpace, record_id: str | None, limit: int | None) -> list
         )
         for row in space.conn.execute(query)
     ]
+
+
+def edits(space: StoredSpace) -> list[tuple[str, str, int | None]]:
+    """Oldest first: the record, the version that keeps its text from before, and who edited it."""
+    kept = audit.alias()
+    follows = (kept.c.space_id == _c.space_id) & (kept.c.version == _c.version)
+    query = (
+        select(_c.record_id, kept.c.record_id, _c.writer)
+        .join_from(audit, kept, follows & (kept.c.position == _c.position + 1))
+        .where(_c.space_id == space.id, _c.action == "edit")
+    )
+    return list(space.conn.execute(query.order_by(_c.version)).tuples())
+
+
+def spaces_edited_by(user: StoredSpace) -> list[int]:
+    tenants = select(spaces.c.id).where(
+        spaces.c.shared, keys.in_tenant(spaces.c.name, user.key.tenant)
+    )
+    theirs = (_c.space_id.in_(tenants), _c.writer == user.id, _c.action == "edit")
+    return list(user.conn.scalars(select(_c.space_id).where(*theirs).distinct()))

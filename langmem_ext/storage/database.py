@@ -18,6 +18,7 @@ from sqlalchemy.exc import DBAPIError, OperationalError, SQLAlchemyError
 from langmem_ext.errors import InputError, LangmemError, StorageError, is_the_hosts
 from langmem_ext.storage import engines, settings
 from langmem_ext.storage.migrations import steps as migrations
+from langmem_ext.storage.migrations.leftovers import remove_embedded_chroma
 from langmem_ext.support import process
 
 __all__ = ["Connection", "Database"]
@@ -62,6 +63,7 @@ class Database(process.ForkAware):
         except BaseException:
             self.close()
             raise
+        remove_embedded_chroma(self.path, self.identity)
         self._patience = 0.0 if self.path else RECONNECT_SECONDS
 
     @contextmanager

@@ -8,14 +8,16 @@ from typing import Any
 import sqlalchemy as sa
 
 from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Kind, Status
+from langmem_ext.storage import keys as stored_keys
 from langmem_ext.storage import passages
 from langmem_ext.storage.columns import Name, micros
 from langmem_ext.storage.schema import records, sightings
+from langmem_ext.storage.schema import spaces as all_spaces
 from langmem_ext.storage.sightings import STORED, seqs_of
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches, send, upsert
 
-_DAY = 86_400
+_DAY, _FEW = 86_400, 20
 _c = records.c
 _FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope")]
 _SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
@@ -190,18 +192,24 @@ def derived_from(space: StoredSpace, episode_ids: Collection[str]) -> list[Entry
     return by_seqs(space, [seq for seq, sources in rows if wanted.intersection(sources)])
 
 
-def spaces_shown(
+def shown_where(
     space: StoredSpace, ids: Collection[str], among: Collection[int] | None
-) -> list[int]:
-    """The other spaces in which a reply's prompt held one of these records."""
-    found: set[int] = set()
-    for batch in batches(ids, 100):
-        held = sa.or_(
-            *(sa.type_coerce(_c.shown, sa.Text).contains(i, autoescape=True) for i in batch)
-        )
-        query = sa.select(_c.space_id).where(held).distinct()
-        found.update(space.conn.scalars(query.where(_c.space_id.in_(among)) if among else query))
-    return sorted(found - {space.id})
+) -> dict[int, set[str]]:
+    """By each other space of its tenant, those of these records that its replies' prompts held."""
+    tenants = sa.select(all_spaces.c.id).where(
+        stored_keys.in_tenant(all_spaces.c.name, space.key.tenant)
+    )
+    text = sa.type_coerce(_c.shown, sa.Text)
+    query = sa.select(_c.space_id, _c.shown).where(
+        _c.space_id.in_(among or tenants), _c.space_id != space.id, text.is_not(None)
+    )
+    if len(ids) <= _FEW:
+        query = query.where(sa.or_(sa.false(), *(text.contains(i, autoescape=True) for i in ids)))
+    found: dict[int, set[str]] = {}
+    for space_id, shown in space.conn.execute(query) if ids else ():
+        if held := {record_id for record_id in shown if record_id in ids}:
+            found.setdefault(space_id, set()).update(held)
+    return found
 
 
 def written_by(space: StoredSpace, writer: int) -> list[Entry]:

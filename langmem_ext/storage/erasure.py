@@ -52,7 +52,7 @@ def erase(conn: Connection, key: Key, *, shared: bool) -> Receipt:
         if space := spaces.by_id(conn, each.id, hold=True):
             counts += erase_space(space)
     if counts["store_items"]:
-        _announce(conn)
+        announce(conn)
     return Receipt(counts={name: counts[name] for name in _COUNTED}, related=tuple(left))
 
 
@@ -65,10 +65,10 @@ def erase_space(space: StoredSpace) -> Counter[str]:
         counts[what] += space.conn.execute(
             delete(table).where(table.c.space_id == space.id)
         ).rowcount
-    for table in (schema.withheld, schema.usage, schema.removals):
+    for table in (schema.withheld, schema.usage, schema.removals, schema.tombstones):
         space.conn.execute(delete(table).where(table.c.space_id == space.id))
     space.conn.execute(delete(schema.spaces).where(schema.spaces.c.id == space.id))
-    _announce(space.conn)
+    announce(space.conn)
     return counts
 
 
@@ -89,7 +89,7 @@ def erase_tenant(conn: Connection, tenant: str) -> Receipt:
     conn.execute(delete(schema.collections).where(theirs))
     stored = delete(schema.items).where(keys.in_tenant(schema.items.c.namespace, tenant))
     counts["store_items"] = conn.execute(stored).rowcount
-    _announce(conn)
+    announce(conn)
     names = ("users", "shared_spaces", "documents", *_COUNTED)
     return Receipt(counts={name: counts[name] for name in names})
 
@@ -125,7 +125,8 @@ def thin_out(db: Database, space_ids: Sequence[int]) -> Counter[str]:
     return counts
 
 
-def _announce(conn: Connection) -> None:
+def announce(conn: Connection) -> None:
+    """Have every process drop what it has cached of checkpoints and items."""
     settings.put(conn, "erasures", secrets.token_hex(8))
     settings.note_deletion(conn)
 

@@ -124,10 +124,18 @@ def remove_expired(conn: Connection, tenant: str | None, now: datetime) -> int:
     return _delete(conn, _c.expires_at <= now, keys.in_tenant(_c.namespace, tenant))
 
 
-def declare(conn: Connection, layouts: Sequence[Namespace]) -> None:
+def declare(conn: Connection, declared: Sequence[Namespace]) -> None:
     """Kept in the database, because an erasure may come from a process that has no store."""
-    for layout in layouts:
+    for layout in declared:
         settings.put(conn, f"{_LAYOUT}{json.dumps(layout)}", "")
+
+
+def layouts(conn: Connection) -> list[Namespace]:
+    return [tuple(json.loads(name)) for name in settings.names_after(conn, _LAYOUT)]
+
+
+def labels_of(user_id: str) -> set[str]:
+    return {user_id, namespace_label(user_id)}
 
 
 def remove_user(conn: Connection, user: Key) -> tuple[int, list[str]]:
@@ -137,10 +145,9 @@ def remove_user(conn: Connection, user: Key) -> tuple[int, list[str]]:
     def is_user(label: str) -> bool:
         return any(spaces.find(conn, Key(user.tenant, name)) for name in {label, unquote(label)})
 
-    layouts = [tuple(json.loads(name)) for name in settings.names_after(conn, _LAYOUT)]
-    every, names = namespaces(conn, user.tenant, None), {user.name, namespace_label(user.name)}
+    every, names = namespaces(conn, user.tenant, None), labels_of(user.name)
     removed, left = 0, list[str]()
-    for namespace, verdict in ownership.sort_out(every, names, layouts, is_user).items():
+    for namespace, verdict in ownership.sort_out(every, names, layouts(conn), is_user).items():
         here = _c.namespace == _joined(user.tenant, namespace)
         if verdict == "theirs":
             removed += _delete(conn, here)

@@ -188,6 +188,8 @@ withheld = _compact(
     since=2,
 )
 
+tombstones = _compact("lm_tombstones", _key("space_id"), _key("digest"), since=3)
+
 usage = _compact(
     "lm_usage",
     _key("space_id"),

@@ -4,6 +4,7 @@ The file counts the deletions that call for it, and how many of them a rewrite h
 PostgreSQL's files are its own business, so there none of this does anything.
 """
 
+import math
 import time
 from pathlib import Path
 
@@ -30,15 +31,23 @@ def now(db: Database) -> None:
         db.truncate_log()
 
 
-def later(conn: Connection) -> int:
+def later(conn: Connection, longest_delay: float | None = None) -> int:
     """Owe a rewrite for the deletions so far, and return their count, for `wait`."""
     deletions = _count(conn, "deletions")
     if conn.dialect.name != "sqlite" or deletions <= _count(conn, "scrubbed"):
         return 0
     settings.put(conn, "scrub_through", str(deletions))
-    if not is_owed(conn):
-        settings.put(conn, "scrub_by", str(time.time() + LONGEST_DELAY))
+    owed_by = float(settings.get(conn, "scrub_by") or math.inf)
+    settings.put(
+        conn, "scrub_by", str(min(owed_by, time.time() + (longest_delay or LONGEST_DELAY)))
+    )
     return deletions
+
+
+def when_quiet(conn: Connection) -> None:
+    """Owe a rewrite that never holds up a busy file. SQLite has zeroed the rows themselves."""
+    settings.note_deletion(conn)
+    later(conn, math.inf)
 
 
 def is_owed(conn: Connection) -> bool:

@@ -104,9 +104,9 @@ def redactions(space: StoredSpace, threads: Collection[str] | None) -> dict[int,
 
 
 def dump(space: StoredSpace) -> list[dict[str, Any]]:
-    columns = (_c.thread_id, _c.seq, _c.message_id, _c.digest, _c.at, _c.redacted, _c.fate)
-    query = select(*columns).where(_c.space_id == space.id).order_by(_c.seq)
-    return [dict(row) for row in space.conn.execute(query).mappings()]
+    columns = (_c.thread_id, _c.seq, _c.message_id, _c.digest, _c.at, _c.redacted)
+    query = select(*columns, _c.fate, _c.author, _c.borrowed).where(_c.space_id == space.id)
+    return [dict(row) for row in space.conn.execute(query.order_by(_c.seq)).mappings()]
 
 
 def load(space: StoredSpace, rows: Sequence[dict[str, Any]]) -> None:

@@ -1,7 +1,6 @@
 """What prompts leave behind: their traces, and the tool results they had to cut."""
 
 import hashlib
-import time
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any
@@ -76,15 +75,16 @@ def rate(space: StoredSpace, number: int, helpful: bool) -> None:
     space.conn.execute(rated.values(helpful=helpful))
 
 
-def keep_results(space: StoredSpace, results: Mapping[str, str]) -> None:
+def keep_results(space: StoredSpace, results: Mapping[str, str], now: datetime) -> None:
     if not results:
         return
     rows = [
-        {"space_id": space.id, "id": i, "at": time.time(), "text": t} for i, t in results.items()
+        {"space_id": space.id, "id": i, "at": now.timestamp(), "text": t}
+        for i, t in results.items()
     ]
     upsert(space.conn, tool_results, rows)
     newest = select(_results.id).where(_results.space_id == space.id).order_by(_results.at.desc())
-    older = _results.id.not_in(newest.limit(max(TOOL_RESULTS_KEPT, len(rows))))
+    older = _results.id.not_in(newest.limit(TOOL_RESULTS_KEPT)) & _results.id.not_in(list(results))
     space.conn.execute(delete(tool_results).where(_results.space_id == space.id, older))
 
 
@@ -94,9 +94,13 @@ def result(space: StoredSpace, result_id: str) -> str | None:
     return text
 
 
-def count_results(space: StoredSpace) -> int:
-    return int(space.conn.scalar(select(func.count()).where(_results.space_id == space.id)) or 0)
+def count_results(space: StoredSpace, before: datetime | None = None) -> int:
+    return int(space.conn.scalar(select(func.count()).where(*_kept(space, before))) or 0)
 
 
-def drop_results(space: StoredSpace) -> None:
-    space.conn.execute(delete(tool_results).where(_results.space_id == space.id))
+def drop_results(space: StoredSpace, before: datetime | None = None) -> int:
+    return space.conn.execute(delete(tool_results).where(*_kept(space, before))).rowcount
+
+
+def _kept(space: StoredSpace, before: datetime | None) -> list[Any]:
+    return [_results.space_id == space.id, *([_results.at < before.timestamp()] if before else ())]

@@ -56,6 +56,11 @@ def _check_operators(wanted: Mapping[Any, Any]) -> None:
             _check_operators(value)
 
 
+def fields(wanted: Mapping[str, Any]) -> set[str]:
+    """Those that a filter looks at."""
+    return set(wanted).union(*map(fields, wanted.get("$and", ()))) - {"$and"}
+
+
 def matches(value: Any, wanted: Any) -> bool:
     """A dict matches field by field, and a missing field counts as None."""
     if not isinstance(wanted, Mapping):

@@ -12,10 +12,8 @@ from langmem_ext.errors import InputError
 from langmem_ext.records import Source
 from langmem_ext.support import inputs
 from langmem_ext.text.english.failures import failure
+from langmem_ext.text.own_tools import is_own_call, is_own_result
 
-OWN_TOOLS = frozenset(
-    {"search_memory", "save_memory", "update_memory", "forget_memory", "read_tool_result"}
-)
 INJECTED = "langmem_ext"
 """The key in `response_metadata` that marks a message this package added to a prompt."""
 TRACE_KEY = "langmem_trace_id"
@@ -156,7 +154,7 @@ def is_untrusted(message: BaseMessage) -> bool:
         return message.type == "human" and not is_users(message)
     if message.name == "search_memory":
         return "tool" in _found(message, unknown={"": "tool"}).values()
-    return message.name == "read_tool_result" or message.name not in OWN_TOOLS
+    return message.name == "read_tool_result" or not is_own_result(message)
 
 
 def shorten(text: str, limit: int) -> str:
@@ -193,14 +191,14 @@ def _read_one(raw: Any) -> Said | None:
     source = source_of(message)
     if source is None or INJECTED in message.response_metadata:
         return None
-    if source == "tool" and message.name in OWN_TOOLS:
+    if source == "tool" and is_own_result(message):
         return Said(source, "", shown=tuple(_found(message, {})))
     at = message.additional_kwargs.get("created_at") or (message.model_extra or {}).get(
         "created_at"
     )
     text = text_of(message)
     if source == "agent" and isinstance(message, AIMessage) and message.tool_calls:
-        calls = tuple(call_of(call) for call in message.tool_calls if call["name"] not in OWN_TOOLS)
+        calls = tuple(call_of(call) for call in message.tool_calls if not is_own_call(call))
         text = "\n".join([text, *(call.text for call in calls)])
         said = _said(source, text, message.id, message.name, at)
         return said._replace(calls_tools=True, calls=calls)

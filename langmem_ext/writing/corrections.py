@@ -11,7 +11,7 @@ from langmem_ext.writing import reconcile, trust
 from langmem_ext.writing.triples import reworded
 from langmem_ext.writing.writer import Change, new_id
 
-_WORDING = ("text", "triple", "source", "trust", "confidence")
+WORDING = ("text", "triple", "source", "trust", "confidence")
 
 
 def edit(
@@ -43,7 +43,7 @@ def _undo_edit(change: Change, version: Entry) -> Entry:
         )
     if (entry.text, entry.triple) == (version.text, version.triple):
         raise InputError(f"Record {entry.id} already has that wording.")
-    earlier = {name: getattr(version, name) for name in _WORDING}
+    earlier = {name: getattr(version, name) for name in WORDING}
     restored = replace(entry, recorded_at=change.now, **earlier)
     change.check(restored)
     return _reword(change, entry, restored, None, "an edit was undone")

@@ -24,7 +24,7 @@ from langmem_ext.writing.writer import Change, Writer
 _SURE, _SURE_IF_VITAL = 0.8, 0.55
 """A constraint that is not pinned can still be recalled, but a wrong pin is in every prompt."""
 _UNFOUNDED, _CONCEIVABLE = 0.2, 0.05
-_PER_MESSAGE = 3
+_ONE_SENTENCE = 300
 _CHANGED, _SAME_MATTER = 0.5, 0.45
 
 
@@ -49,7 +49,17 @@ def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[
             proposal = Proposal(text=text, quote=text, kind=kind, pinned=True)
             draft = to_draft(proposal, episode, "user", episode.recorded_at)
             found.append(Noticed(draft, indexing.prepare([draft], writer.encoder)[0], is_change))
-    return found[:_PER_MESSAGE]
+    return found
+
+
+def imported(memory: Entry, writer: Writer) -> Entry:
+    """Another product's memory, pinned if it is the user's word on their health or diet.
+
+    Those are written in the third person, which the detector cannot judge.
+    """
+    vital = len(memory.text) <= _ONE_SENTENCE and is_about_health(memory.text)
+    wanted = vital and writer.auto_pin and memory.source == "user" and not memory.pinned
+    return replace(memory, pinned=True, auto_pinned=True) if wanted else memory
 
 
 def may_matter(passage: Passage) -> bool:
@@ -66,10 +76,7 @@ def must_hold(text: str, kinds: Floats) -> bool:
 
 
 def unfounded(pinned: Iterable[Entry], encoder: Encoder) -> list[Entry]:
-    """The automatic word-for-word pins that the detector is sure are no constraint.
-
-    An earlier release pinned by patterns.
-    """
+    """The automatic word-for-word pins that the detector is sure are no constraint."""
     pins = [p for p in pinned if p.auto_pinned and p.text == p.quote and p.source == "user"]
     try:
         encoded = encoder.passages([pin.text for pin in pins]) if encoder.is_default else []
@@ -86,8 +93,8 @@ def _judged(
     episode: Entry, prepared: Sequence[Passage], encoder: Encoder
 ) -> Iterator[tuple[str, Floats]]:
     """The statements that are surely the user's own, each with the chance of each kind."""
-    for passage in prepared:
-        if passage.traits & indexing.STATEMENT and not is_pasted(episode.text, passage.start):
+    for passage in indexing.all_statements(episode, prepared, encoder, may_matter):
+        if not is_pasted(episode.text, passage.start):
             text, readable = episode.text[passage.start : passage.stop], encoder.is_default
             vector = to_matrix([passage.vector])[0] if passage.vector and readable else None
             yield (

@@ -11,7 +11,7 @@ from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import ACCESSES, CURRENT, TRUST, Access, Entry, Source
-from langmem_ext.storage import audit, entries, passages, settings, spaces, withheld
+from langmem_ext.storage import audit, entries, passages, scrubbing, settings, spaces, withheld
 from langmem_ext.storage.database import Connection, Database
 from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
@@ -79,8 +79,18 @@ class Writer:
                 conn.rollback()
                 return
             audit.add(space, change.now, actor, target.member, change.events)
-        if change.left_work and alone:
+            if change.deleted:
+                scrubbing.when_quiet(conn)
+        if change.deleted and alone:
+            self.after_deleting()
+        elif change.left_work and alone:
             self.wake()
+
+    def after_deleting(self) -> None:
+        """A SQLite file's log has the words still. If a reader is in the way, a rewrite follows."""
+        if self.db.path:
+            self.db.truncate_log()
+        self.wake()
 
 
 def require(space: StoredSpace, member: int | None, name: str, needs: Access) -> Access:
@@ -127,7 +137,7 @@ class Change:
         self.now = writer.clock()
         self.review = review
         self.events: list[tuple[str, str | None, str]] = []
-        self.left_work = self.discarded = False
+        self.left_work = self.discarded = self.deleted = False
         self.trust = trust.of_actor(actor, member=member is not None)
 
     @contextmanager
@@ -234,6 +244,7 @@ class Change:
         for entry in doomed:
             trust.require(self.trust, entry, None, self.now)
         entries.remove(self.space, doomed)
+        self.deleted |= bool(doomed)
         for entry in doomed:
             self.log(action, entry.id, reason)
         if any(entry.status == "disputed" for entry in doomed):

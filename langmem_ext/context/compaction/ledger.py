@@ -17,7 +17,8 @@ from langmem_ext.context.counting import Meter
 from langmem_ext.support.memo import by_hash
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.english.words import ACTIONS, NOT_LABELS
-from langmem_ext.text.messages import OWN_TOOLS, shorten, text_of
+from langmem_ext.text.messages import shorten, text_of
+from langmem_ext.text.own_tools import is_own
 
 _PHONE = (
     r"(?<![\w:.-])(?:\+\d{1,3}[ .-]?(?:\(\d{1,4}\) ?)?|\(\d{2,5}\) ?"
@@ -204,7 +205,7 @@ def _calls(
         return
     answers = {getattr(result, "tool_call_id", ""): result for result in results}
     for call in reversed(message.tool_calls):
-        if call["name"] in OWN_TOOLS or (result := answers.get(call["id"] or "")) is None:
+        if (result := answers.get(call["id"] or "")) is None or is_own(call, result):
             continue
         text = text_of(result)
         error, found = failure(text, flagged=getattr(result, "status", "") == "error"), values(text)

@@ -90,12 +90,12 @@ def as_plain_text(message: BaseMessage) -> BaseMessage:
 def with_arguments(
     message: BaseMessage, change: Callable[[Any], Any], only: Collection[str] | None = None
 ) -> BaseMessage:
-    """A copy whose tool calls have each argument passed through `change`."""
+    """A copy whose tool calls have each argument passed through `change`. `only` are ids."""
     if not isinstance(message, AIMessage) or not message.tool_calls:
         return message
     calls = [
         {**call, "args": {name: change(value) for name, value in call["args"].items()}}
-        if only is None or call["name"] in only
+        if only is None or call["id"] in only
         else call
         for call in message.tool_calls
     ]

@@ -83,6 +83,20 @@ def matching(notes: Iterable[Note], where: Mapping[str, Any]) -> list[Note]:
     return [replace(note, companions=matching(note.companions, where)) for note in kept]
 
 
+def pins_within(pins: Iterable[Note], where: Mapping[str, Any]) -> list[Note]:
+    """A user's own pin holds everywhere, unless it is marked as being for somewhere else.
+
+    An allergy holds even then. A shared pin must pass, as the filter may say who can see it.
+    """
+
+    def holds(pin: Note) -> bool:
+        unmarked = filters.fields(where).isdisjoint(pin.entry.metadata)
+        everywhere = not pin.shared and (unmarked or is_vital(pin.entry))
+        return everywhere or filters.matches(pin.entry.metadata, where)
+
+    return [replace(p, companions=pins_within(p.companions, where)) for p in filter(holds, pins)]
+
+
 def labelled(notes: Iterable[Note], profile: Collection[str]) -> list[Note]:
     return [replace(n, label=n.entry.key) if n.entry.key in profile else n for n in notes]  # type: ignore[arg-type]
 

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -50,6 +51,25 @@ def _statements(message: str) -> Iterator[Passage]:
         if leans or head.given(guess, None)[detector.NOTHING] < _SURELY_NOTHING:
             traits = STATEMENT | leans | guess << GUESS_SHIFT
             yield Passage(start, stop, traits, hashes(terms(text)).tobytes())
+
+
+def all_statements(
+    message: Record,
+    prepared: Sequence[Passage],
+    encoder: Encoder,
+    wanted: Callable[[Passage], bool],
+) -> list[Passage]:
+    """Those that `prepare` gave it, and the `wanted` ones that were past its limits, encoded."""
+    early = [passage for passage in prepared[:INLINE_PASSAGES] if passage.traits & STATEMENT]
+    if len(early) < _STATEMENTS_PER_MESSAGE and len(prepared) <= INLINE_PASSAGES:
+        return early
+    by_user = (message.kind, message.source) == ("episode", "user")
+    late = list(filter(wanted, islice(_statements(message.text), len(early), None))) * by_user
+    with suppress(EncoderError):  # Their words alone then decide.
+        texts = [message.text[passage.start : passage.stop] for passage in late]
+        encoded = encode(texts, [passage.traits for passage in late], encoder)
+        late = [replace(p, vector=each.vector) for p, each in zip(late, encoded, strict=True)]
+    return early + late
 
 
 def passage_text(record: Record, start: int, stop: int) -> str:

@@ -5,12 +5,28 @@ from collections import defaultdict
 from sqlalchemy import Connection, insert, select, update
 
 from langmem_ext.storage.migrations.format2 import private_marks
-from langmem_ext.storage.schema import grants, sightings, spaces
+from langmem_ext.storage.schema import audit, grants, sightings, spaces, tombstones
+from langmem_ext.storage.statements import insert_new
+from langmem_ext.storage.tombstones import digest
 
 
 def fill(conn: Connection) -> None:
     _name_the_tenants_of_grants(conn)
     _log_private_messages(conn)
+    _note_what_was_forgotten(conn)
+
+
+def _note_what_was_forgotten(conn: Connection) -> None:
+    forgotten = (
+        select(spaces.c.id, spaces.c.secret, audit.c.record_id)
+        .join_from(audit, spaces, spaces.c.id == audit.c.space_id)
+        .where(audit.c.action.in_(["forget", "reject"]))
+    )
+    rows = [
+        {"space_id": space_id, "digest": digest(secret, record_id)}
+        for space_id, secret, record_id in conn.execute(forgotten)
+    ]
+    insert_new(conn, tombstones, rows)
 
 
 def _name_the_tenants_of_grants(conn: Connection) -> None:

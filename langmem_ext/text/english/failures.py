@@ -3,16 +3,24 @@
 import re
 
 _OPENS = re.compile(
-    r"\W*(?:traceback \(most|(?:\w*error|\w*exception|fatal|panic)\b[^\n:]{0,30}[:!]|error\b"
-    r"|failed\b|npm err)",
+    r"\W*(?:traceback \(most|(?:\w*error|\w*exception|fatal|panic)(?: error)?"
+    r"(?: ?[\[(][^\n:]{0,30}| (?:code )?[a-z]*\d+| (?:in|at|on|from|while) [^\n:]{0,40})?\]?[:!]"
+    r"(?! *(?:none|null|0|false)\b)"
+    r"|(?:error|failed)(?=[^\S\n]*(?:[\n.:!(\]\-–—]|\d{3}\b)(?! *(?:none|null|0|false)\b|[a-z]))"
+    r"|error (?:\w+ing|occurred)\b|failed (?:to|with|because|after|at)\b|npm err)",
     re.IGNORECASE,
 )
+"""As a verdict, and not as the first word of a phrase such as "Error rate" or "Failed payments"."""
 _REPORTS = re.compile(
-    r"\b(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)?\"?[ :=]{1,3}[1-9]\d{0,2}\b"
-    r"|command not found|: no such file or directory|: permission denied|\b[1-9]\d* failed\b"
+    r"\b(?:exit(?:ed)?|return)(?: with)?[ _]?(?:code|status)\"?[ :=]{1,3}[1-9]\d{0,2}\b"
+    r"|(?:\bexited with |^\W*exit[ :=]{1,2})[1-9]\d{0,2}\W*$"
+    r"|command not found|: no such file or directory|: permission denied"
+    r"|\b[1-9]\d* failed(?=, \d+ (?:passed|skipped|total|error)| in \d| *[=|]| \(\d)"
+    r"|\b\d+ passed[,;] [1-9]\d* failed\b|^\W*[1-9]\d* failed\W*$"
     r"|\"(?:ok|success)\": ?false|\"error\": ?(?:\"\w|\{)|\"status\": ?\"(?:error|failed)\"",
-    re.IGNORECASE,
+    re.IGNORECASE | re.MULTILINE,
 )
+"""In the very form in which a shell, a test runner or an API says so."""
 _CAUSE = re.compile(
     r"(?:error|exception|fatal|panic)\b.{0,30}[:!]|not found|no such|denied|refused", re.IGNORECASE
 )

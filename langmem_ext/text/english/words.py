@@ -27,7 +27,6 @@ IRREGULAR = {
 }
 
 STEMMER = "english"
-FILLER = frozenset({"the", "a", "an", "user", "user's", "i", "my", "is", "am", "i'm"})
 _PLEASANTRY_TEXT = """a afternoon again all amazing appreciate appreciated are awesome been
 brilliant bye cheers chat cool day evening excellent fantastic for good goodbye goodnight got great
 haha hello help helpful helps hey hi hiya how interesting is it later lol lot lovely makes many

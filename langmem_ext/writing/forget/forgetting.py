@@ -2,10 +2,13 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import TRUST, Entry, Receipt, Source
-from langmem_ext.storage import entries, origins, sightings, spaces, traces
+from langmem_ext.storage import entries, origins, sightings, spaces, threads, tombstones, traces
+from langmem_ext.storage.database import Connection
+from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing import trust
 from langmem_ext.writing.forget import provenance
@@ -32,14 +35,16 @@ def forget(
             change.log("approve", change.get(request_id).id, "by request")
         return [change.get(record_id)]
 
-    return _receipt(*_forget(writer, target, by, plan, record_id, asked_in or {}, dry_run))
+    trace = partial(provenance.trace, asked_in=asked_in or {})
+    return _receipt(*_forget(writer, target, by, plan, record_id, trace, dry_run))
 
 
 def foresee(
     writer: Writer, target: Target, by: Source, record_id: str
 ) -> tuple[Forgetting, Receipt]:
     """What `forget` would do, with the text that each redacted record would be left with."""
-    plan, counts = _forget(writer, target, by, lambda c: [c.get(record_id)], record_id, {}, True)
+    trace = partial(provenance.trace, asked_in={})
+    plan, counts = _forget(writer, target, by, lambda c: [c.get(record_id)], record_id, trace, True)
     return plan, _receipt(plan, counts)
 
 
@@ -65,12 +70,25 @@ def forget_thread(
         return [entry for entry in found if change.permits(entry, None)]
 
     for target in targets:
-        plan, more = _forget(writer, target, by, named, "its thread", {}, dry_run)
+        plan, more = _forget(
+            writer, target, by, named, "its thread", provenance.trace_thread, dry_run
+        )
         whole.removed.update(plan.removed)
         whole.redacted.update(plan.redacted)
         whole.related[:] = dict.fromkeys([*whole.related, *plan.related])
         counts += more
     return _receipt(whole, counts)
+
+
+def delete_checkpoints(conn: Connection, user: Key, thread_id: str) -> int:
+    """Return how many went. They stay if the thread holds anyone's words but the key's own."""
+    if (thread := threads.find(conn, Key(user.tenant, thread_id), hold=True)) is None:
+        return 0
+    rows = origins.of_anyone(conn, user.tenant, thread_id)
+    logged = spaces.by_ids(conn, {row.writer or row.space_id for row in rows}).values()
+    speakers = {*threads.users(thread), *(space.name for space in logged if not space.shared)}
+    within = user.scope is None or (bool(logged) and all(s.key == user for s in logged))
+    return threads.remove(thread) if speakers == {user.name} and within else 0
 
 
 def _forget(
@@ -79,7 +97,7 @@ def _forget(
     by: Source,
     choose: Callable[[Change], Sequence[Entry]],
     cause: str,
-    asked_in: Mapping[str, str],
+    trace: Callable[[Sequence[Entry], Sequence[Entry], int], Forgetting],
     dry_run: bool,
 ) -> tuple[Forgetting, Counter[str]]:
     def chosen(change: Change) -> Sequence[Entry]:
@@ -95,23 +113,24 @@ def _forget(
             everything, plan = ahead.everything, planned
             if not (ahead.holds_for(change) and named == expected):
                 everything = list(entries.every(change.space))
-                plan = provenance.trace(named, everything, change.trust, asked_in)
+                plan = trace(named, everything, change.trust)
             return plan, _carry_out(change, plan, everything, cause, dry_run)
 
     with writer.change(target, by, needs="write") as change:
         expected, level = chosen(change), change.trust
         change.discard()
     ahead = _Snapshot(writer, None if _is_proposal(expected) else target.space_id)
-    planned = provenance.trace(expected, ahead.everything, level, asked_in)
+    planned = trace(expected, ahead.everything, level)
     with writer.db.read() as conn:
         space = spaces.by_id(conn, target.space_id)
         unscoped = space and not space.shared and space.key.scope is None
         scopes = [s.id for s in spaces.of_user(conn, space.key)[1:]] if space and unscoped else None
         readers = []
         if space and (target.shared or scopes) and not _is_proposal(expected):
-            readers = entries.spaces_shown(space, planned.removed, scopes)
+            readers = sorted(entries.shown_where(space, planned.removed, scopes))
     # Its readers' replies go first: if one of them fails, the record is there to forget again.
-    elsewhere = sum((_cut_readers_replies(writer, s, planned, dry_run) for s in readers), Counter())
+    gone = list(planned.removed.values())
+    elsewhere = sum((cut_replies(writer, s, gone, dry_run=dry_run) for s in readers), Counter())
     plan, counts = run(dry_run=dry_run)
     return plan, counts + elsewhere
 
@@ -147,17 +166,19 @@ def _reject(change: Change, entry: Entry, dry_run: bool) -> tuple[Forgetting, Co
         change.discard()
     else:
         change.remove(list(plan.removed.values()), "reject", "by request")
+        tombstones.add(change.space, plan.removed.values())
     return plan, Counter(records=len(plan.removed))
 
 
-def _cut_readers_replies(
-    writer: Writer, space_id: int, shared: Forgetting, dry_run: bool
+def cut_replies(
+    writer: Writer, space_id: int, gone: Sequence[Entry], *, dry_run: bool = False
 ) -> Counter[str]:
-    """Their ids stay out of the receipt, as they are another user's."""
+    """Those that repeated these records. Their ids are another user's, and stay out of receipts."""
+    wordings, ids = provenance.wordings_of(gone), {entry.id for entry in gone}
 
     def echoes_in(everything: Sequence[Entry]) -> Forgetting:
-        plan = Forgetting(wordings=shared.wordings)
-        provenance.cut_echoes(plan, everything, shared.removed, TRUST["agent"], {})
+        plan = Forgetting(wordings=wordings)
+        provenance.cut_echoes(plan, everything, ids, TRUST["agent"], {})
         return plan
 
     ahead = _Snapshot(writer, space_id)
@@ -183,10 +204,12 @@ def _carry_out(
         change.rewrite(entry)
         change.log("redact", entry.id, f"it repeated {cause}")
     change.remove(removed, "forget", f"by request, with {cause}")
+    tombstones.add(space, removed)
     messages = [e.seq for e in (*removed, *plan.redacted.values()) if e.kind == "episode"]
     sightings.redact(space, messages + _unkept(change, removed, everything))
     # These are a cache, and JSON escapes would hide the words from a search.
     traces.drop_results(space)
+    change.deleted = True
     return counts
 
 

@@ -8,12 +8,13 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from langmem_ext.records import Entry
 from langmem_ext.text.sentences import Span, replaced, sentences
+from langmem_ext.writing.forget.copies import GAP, says_something, without_copies
 from langmem_ext.writing.forget.wordings import Wordings
 
-GAP = "[forgotten]"
 _MESSAGES_IN_VIEW = 10
 _TOOL_NAME = re.compile(r"^[\w.-]+\((?=\{)")
 """A call is stored as name({arguments}). The name is the host's, and repeats nothing."""
@@ -29,7 +30,7 @@ class Forgetting:
 
     def cut(self, message: Entry, spans: Collection[Span]) -> None:
         text = replaced(message.text, spans, GAP)
-        if any(char.isalnum() for char in text.replace(GAP, "")):
+        if says_something(text):
             self.redacted[message.id] = replace(message, text=text)
         else:
             self.redacted.pop(message.id, None)
@@ -49,12 +50,7 @@ def trace(
     within_reach = [entry for entry in everything if entry.trust <= trust]
     own = _closure(named, within_reach, _is_wording_of)
     removed = _closure(own.values(), within_reach, _depends_on)
-    said = [
-        e for e in removed.values() if e.kind != "summary" and e.verdict not in ("forget", "ends")
-    ]
-    plan = Forgetting(
-        removed=removed, wordings=Wordings(t for e in said for t in (e.text, e.quote))
-    )
+    plan = Forgetting(removed=removed, wordings=wordings_of(removed.values()))
 
     quotes = _quotes_by_message(own.values(), everything)
     for message_id, words in asked_in.items():
@@ -73,11 +69,55 @@ def trace(
     # An old wording was in prompts under the id of the record that now has a new one.
     until = {e.superseded_by or "": e.seq for e in named if e.verdict == "version"}
     cut_echoes(plan, everything, carriers, trust, until)
+    _cut_copies(plan, within_reach)
     untouched = (e for e in everything if e.id not in plan.removed)
     plan.related.extend(
         e.id for e in untouched if plan.wordings.resemble(plan.redacted.get(e.id, e))
     )
     return plan
+
+
+def trace_thread(named: Sequence[Entry], everything: Sequence[Entry], trust: int) -> Forgetting:
+    """As `trace`, of a whole thread. A memory that another thread has confirmed moves there."""
+    ids = {entry.id for entry in named}
+    elsewhere = {e.id: e for e in everything if e.kind == "episode" and e.id not in ids}
+    moved = {}
+    for memory in (entry for entry in named if entry.kind != "summary" and entry.searchable):
+        sources = [elsewhere[source] for source in memory.derived_from if source in elsewhere]
+        quotes = tuple(q for q in memory.quotes if any(q in source.text for source in sources))
+        if quotes:
+            first = next(source for source in sources if quotes[0] in source.text)
+            home: dict[str, Any] = {"thread_id": first.thread_id, "message_id": first.message_id}
+            links = tuple(dict.fromkeys(source.id for source in (first, *sources)))
+            moved[memory.id] = replace(
+                memory, derived_from=links, quote=quotes[0], quotes=quotes, **home
+            )
+    rest = [entry for entry in named if entry.id not in moved]
+    plan = trace(rest, [moved.get(entry.id, entry) for entry in everything], trust, {})
+    for memory in (entry for entry in moved.values() if entry.id not in plan.removed):
+        plan.redacted.setdefault(memory.id, memory)
+    return plan
+
+
+def wordings_of(forgotten: Iterable[Entry]) -> Wordings:
+    said = (e for e in forgotten if e.kind != "summary" and e.verdict not in ("forget", "ends"))
+    return Wordings(text for entry in said for text in (entry.text, entry.quote))
+
+
+def _cut_copies(plan: Forgetting, everything: Sequence[Entry]) -> None:
+    messages = {
+        e.id: (e, plan.redacted[e.id].text if e.id in plan.redacted else "")
+        for e in everything
+        if e.kind == "episode" and (e.id in plan.removed or e.id in plan.redacted)
+    }
+    forgotten = [entry for entry in plan.removed.values() if entry.quote]
+    for entry in everything:
+        if entry.kind not in ("episode", "summary") and entry.id not in plan.removed:
+            left = without_copies(plan.redacted.pop(entry.id, entry), forgotten, messages)
+            if left is None:
+                plan.removed[entry.id] = entry
+            elif left != entry:
+                plan.redacted[entry.id] = left
 
 
 def cut_echoes(
