@@ -1,13 +1,17 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint floors
+.PHONY: demo test test-extended lint floors
 
 demo: .venv/installed
 	$(BIN)/langmem-ext demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2
+	$(BIN)/pytest -n 2 -m "not extended"
+
+# PostgreSQL's share of the tests, and the longer runs of the properties.
+test-extended: .venv/installed-dev
+	LANGMEM_EXT_THOROUGH=1 $(BIN)/pytest -n 2 -m "extended or thorough"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .

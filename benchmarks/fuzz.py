@@ -27,10 +27,10 @@ from langmem_ext.documents import loaders
 from langmem_ext.exchange import jsonfiles, markdown
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.recall import graph
+from langmem_ext.storage.migrations import format1_masking
 from langmem_ext.text import forgery, sentences, splitting, terms, textfiles
 from langmem_ext.text.english import dates, own_words
 from langmem_ext.text.estimate import estimate
-from langmem_ext.text.secrets import format1
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.writing.extraction import proposals
 from langmem_ext.writing.forget.wordings import Wordings
@@ -82,8 +82,8 @@ def parsers() -> Iterator[tuple[str, Work, list[str]]]:
 
     listed: dict[str, Work] = {
         **{suffix: partial(load, suffix) for suffix in (".html", ".md", ".csv", ".py")},
-        "mask": Masker().answer,
-        "mask as format 1": format1.mask,
+        "mask": lambda text: Masker().text(text, answering="Password?"),
+        "mask as format 1": format1_masking.mask,
         "dates": lambda text: dates.annotate(f"yesterday {text}", NOW.date()),
         "terms": lambda text: (terms.terms(text), terms.identifiers(text), graph.entity(text)),
         "passages": splitting.split,

@@ -1,7 +1,7 @@
 """How often masking misses a secret, or damages harmless text: `python -m benchmarks.secrets`.
 
-The examples are model-written and model-labelled. The rules were written with the tuning set in
-view and without the held-out one, whose errors `--show` therefore never prints.
+The examples are model-written and model-labelled. The threshold was chosen on the tuning sets, and
+nothing on the held-out ones, whose errors `--show` therefore never prints.
 """
 
 import argparse

@@ -35,6 +35,7 @@ from langmem_ext.storage import (
 )
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
+from langmem_ext.storage.migrations.masking import earlier_forms
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
 from langmem_ext.support.twins import in_thread
@@ -86,7 +87,7 @@ class Memory:
         instructions: str = "",
         profile: "type[BaseModel] | None" = None,
     ) -> None:
-        encoder, masking = _encoder(embeddings, model_dir), Masker(masker)
+        encoder, masking = _encoder(embeddings, model_dir), Masker(masker, earlier_forms)
         chat_model = _chat_model(model)
         fields = None if profile is None else Profile(profile)
         rules = inputs.text(instructions, "instructions", inputs.MAX_MEMORY_CHARS, blank=True)

@@ -22,6 +22,15 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """What starts a PostgreSQL server is left to `make test-extended`."""
+    for item in items:
+        parameters = getattr(item, "callspec", None) and item.callspec.params
+        if "postgres" in item.fixturenames or (parameters and parameters.get("url") == "postgres"):
+            item.add_marker("extended")
+
+
 @pytest.fixture(scope="session", autouse=True)
 def encoder_is_downloaded():
     """A turn waits only a few seconds for that, and then goes by keyword."""

@@ -197,4 +197,4 @@ def test_no_text_crashes_a_turn_or_a_forget(local, said, found):
 
     assert context.tokens <= 400
     assert all(episode.id in ana.forget(episode.id).removed for episode in episodes[:1])
-    assert Masker().answer(said).count("[secret]") >= said.count("[secret]")
+    assert Masker().text(said, answering="Password?").count("[secret]") >= said.count("[secret]")

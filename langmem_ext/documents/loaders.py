@@ -76,7 +76,8 @@ def _code(path: Path, data: bytes) -> Iterator[Section]:
 def _html(path: Path, data: bytes) -> Iterator[Section]:
     from langmem_ext.documents import markup
 
-    return _under_headings(markup.from_html(textfiles.decode(data, str(path))))
+    page = textfiles.decode(data, str(path), declares_charset=b"charset" in data[:4096].lower())
+    return _under_headings(markup.from_html(page))
 
 
 def _docx(path: Path, data: bytes) -> Iterator[Section]:

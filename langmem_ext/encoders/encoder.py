@@ -16,6 +16,7 @@ from langmem_ext.encoders.loading import MODEL_DIR_VARIABLE, Loader
 from langmem_ext.encoders.minilm import REVISION, MiniLM, word_pieces
 from langmem_ext.errors import EncoderError
 from langmem_ext.support.arrays import dots
+from langmem_ext.support.memo import Recent
 from langmem_ext.support.threads import on_every_core
 
 Floats = NDArray[np.float32]
@@ -54,8 +55,8 @@ class Encoder(ABC):
 
     name: str
     revision = ""
-    former_name: str | None = None
-    """What release 0.1 called it."""
+    family: str | None = None
+    """Its class and model, which several deployments may share."""
 
     @property
     def is_default(self) -> bool:
@@ -107,7 +108,7 @@ class LocalEncoder(Encoder):
     def __init__(self, folder: str | os.PathLike[str] | None = None) -> None:
         self._folder = _model_folder(folder)
         self._loader = _loader(self._folder)
-        self._asked: dict[int, Floats] = {}
+        self._asked = Recent[int, Floats](_KEPT_QUERIES)
         """By hash, the model's output for the latest queries. Most are then stored as messages."""
 
     def load(self, patience: float = 0) -> MiniLM:
@@ -122,7 +123,7 @@ class LocalEncoder(Encoder):
         model = self.load()
 
         def encode(text: str) -> Encoded:
-            if (states := self._asked.pop(hash(text), None)) is None:
+            if (states := self._asked.pop(hash(text))) is None:
                 _, states = model.run(text)
             signs = dots(_inner(states), model.rotation.T) > 0
             return Encoded(quantize(states.mean(axis=0)), np.packbits(signs).tobytes())
@@ -132,9 +133,7 @@ class LocalEncoder(Encoder):
     def query(self, text: str) -> EncodedQuery:
         model = self.load()
         ids, states = model.run(text)
-        if len(self._asked) >= _KEPT_QUERIES:
-            self._asked.clear()
-        self._asked[hash(text)] = states
+        self._asked.put(hash(text), states)
         pieces = [model.piece(token_id) for token_id in ids[1:-1] or ids]
         return EncodedQuery(
             vector=unit(states.mean(axis=0)),

@@ -35,7 +35,7 @@ class ForeignEncoder(Encoder):
         self.embeddings = embeddings
         self._scale: tuple[float, float] | None = None
         self._batch = 2_048
-        self.former_name = _name(embeddings, _NAMES)
+        self.family = _name(embeddings, _NAMES)
         inner: Any = embeddings
         while hasattr(inner, "underlying_embeddings"):  # A cache does not change the vectors.
             inner = inner.underlying_embeddings

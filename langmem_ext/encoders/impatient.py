@@ -19,7 +19,7 @@ class Impatient(Encoder, process.ForkAware):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self.name, self.former_name = encoder.name, encoder.former_name
+        self.name, self.family = encoder.name, encoder.family
         self._abandoned: Future[Any] | None = None
         self.watch_forks()
 

@@ -11,10 +11,10 @@ from langchain_core.messages import BaseMessage, messages_from_dict
 from langmem_ext.errors import InputError
 from langmem_ext.exchange.jsonfiles import Located, at
 from langmem_ext.exchange.parcels import Chat, Owner, Parcels, Reading, SkippedError
+from langmem_ext.storage.migrations import format1_masking
 from langmem_ext.support import inputs
 from langmem_ext.text import messages as chat
 from langmem_ext.text.messages import Said
-from langmem_ext.text.secrets import format1
 
 _READ = {
     "role",
@@ -96,7 +96,7 @@ def sharegpt(item: Mapping[str, Any], reading: Reading) -> Parcels:
     ]
     if not (said := _read(messages, item, reading)):
         raise SkippedError("chats with no messages")
-    words = "\n".join(format1.mask(message.text) for message in said)
+    words = "\n".join(format1_masking.mask(message.text) for message in said)
     name = item.get("id") or hashlib.blake2b(words.encode(), digest_size=6).hexdigest()
     owner, name = _key(item, f"sharegpt-{name}")
     return [
@@ -166,7 +166,8 @@ def thread(
     for message in said:
         # These ids are stored, so the masking behind them cannot follow today's rules.
         words = hashlib.blake2b(
-            f"{message.source}{message.at}{format1.mask(message.text)}".encode(), digest_size=4
+            f"{message.source}{message.at}{format1_masking.mask(message.text)}".encode(),
+            digest_size=4,
         ).hexdigest()
         base = message.id or f"import-{words}"
         seen[base] += 1

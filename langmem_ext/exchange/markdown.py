@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import Any
 from urllib.parse import quote, unquote
 
@@ -21,6 +22,7 @@ _NOTES = re.compile(
     r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)(?:, scope ([\w%.~-]+))?\)_\s*", re.DOTALL
 )
 _TOPIC_CHARS = 200
+_STARTS_A_MEMORY = {("list_item_open", 1), ("paragraph_open", 0), ("blockquote_open", 0), ("hr", 0)}
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
 _SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
 
@@ -70,23 +72,16 @@ def _without_asides(text: str) -> str:
 
 def _blocks(body: str) -> Iterator[str]:
     """Nested bullets, and the code under a line, stay with it."""
-    blocks: list[list[str]] = []
-    fenced, after_gap = False, True
-    margin = 0
-    for line in (raw.rstrip() for raw in body.split("\n")):
-        words = line.lstrip()
-        indent, fence = len(line) - len(words), words.startswith(("```", "~~~"))
-        if not fenced and (not words or re.fullmatch(r"[-*_ ]{3,}", line)):
-            after_gap = True
-            continue
-        bullet = _BULLET.match(words)
-        if not blocks or (not fenced and not fence and indent <= margin and (bullet or after_gap)):
-            margin = indent
-            blocks.append([words[bullet.end() :] if bullet else words])
-        else:
-            blocks[-1].append(line)
-        fenced, after_gap = fenced != fence, False
-    return (text for lines in blocks if any(map(str.isalnum, text := "\n".join(lines))))
+    starts = [
+        token.map[0]
+        for token in textfiles.markdown_blocks(body)
+        if token.map and (token.type, token.level) in _STARTS_A_MEMORY
+    ]
+    lines = body.split("\n")
+    for start, stop in pairwise(sorted({0, *starts, len(lines)})):
+        text = "\n".join(line.rstrip() for line in lines[start:stop] if line.strip()).lstrip()
+        if any(map(str.isalnum, text)):
+            yield text[bullet.end() :] if (bullet := _BULLET.match(text)) else text
 
 
 def _escaped(text: str) -> str:

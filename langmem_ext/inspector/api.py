@@ -5,12 +5,10 @@ to a record may give the revision that it has `seen`, and fails if that is out o
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from langmem_ext.errors import InputError, NotFoundError
-from langmem_ext.inspector import lookups
-from langmem_ext.inspector.lookups import Arguments
 from langmem_ext.inspector.wording import change, plain
 from langmem_ext.memory import Memory
 from langmem_ext.records import to_json
@@ -24,6 +22,8 @@ from langmem_ext.services.inspection import (
     relations,
 )
 from langmem_ext.space import Space
+
+Arguments = Mapping[str, Any]
 
 
 def answer(memory: Memory, action: str, arguments: Arguments) -> Any:
@@ -92,7 +92,6 @@ def _add(space: Space, a: Arguments) -> Any:
 
 
 _OF_DATABASE: dict[str, Callable[[Memory, Arguments], Any]] = {
-    "spaces": lambda memory, _: directory.census(memory),
     "directory": lambda memory, a: directory.search(memory, **_search(a)),
     "tenants": _tenants,
     "waiting": lambda memory, _: list(decisions.counts(memory).items()),
@@ -103,7 +102,6 @@ _OF_DATABASE: dict[str, Callable[[Memory, Arguments], Any]] = {
 }
 
 _ACTIONS: dict[str, Callable[[Space, Arguments], Any]] = {
-    **lookups.ACTIONS,
     "overview": lambda space, _: directory.overview(space) | {"cases": decisions.count(space)},
     "find": lambda space, a: finding.find(space, show=a.get("show", "memories"), **_search(a)),
     "inspect": _inspect,

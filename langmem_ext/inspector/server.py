@@ -4,13 +4,12 @@ import json
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
-from importlib.resources import files
-from importlib.resources.abc import Traversable
 from typing import Self
 
 import uvicorn
 from fastapi import FastAPI, HTTPException, Request, Response
 from starlette.concurrency import run_in_threadpool
+from starlette.staticfiles import StaticFiles
 
 from langmem_ext.errors import InputError, LangmemError, NotFoundError, WriteError
 from langmem_ext.inspector import api
@@ -20,7 +19,6 @@ from langmem_ext.server.http import create_app
 from langmem_ext.server.identity import operator_by_token
 
 _MAX_BODY = 1_000_000
-_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
 _STATUSES = {
     NotFoundError: 404,
     WriteError: 409,
@@ -72,7 +70,7 @@ class Inspector:
 
 
 def _app(memory: Memory, token: str, port: int) -> FastAPI:
-    authenticate, pages = operator_by_token(token), _pages(files(__package__) / "static", "")
+    authenticate = operator_by_token(token)
     app: FastAPI = create_app(memory, authenticate=authenticate)
     hosts = {f"{host}:{port}" for host in ("127.0.0.1", "localhost")}
 
@@ -100,12 +98,7 @@ def _app(memory: Memory, token: str, port: int) -> FastAPI:
             raise HTTPException(413, f"A request may have {_MAX_BODY:,} bytes.")
         return await run_in_threadpool(_answer, memory, action, await request.body())
 
-    @app.get("/{path:path}", include_in_schema=False)
-    def page(path: str) -> Response:
-        if (file := pages.get(path or "index.html")) is None:
-            raise HTTPException(404, "There is no such page.")
-        return Response(file.read_bytes(), media_type=_TYPES[file.name.rpartition(".")[2]])
-
+    app.mount("/", StaticFiles(packages=[(__package__, "static")], html=True))
     return app
 
 
@@ -116,13 +109,3 @@ def _answer(memory: Memory, action: str, body: bytes) -> Response:
     except (LangmemError, *_STATUSES) as error:
         status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
         return reply({"error": str(error)}, status)
-
-
-def _pages(folder: Traversable, prefix: str) -> dict[str, Traversable]:
-    found: dict[str, Traversable] = {}
-    for file in folder.iterdir():
-        if file.is_dir():
-            found |= _pages(file, f"{prefix}{file.name}/")
-        elif file.name.rpartition(".")[2] in _TYPES:
-            found[prefix + file.name] = file
-    return found

@@ -6,6 +6,7 @@ from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.recall.index import indexing
 from langmem_ext.storage import chunks, entries, passages, settings, spaces
 from langmem_ext.storage.database import Database
+from langmem_ext.storage.migrations import encoder_names
 from langmem_ext.storage.settings import Derivation
 
 _PAGE = 2_000
@@ -16,13 +17,8 @@ def begin(db: Database, encoder: Encoder, *, asked: bool) -> None:
     wanted = Derivation(encoder.name, encoder.revision, indexing.ANALYZER)
     if asked:
         encoder.passages(["A failing encoder must be found before vectors are dropped."])
-    with db.read() as conn:
-        stored = settings.get(conn, "encoder")
-    if (
-        stored and stored == encoder.former_name != encoder.name and not asked
-    ):  # The first to open it says which one the vaguer name meant.
-        with db.write() as conn:
-            settings.put(conn, "encoder", encoder.name)
+    else:
+        encoder_names.sharpen(db, encoder)
     with db.read() as conn:
         if not asked:
             settings.check_encoder(conn, encoder.name)

@@ -10,7 +10,7 @@ from langmem_ext.storage.database import Connection
 from langmem_ext.storage.origins import Origin
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.secrets.labelled import asks_for_one
+from langmem_ext.text.secrets.labelled import if_about_one
 
 
 class ThreadLog:
@@ -69,7 +69,7 @@ class ThreadLog:
         """What the agent said last if it asked for a secret, for a host that sends only news."""
         space = spaces.on(conn, self.place.space)
         last = entries.by_seqs(space, [seen.seq for seen in self.stored[-1:]])
-        asked = last and last[0].source == "agent" and asks_for_one(last[0].text)
+        asked = last and last[0].source == "agent" and if_about_one(last[0].text)
         return last[0].text if asked else None
 
     def by_id(self, line: Line) -> list[Origin]:

@@ -25,8 +25,8 @@ from langmem_ext.space import Space
 def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
     """An ASGI app to mount in your own server. `/openapi.json` describes it.
 
-    `authenticate` takes a Starlette `Request`, and may be async. It returns an `Identity`, or a
-    `(tenant_id, user_id)` pair, or None to refuse.
+    `authenticate` takes a Starlette `Request`, and may be async. It returns an `Identity`, or None
+    to refuse.
     """
     core_of(memory)
     if not callable(authenticate):
@@ -35,8 +35,6 @@ def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
     async def caller(request: Request) -> Identity:
         who = await run_in_threadpool(authenticate, request)
         who = await who if inspect.isawaitable(who) else who
-        if isinstance(who, tuple) and len(who) == 2 and who[1] is not None:
-            return Identity(tenant_id=who[0], user_id=who[1])
         if not isinstance(who, Identity):
             raise HTTPException(401, "This request is not authenticated.")
         return who

@@ -4,11 +4,11 @@ import os
 import shutil
 import sqlite3
 import tempfile
-import time
 import weakref
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from langmem_ext.errors import InputError, LangmemError, StorageError, is_the_ho
 from langmem_ext.storage import engines, settings
 from langmem_ext.storage.migrations import steps as migrations
 from langmem_ext.storage.migrations.leftovers import remove_embedded_chroma
-from langmem_ext.support import process
+from langmem_ext.support import patience, process
 
 __all__ = ["Connection", "Database"]
 RECONNECT_SECONDS = 15
@@ -102,14 +102,11 @@ class Database(process.ForkAware):
         with self._connection() as conn, self._turn:
             # secure_delete misses the copies that rows leave behind when pages are rebalanced.
             conn.exec_driver_sql("VACUUM")
-        deadline = time.monotonic() + SCRUB_SECONDS
-        while not self.truncate_log():
-            if time.monotonic() > deadline:
-                raise StorageError(
-                    f"The rows are deleted, but an open read transaction keeps their bytes in "
-                    f"{self.name} or its log. End that transaction and erase again."
-                )
-            time.sleep(0.02)
+        if not patience.until_true(self.truncate_log, SCRUB_SECONDS, 0.02):
+            raise StorageError(
+                f"The rows are deleted, but an open read transaction keeps their bytes in "
+                f"{self.name} or its log. End that transaction and erase again."
+            )
 
     def truncate_log(self) -> bool:
         """It keeps deleted pages until then. Returns False if a reader is in the way."""
@@ -148,17 +145,12 @@ class Database(process.ForkAware):
             return settings.get(conn, "identity") or ""
 
     def _use_write_ahead_log(self) -> None:
-        deadline = time.monotonic() + engines.BUSY_SECONDS
+        """This pragma does not wait for a process that is creating the file too."""
         with self._connection() as conn:
-            while True:
-                try:
-                    conn.exec_driver_sql("PRAGMA journal_mode=WAL")
-                    return
-                except OperationalError as error:
-                    # This pragma does not wait for a process that is creating the file too.
-                    if "locked" not in str(error.orig) or time.monotonic() > deadline:
-                        raise
-                    time.sleep(0.02)
+            switch = partial(conn.exec_driver_sql, "PRAGMA journal_mode=WAL")
+            patience.despite(
+                lambda error: "locked" in str(error), switch, engines.BUSY_SECONDS, 0.02
+            )
 
     @contextmanager
     def _connection(self) -> Iterator[Connection]:
@@ -172,14 +164,14 @@ class Database(process.ForkAware):
                 self._in_use.discard(conn)
 
     def _connect(self) -> Connection:
-        deadline = time.monotonic() + self._patience
-        while True:
-            try:
-                return self._engine.connect()
-            except OperationalError:
-                if time.monotonic() >= deadline:
-                    raise
-                time.sleep(0.25)
+        if not self._patience:
+            return self._engine.connect()
+        return patience.despite(
+            lambda error: isinstance(error, OperationalError),
+            self._engine.connect,
+            self._patience,
+            0.25,
+        )
 
     @contextmanager
     def guarded(self) -> Iterator[None]:

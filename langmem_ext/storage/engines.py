@@ -6,8 +6,7 @@ import sqlite3
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Engine, NullPool, QueuePool, create_engine, make_url
-from sqlalchemy.exc import ArgumentError
+from sqlalchemy import Engine, NullPool, QueuePool, create_engine
 
 from langmem_ext.errors import InputError, StorageError
 
@@ -73,7 +72,7 @@ def sqlite_engine(path: Path) -> Engine:
 
 
 def postgres_engine(url: str) -> tuple[Engine, str]:
-    """Takes any form that libpq or SQLAlchemy does. Also gives a name with no password in it."""
+    """Takes any form that libpq does, and ignores a driver's name. Also gives a name to show."""
     try:
         import psycopg
 
@@ -83,13 +82,10 @@ def postgres_engine(url: str) -> tuple[Engine, str]:
             "PostgreSQL needs psycopg: install langmem-ext with its `postgres` extra."
         ) from error
     try:
-        given = {"connect_timeout": "10", **_parameters(url.strip())}
-        if "ssl" in given:  # As asyncpg has it.
-            given["sslmode"] = (
-                given.pop("ssl").replace("true", "require").replace("false", "disable")
-            )
+        named = psycopg.conninfo.conninfo_to_dict(_URL.sub("postgresql://", url.strip(), count=1))
+        given = {"connect_timeout": "10"} | {key: str(value) for key, value in named.items()}
         settings = psycopg.conninfo.make_conninfo("", **given)
-    except (ArgumentError, ValueError, psycopg.ProgrammingError):
+    except (ValueError, psycopg.ProgrammingError):
         raise InputError(
             "Give PostgreSQL as postgresql://user@host:port/name or as 'host=… dbname=…', with "
             "only the options that libpq knows."
@@ -105,17 +101,3 @@ def postgres_engine(url: str) -> tuple[Engine, str]:
     postgres.install(engine)
     user, host, port, name = (given.get(key, "") for key in ("user", "host", "port", "dbname"))
     return engine, f"postgresql://{user and user + '@'}{host}{port and ':' + port}/{name}"
-
-
-def _parameters(url: str) -> dict[str, str]:
-    from psycopg.conninfo import conninfo_to_dict
-    from sqlalchemy.dialects.postgresql.psycopg import dialect
-
-    found: dict[str, Any]
-    if not _URL.match(url):
-        found = conninfo_to_dict(url)
-    elif "," in re.split("[/?]", _URL.sub("", url).rpartition("@")[2])[0]:  # Several hosts.
-        found = conninfo_to_dict(_URL.sub("postgresql://", url))
-    else:
-        found = dict(dialect().create_connect_args(make_url(url))[1])  # type: ignore[no-untyped-call]
-    return {key: str(value) for key, value in found.items() if key != "context"}

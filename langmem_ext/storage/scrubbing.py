@@ -11,6 +11,7 @@ from pathlib import Path
 from langmem_ext.errors import WriteError
 from langmem_ext.storage import settings
 from langmem_ext.storage.database import Connection, Database
+from langmem_ext.support.patience import until_true
 
 QUIET_SECONDS = 5.0
 LONGEST_DELAY = 600.0
@@ -73,17 +74,15 @@ def if_due(db: Database) -> float | None:
 
 
 def wait(db: Database, deletions: int, timeout: float | None) -> None:
-    deadline = None if timeout is None else time.monotonic() + timeout
-    while deletions:
+    def is_done() -> bool:
         with db.read() as conn:
-            if _count(conn, "scrubbed") >= deletions:
-                return
-        if deadline is not None and time.monotonic() >= deadline:
-            raise WriteError(
-                f"The rows are deleted, but {db.name} has not been rewritten yet. Wait longer, or "
-                "call flush() to do it now."
-            )
-        time.sleep(0.05)
+            return _count(conn, "scrubbed") >= deletions
+
+    if deletions and not until_true(is_done, math.inf if timeout is None else timeout, 0.05):
+        raise WriteError(
+            f"The rows are deleted, but {db.name} has not been rewritten yet. Wait longer, or "
+            "call flush() to do it now."
+        )
 
 
 def _count(conn: Connection, name: str) -> int:

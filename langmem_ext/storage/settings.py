@@ -80,7 +80,7 @@ def claim_encoder(conn: Connection, encoder: Encoder, vectors: Iterable[bytes | 
 
 
 def derivation(conn: Connection, otherwise: Derivation) -> Derivation:
-    """Format 1 noted only the encoder's name, and its analyzer was the first."""
+    """An analyzer that was never noted is the first."""
     encoder, revision, analyzer = (get(conn, name) for name in Derivation._fields)
     revision = otherwise.revision and (revision or otherwise.revision)
     return Derivation(encoder or otherwise.encoder, revision, analyzer or "1")

@@ -1,22 +1,20 @@
 """Reading text files as editors and other systems really save them."""
 
-import codecs
 import re
 import stat
 from collections.abc import Iterator
+from itertools import pairwise
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from langmem_ext.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_HEADING = re.compile(r" {0,3}(#{1,6})[ \t\xa0]++(\S.*)")
-_UNDERLINE = re.compile(r" {0,3}(=+|-{2,})[ \t]*")
-_FENCE = re.compile(r"\s*(`{3,}|~{3,})")
+if TYPE_CHECKING:
+    from markdown_it.token import Token
+
+_TYPED_BULLET = re.compile(r"^( *)•", re.MULTILINE)
+_SAMPLE = 10_000_000
+_FRONT_MATTER = re.compile(r"\A---\n.*?\n---$", re.DOTALL | re.MULTILINE)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -35,23 +33,19 @@ def read_text(path: Path, limit: int) -> str:
     return decode(read_bytes(path, limit), str(path))
 
 
-def decode(data: bytes, name: str) -> str:
-    """Text with Unix line ends, from UTF-8, UTF-16 or a legacy encoding."""
-    encoding = next((codec for mark, codec in _MARKS if data.startswith(mark)), None)
-    head = data[:2000]
-    if encoding is None and b"\0" in head:
-        even, odd = head[::2].count(0), head[1::2].count(0)
-        if max(even, odd) >= len(head) / 4 and min(even, odd) <= max(even, odd) / 10:
-            encoding = "utf-16-le" if odd > even else "utf-16-be"
-        elif re.search(rb"[\x01-\x08]", head) or even + odd > len(head) / 10:
+def decode(data: bytes, name: str, *, declares_charset: bool = False) -> str:
+    """Text with Unix line ends, from any encoding."""
+    text = data.decode(errors="replace")
+    # Detectors take UTF-8 with one stray byte for another encoding, and garble all of it.
+    strays, letters = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
+    if 2 * strays > letters or text.count("\0") > len(text) / 20:
+        import chardet
+
+        era = chardet.EncodingEra.ALL if declares_charset else chardet.EncodingEra.MODERN_WEB
+        found = chardet.detect(data, encoding_era=era, prefer_superset=True, max_bytes=_SAMPLE)
+        if found["encoding"] is None:
             raise InputError(f"{name} is not a text file.")
-    try:
-        text = data.decode(encoding or "utf-8")
-    except UnicodeDecodeError as error:
-        if encoding or not (text := _legacy(data)):
-            raise InputError(
-                f"{name} is not valid text at byte {error.start}. Save it as UTF-8."
-            ) from None
+        text = data.decode(found["encoding"], errors="replace")
     return text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
 
 
@@ -61,42 +55,23 @@ def unfenced(text: str) -> str:
     return opening[1] + bare[opening.end() : -3] if opening and bare.endswith("```") else text
 
 
-def _legacy(data: bytes) -> str:
-    # Western text has its few non-ASCII letters apart, and detectors often misjudge it.
-    if not re.search(rb"[\x80-\xff]{4}", data):
-        return data.decode("cp1252", errors="replace")
-    from charset_normalizer import from_bytes
+def markdown_blocks(text: str) -> "list[Token]":
+    """Its structure. Each token's `map` is of the text's own lines."""
+    from markdown_it import MarkdownIt
 
-    return str(from_bytes(data).best() or "")
+    plain = _FRONT_MATTER.sub(lambda matter: "\n" * matter[0].count("\n"), text)
+    parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference", "code"])
+    return parser.parse(_TYPED_BULLET.sub(r"\1-", plain).replace("\xa0", " ").replace("\r", " "))
 
 
 def markdown_sections(text: str) -> Iterator[tuple[tuple[str, ...], str, str]]:
     """Yield (the headings above it, its heading as written, its body) for each section."""
-    path: dict[int, str] = {}
-    heading, body, fence = "", list[str](), ""
-    for line in text.split("\n"):
-        title = None
-        if (marks := _FENCE.match(line)) and marks[1].startswith(fence):
-            fence = "" if fence else marks[1]
-        elif not fence and (match := _HEADING.fullmatch(line)):
-            level, title = len(match[1]), _without_closing_marks(match[2].rstrip())
-        elif not fence and _UNDERLINE.fullmatch(line) and _is_title(body):
-            level, title = 1 if "=" in line else 2, body.pop().strip()
-            line = f"{title}\n{line}"
-        if title is None:
-            body.append(line)
-            continue
-        yield tuple(path.values()), heading, "\n".join(body).strip("\n")
-        path = {depth: name for depth, name in path.items() if depth < level} | {level: title}
-        heading, body = line, []
-    yield tuple(path.values()), heading, "\n".join(body).strip("\n")
-
-
-def _without_closing_marks(title: str) -> str:
-    bare = title.rstrip("#")
-    return bare.rstrip() if bare[-1:] in (" ", "\t") else title
-
-
-def _is_title(lines: list[str]) -> bool:
-    """Whether the last line stands alone, as an underlined heading does."""
-    return bool(lines and lines[-1][:1].isalnum() and not "".join(lines[-2:-1]).strip())
+    lines, path, heading, start = text.split("\n"), dict[str, str](), "", 0
+    for opening, title in pairwise(markdown_blocks(text)):
+        if opening.type == "heading_open" and not opening.level and opening.map and title.content:
+            first, stop = opening.map
+            yield tuple(path.values()), heading, "\n".join(lines[start:first]).strip("\n")
+            above = {tag: name for tag, name in path.items() if tag < opening.tag}
+            path, heading = above | {opening.tag: title.content}, "\n".join(lines[first:stop])
+            start = stop
+    yield tuple(path.values()), heading, "\n".join(lines[start:]).strip("\n")

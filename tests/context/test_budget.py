@@ -11,7 +11,7 @@ from langchain_core.messages import (
 )
 
 from langmem_ext import Budget, BudgetError, ContextNode, InputError, Memory
-from tests.helpers import ANA, assistant, calls, flat, result, user
+from tests.helpers import ANA, assistant, calls, examples, flat, result, user
 
 
 @pytest.fixture(params=["estimated", pytest.param("exact", marks=pytest.mark.vocabulary)])
@@ -99,7 +99,8 @@ def conversations(draw):
     return messages
 
 
-@settings(max_examples=150)
+@pytest.mark.thorough
+@settings(max_examples=examples(30, 150))
 @given(conversations(), st.sampled_from([700, 1000, 4000]), st.booleans(), st.booleans())
 def test_every_prompt_fits_has_the_question_and_keeps_tool_pairs_whole(
     full, count, messages, budget, tools, threaded

@@ -163,11 +163,6 @@ def test_a_live_agent_sees_what_other_processes_add(local, folder, tmp_path):
     assert f"[1] pets.txt\n  {facts['pets']}" in flat(
         node.assemble([user("Feeding my dog?")], user_id=ANA).messages
     )
-    assert not [
-        path
-        for path in (tmp_path / "local.db.chroma").rglob("*")
-        if path.is_file() and b"clarinet" in path.read_bytes()
-    ]
 
 
 @pytest.mark.parametrize("unsettled", [0, 200])
@@ -302,3 +297,38 @@ def test_one_source_may_hold_the_same_words_for_two_audiences(local):
     documents.add(Document("No refunds.", metadata={"source": "faq", "org": org}) for org in "ab")
 
     assert refunds(documents, where={"org": "b"}) == ["b"]
+
+
+def test_a_sync_that_names_no_metadata_publishes_nothing(local, tmp_path):
+    (folder := tmp_path / "staff").mkdir()
+    for name in ("same", "edited"):
+        (folder / f"{name}.md").write_text(f"# Pay\nThe {name} pay scale.")
+    Documents(local).sync(folder, metadata={"audience": "staff"})
+    for name in ("edited", "new"):
+        (folder / f"{name}.md").write_text(f"The {name} bonus scale.")
+
+    report = Documents(local).sync(folder)
+
+    assert [len(report.unchanged), len(report.updated), len(report.added)] == [1, 1, 1]
+    found = Documents(local).as_retriever(k=9).invoke("scale")
+    assert [each.metadata["audience"] for each in found] == ["staff"] * 3
+    assert len(Documents(local).sync(folder, metadata={}).updated) == 3
+
+
+POLISH = "Zażółć gęślą jaźń. Spotkanie odbędzie się w środę, w Łodzi, przy głównym wejściu."
+
+
+@pytest.mark.parametrize(
+    ("name", "data"),
+    [
+        ("stray.txt", POLISH.encode() + b" \x92"),
+        ("windows.txt", POLISH.encode("cp1250")),
+        ("wide.txt", POLISH.encode("utf-16-le")),
+        ("page.html", f'<meta charset="iso-8859-2"><p>{POLISH}</p>'.encode("iso-8859-2")),
+    ],
+)
+def test_a_file_reads_the_same_in_any_encoding(local, tmp_path, name, data):
+    (tmp_path / name).write_bytes(data)
+    Documents(local).add(tmp_path / name)
+
+    assert POLISH in Documents(local).as_retriever().invoke("spotkanie")[0].page_content

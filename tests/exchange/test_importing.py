@@ -127,7 +127,7 @@ def test_a_mem0_dump_keeps_its_dates_and_its_users_apart(local, ana, save):
         }
 
     assert import_twice(ana, save(dump("Likes tea"))) == [("Likes tea", "2025-03-01")]
-    with pytest.raises(InputError, match="several users"):
+    with pytest.raises(InputError, match="other users"):
         import_file(local.user("eve"), save(dump("Likes tea")))
 
     import_file(local, save(dump("Likes cocoa")))

@@ -44,22 +44,6 @@ def test_a_port_that_is_taken_is_a_clear_error(server, memory):
         Inspector(memory, server.server_port)
 
 
-def test_the_released_routes_keep_their_shapes(ask, ana):
-    hull = named(ana, "Hull").id
-
-    assert ask("spaces") == [
-        {"name": ANA, "shared": False, "memories": 4, "episodes": 6, "to_review": 2}
-    ]
-    assert ask("records", query="home town")[0].keys() >= {"id", "text", "score"}
-    assert ask("record", id=hull).keys() == {"record", "history", "audit"}
-    assert ask("graph")[0]["ends"] == ["user", "hull"]
-    assert ask("traces")[0].keys() >= {"items", "spending"}
-    assert ask("texts", ids=[hull, "gone"]) == {hull: "Lives in Hull"}
-    assert [len(case) for case in ask("review")] == [2, 2]
-    assert ask("recall", query="Hull", k=1)[0].keys() == {"record", "text", "score", "why"}
-    assert ask("explain", query="Where do I live?", id=hull)["reason"] == "recalled"
-
-
 def test_search_finds_records_of_every_status_and_nothing_for_nonsense(ask, ana):
     waiting = ana.remember("Offer the café voucher", kind="procedure", source="tool")
 
@@ -88,7 +72,7 @@ def test_a_page_takes_as_many_queries_however_many_users_there_are(memory):
         event.listen(
             memory._core.db._engine, "after_cursor_execute", note := lambda *a: made.append(a[2])
         )
-        for action in ("directory", "waiting", "spaces"):
+        for action in ("directory", "waiting"):
             api.answer(memory, action, {"query": "example"})
         event.remove(memory._core.db._engine, "after_cursor_execute", note)
         return [statement for statement in made if "lm_records" in statement]

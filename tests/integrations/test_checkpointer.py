@@ -28,7 +28,7 @@ from pydantic import BaseModel
 from langmem_ext import InputError, MemoryCheckpointer, WriteError
 from langmem_ext.integrations.checkpoint.references import expand
 from langmem_ext.storage import schema
-from tests.helpers import user
+from tests.helpers import examples, user
 
 
 def extend(log, batches):
@@ -113,7 +113,8 @@ async def test_all_81_conformance_tests_pass(memory):
 ACTIONS = ["say", "edit", "remove", "fan", "nest", "ask", "resume", "fork", "replay", "update"]
 
 
-@settings(max_examples=25)
+@pytest.mark.thorough
+@settings(max_examples=examples(6, 25))
 @given(st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 20)), min_size=3, max_size=9))
 def test_any_sequence_of_runs_gives_the_states_that_in_memory_saver_gives(memory, script):
     config = thread(str(uuid4()))

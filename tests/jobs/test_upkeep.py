@@ -5,7 +5,7 @@ from tests.helpers import ANA, FakeModel, assistant, flat, texts, user
 
 
 def test_a_dry_run_counts_what_a_real_run_does_and_changes_nothing(memory, ana, clock):
-    ana.remember("The user likes green tea.")
+    ana.remember("Likes green tea.")
     ana.remember("Likes green tea", cues=["drinks"])
     ana.remember("The user does not like green tea.")
     ana.remember("Out of office", ttl=60)

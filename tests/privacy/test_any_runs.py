@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from itertools import count, product
 from typing import NamedTuple
 
+import pytest
 from hypothesis import Phase, note, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -266,7 +267,7 @@ class Runs(RuleBasedStateMachine):
         for tenant in TENANTS:
             held[tenant, None, None] = words_in(list(self.view(tenant).shared("team").export()))
             for user, scope in product(USERS, SCOPES):
-                lines = self.view(tenant).user(user).export()
+                lines = [x for x in self.view(tenant).user(user).export() if "type" not in x]
                 held[tenant, user, scope] = words_in([x for x in lines if x["scope"] == scope])
         for space, found in held.items():
             assert [(w, self.origins[w]) for w in found if not self.origins[w].allows(*space)] == []
@@ -274,6 +275,7 @@ class Runs(RuleBasedStateMachine):
         assert [w for w in words_in(dump(self.memory)) if self.origins[w].mode != "on"] == []
 
 
+@pytest.mark.thorough
 def test_no_word_is_where_its_run_did_not_put_it_and_none_is_missing(new_url):
     run_state_machine_as_test(
         lambda: Runs(new_url()),

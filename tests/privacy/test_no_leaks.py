@@ -7,6 +7,7 @@ from contextlib import redirect_stdout
 from itertools import product
 from uuid import uuid4
 
+import pytest
 from fastapi.testclient import TestClient
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -26,7 +27,7 @@ from langmem_ext import (
 )
 from langmem_ext.cli.main import main
 from langmem_ext.inspector import api
-from tests.helpers import FakeModel, chat_graph, flat
+from tests.helpers import FakeModel, chat_graph, examples, flat
 
 TENANTS, USERS, SCOPES = [None, "acme", "acme/ana"], ["ana", "acme"], [None, "hr", "ana"]
 ASKED = "What is my locker called?"
@@ -142,7 +143,7 @@ class World:
         for user in set(USERS) & set(view.users()):
             theirs = {mark for mark, *owner, _ in self.kept if owner == [tenant, user]}
             assert marks(self.cli(tenant, "export", "--user", user)) == theirs
-            listed = api.answer(view, "records", {"space": user, "show": "everything"})
+            listed = api.answer(view, "find", {"space": user, "show": "everything"})
             assert marks(listed) == theirs
             for action in ("find", "threads", "prompts", "overview", "queue", "try", "export"):
                 asked = {"tenant": tenant, "space": user, "query": "locker", "show": "everything"}
@@ -154,8 +155,9 @@ class World:
             rows[:] = [row for row in rows if row[1] != tenant]
 
 
+@pytest.mark.thorough
 def test_nothing_leaks_by_any_route(new_url):
-    @settings(max_examples=3, phases=[Phase.generate])  # Shrinking would take hours.
+    @settings(max_examples=examples(1, 3), phases=[Phase.generate])  # Shrinking would take hours.
     @given(st.lists(turns, min_size=12, max_size=16), st.sampled_from(TENANTS[1:]))
     def check(played, erased):
         with Memory(place := new_url(), extractor=pin_everything) as memory:

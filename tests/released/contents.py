@@ -143,7 +143,7 @@ def _read_view(memory):
     everything = {
         name: {
             "records": space.records(kinds=KINDS, status=None),
-            "export": list(space.export()),
+            "export": [line for line in space.export() if line.get("type") != "shared"],
             "histories": [[e.id for e in space.history(r.id)] for r in space.records(status=None)],
             "audit": space.audit(),
             "traces": space.traces(),

@@ -80,11 +80,11 @@ def test_it_can_be_searched_and_carried_on_with(old, open_memory):
 
 
 def test_its_threads_go_on_and_their_old_messages_are_not_stored_anew(old):
-    ana, before = old.user(ANA), len(list(old.user(ANA).export()))
+    ana, known = old.user(ANA), {line["id"] for line in old.user(ANA).export()}
 
     chat_graph(old, FakeModel()).invoke({"messages": "And back?"}, run("trains"))
 
-    assert [line["text"] for line in list(ana.export())[before:]] == ["And back?", "ok"]
+    assert [line["text"] for line in ana.export() if line["id"] not in known] == ["And back?", "ok"]
 
 
 @pytest.mark.parametrize("release", [Path(__file__).parent / "format-2"])

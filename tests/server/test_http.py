@@ -11,7 +11,7 @@ from tests.helpers import user
 from tests.servers import free_port, serving
 
 CALLERS = {
-    "ana": ("acme", "ana"),
+    "ana": Identity(tenant_id="acme", user_id="ana"),
     "bo": Identity(tenant_id="acme", user_id="bo"),
     "app": Identity(tenant_id="acme", user_id="ana", scope="hr"),
     "admin": Identity(tenant_id="acme", operator=True),

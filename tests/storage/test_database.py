@@ -177,10 +177,10 @@ def test_turns_go_through_pgbouncer_in_transaction_mode(postgres, require):
     [
         "host=127.0.0.1 port={port} user=tester password='hunter 2' dbname=postgres",
         "connect_timeout=5 password=hunter2 host=127.0.0.1 port={port} user=tester dbname=postgres",
-        "postgresql+asyncpg://tester:hunter2@127.0.0.1:{port}/postgres?ssl=disable",
+        "postgresql+asyncpg://tester:hunter2@127.0.0.1:{port}/postgres?sslmode=disable",
         "postgresql+psycopg2://tester:hunter2@127.0.0.1:{port}/postgres",
         "postgres://tester:hunter2@127.0.0.1:{dead},127.0.0.1:{port}/postgres",
-        "postgresql://tester:hunter2@/postgres?host=127.0.0.1:{dead}&host=127.0.0.1:{port}",
+        "postgresql://tester:hunter2@/postgres?host=127.0.0.1,127.0.0.1&port={dead},{port}",
     ],
 )
 def test_postgres_is_named_in_any_of_its_forms(postgres, tmp_path, monkeypatch, form):

@@ -137,3 +137,18 @@ def test_a_masker_that_fails_stores_nothing():
         with pytest.raises(InputError, match="must return a string"):
             memory.user(ANA).remember("Anything")
         assert memory.user(ANA).records() == []
+
+
+@pytest.mark.parametrize(
+    ("question", "text"),
+    [
+        ("What is the token budget?", "8000"),
+        ("What is the secret ingredient?", "Cardamom"),
+        ("", "--- PASS: TestParse/empty_input2 (0.00s)"),
+        ("", '{"session_id": "7f3a9c1e-52b4-4d08-a6e1-90c2f7d4b1aa", "turns": 4}'),
+        ("", "See https://example.com/docs/auth/token?page=2&ref=v4nav for the flow."),
+        ("", "jq -r '.items[] | select(.key == \"build_id2\") | .token_count' out.json"),
+    ],
+)
+def test_ordinary_work_is_left_as_it_is(question, text):
+    assert mask(text, question) == text

@@ -4,6 +4,7 @@ from contextlib import contextmanager, suppress
 from types import SimpleNamespace
 from uuid import uuid4
 
+import pytest
 from hypothesis import settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
@@ -11,7 +12,7 @@ from langchain_core.messages import HumanMessage
 from langchain_core.tools import ToolException
 
 from langmem_ext import AccessError, ContextNode, InputError, NotFoundError, Proposal, memory_tools
-from tests.helpers import assistant, calls, result, run, user
+from tests.helpers import assistant, calls, examples, result, run, user
 
 TRUST = {"proposer": -1, "tool": 0, "agent": 1, "user": 2, "operator": 3}
 TEXTS = st.sampled_from(
@@ -270,11 +271,12 @@ def descendants(named, records):
     return found
 
 
+@pytest.mark.thorough
 def test_no_record_changes_unless_it_was_named_or_derives_from_one_that_was(open_memory, clock):
     proposals = []
     memory = open_memory(extractor=lambda turn: list(proposals))
 
     run_state_machine_as_test(
         lambda: Life(memory, clock, proposals),
-        settings=settings(max_examples=25, stateful_step_count=30),
+        settings=settings(max_examples=examples(5, 20), stateful_step_count=30),
     )

@@ -207,7 +207,8 @@ def test_dropping_a_transcript_does_not_reload_the_index(open_memory):
         ana.observe([user(quote)], thread_id="T")
         memory.flush()
         assert ana.recall(quote, k=1)[0].text == quote
-        indexes += [holder.index for holder in memory._core.searcher.indexes._holders.values()]
+        held = memory._core.searcher.indexes._holders
+        indexes += [held.get(key).index for key in held.keys()]  # noqa: SIM118
 
     assert indexes[0] is indexes[1]
     assert ana.records(kinds=["episode"]) == []

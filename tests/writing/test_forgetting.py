@@ -290,11 +290,12 @@ def test_rejecting_fails_once_someone_has_approved(ana):
 def test_others_can_write_while_a_forget_is_planned_and_their_writes_count(memory, monkeypatch):
     ana, real = memory.user("ana"), provenance.trace
     (said,) = ana.observe([user("My locker code is kept in Tralee.")], thread_id="T")
+    meanwhile = [assistant("Your locker code is kept in Tralee.")]
 
-    def trace(*given):
-        monkeypatch.setattr(provenance, "trace", real)
-        ana.observe([assistant("Your locker code is kept in Tralee.")], thread_id="T")
-        return real(*given)
+    def trace(*given, **named):
+        while meanwhile:
+            ana.observe([meanwhile.pop()], thread_id="T")
+        return real(*given, **named)
 
     monkeypatch.setattr(provenance, "trace", trace)
     ana.forget(said.id)

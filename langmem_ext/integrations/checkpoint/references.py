@@ -10,7 +10,6 @@ All of this is part of the file format.
 import hashlib
 import marshal
 import zlib
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
@@ -24,13 +23,14 @@ from langmem_ext.errors import InputError, StorageError, hosts_code
 from langmem_ext.storage import checkpoints
 from langmem_ext.storage.checkpoints import Link
 from langmem_ext.storage.threads import StoredThread
-from langmem_ext.support import process
+from langmem_ext.support.memo import Recent
 
 Ref = list[Any]
 INLINE, BLOB, CHAIN, DICT = range(4)
 _INLINE_BYTES = 64
 _DIGEST_BYTES = 12
 _LONG_TEXT, _MOST_TEXTS = 200, 8
+_MOST_THREADS = 500
 _CACHE_BYTES = 64_000_000
 _ENTRY_BYTES = 400
 _set = object.__setattr__
@@ -86,19 +86,14 @@ class Known:
 
 class KnownThreads:
     def __init__(self) -> None:
-        self._lock = process.Lock()
-        self._threads: OrderedDict[tuple[bytes, int, int], Known] = OrderedDict()
+        self._threads = Recent[tuple[bytes, int, int], Known](
+            _CACHE_BYTES, lambda known: max(known.nbytes, _CACHE_BYTES // _MOST_THREADS)
+        )
         self._erasures = ""
 
     def get(self, thread: StoredThread) -> Known:
-        key = (thread.secret, thread.id, thread.epoch)
-        with self._lock:
-            known = self._threads.pop(key, None) or Known()
-            total = known.nbytes + sum(other.nbytes for other in self._threads.values())
-            while self._threads and (total > _CACHE_BYTES or len(self._threads) > 500):
-                total -= self._threads.popitem(last=False)[1].nbytes
-            self._threads[key] = known
-            return known
+        self._threads.measure_again(key := (thread.secret, thread.id, thread.epoch))
+        return self._threads.get_or_make(key, Known)
 
     def notice(self, erasures: str) -> None:
         if erasures != self._erasures:
@@ -106,8 +101,7 @@ class KnownThreads:
             self.clear()
 
     def clear(self) -> None:
-        with self._lock:
-            self._threads.clear()
+        self._threads.clear()
 
 
 class Packer:

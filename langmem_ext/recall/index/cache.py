@@ -1,7 +1,6 @@
 """Keeping the indexes of the spaces that are in use, and keeping them up to date."""
 
 import weakref
-from collections import OrderedDict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
@@ -12,6 +11,7 @@ from langmem_ext.storage import passages, settings, spaces
 from langmem_ext.storage.database import Connection
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import process
+from langmem_ext.support.memo import Recent
 
 CACHE_BYTES = 512_000_000
 T = TypeVar("T")
@@ -29,22 +29,19 @@ class IndexCache:
 
     def __init__(self, encoder_name: str, limit: int = CACHE_BYTES) -> None:
         self._encoder_name = encoder_name
-        self._limit = limit
-        self._lock = process.Lock()
-        self._holders: OrderedDict[int, _Holder] = OrderedDict()
+        self._holders = Recent[int, _Holder](limit, lambda holder: holder.nbytes)
         self._erasures = ""
         self._checked: weakref.ref[Connection] | None = None
         """The transaction in which that was last read."""
-        self.nbytes = 0
+
+    @property
+    def nbytes(self) -> int:
+        return self._holders.size
 
     @contextmanager
     def use(self, space: StoredSpace) -> Iterator[SpaceIndex]:
         """Lend the space's index, with every commit that `space` can see."""
-        with self._lock:
-            if space.id not in self._holders:
-                self._holders[space.id] = _Holder()
-            holder = self._holders[space.id]
-            self._holders.move_to_end(space.id)
+        holder = self._holders.get_or_make(space.id, _Holder)
         with holder.lock:
             index = holder.index
             if index is None or space.version > index.version:
@@ -54,10 +51,7 @@ class IndexCache:
 
     def glance(self, space: StoredSpace, look: Callable[[SpaceIndex], T]) -> T:
         """As `use`, at a fraction of the cost, for a look at what the index itself holds."""
-        with self._lock:
-            if holder := self._holders.get(space.id):
-                self._holders.move_to_end(space.id)
-        if holder:
+        if holder := self._holders.get(space.id):
             with holder.lock:
                 if holder.index and holder.index.version >= space.version:
                     return look(holder.index)
@@ -70,21 +64,13 @@ class IndexCache:
             return
         erasures, self._checked = spaces.erasures(conn), weakref.ref(conn)
         if erasures != self._erasures:
-            with self._lock:
-                cached = list(self._holders)
-            self.drop(*set(cached) - spaces.existing(conn, cached))
+            cached = self._holders.keys()
+            for space_id in set(cached) - spaces.existing(conn, cached):
+                self._holders.pop(space_id)
             self._erasures = erasures
 
-    def drop(self, *space_ids: int) -> None:
-        with self._lock:
-            for space_id in space_ids:
-                if holder := self._holders.pop(space_id, None):
-                    self.nbytes -= holder.nbytes
-
     def clear(self) -> None:
-        with self._lock:
-            self._holders.clear()
-            self.nbytes = 0
+        self._holders.clear()
 
     def _refreshed(self, holder: _Holder, space: StoredSpace) -> SpaceIndex:
         # Taken out first, so that a failure halfway leaves nothing half updated behind.
@@ -101,11 +87,6 @@ class IndexCache:
             )
         with index.reading(space):
             index.catch_up(space, removed)
-        holder.index = index
-        with self._lock:
-            if self._holders.get(space.id) is holder:
-                self.nbytes += index.nbytes - holder.nbytes
-                holder.nbytes = index.nbytes
-            while self.nbytes > self._limit and len(self._holders) > 1:
-                self.nbytes -= self._holders.popitem(last=False)[1].nbytes
+        holder.index, holder.nbytes = index, index.nbytes
+        self._holders.measure_again(space.id)
         return index

@@ -1,8 +1,8 @@
 """Searching the store's items by meaning, through an index of numbers and vectors."""
 
-from collections import OrderedDict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from operator import attrgetter
 
 import numpy as np
 
@@ -14,6 +14,7 @@ from langmem_ext.storage.database import Connection, Database
 from langmem_ext.storage.ownership import Namespace
 from langmem_ext.storage.statements import Row
 from langmem_ext.support import process
+from langmem_ext.support.memo import Recent
 
 CACHE_BYTES = 256_000_000
 _CHECKED = 500
@@ -104,31 +105,24 @@ class ItemIndexes:
 
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._lock = process.Lock()
-        self._held: OrderedDict[tuple[str | None, Namespace], tuple[ItemIndex, int]] = OrderedDict()
-        self._erasures, self._nbytes = "", 0
+        self._held = Recent[tuple[str | None, Namespace], ItemIndex](
+            CACHE_BYTES, attrgetter("nbytes")
+        )
+        self._erasures = ""
 
     @contextmanager
     def use(self, tenant: str | None, prefix: Namespace) -> Iterator[tuple[ItemIndex, Connection]]:
         """The transaction begins once the index is held, so it is never behind the index."""
         key = (tenant, tuple(prefix))
-        with self._lock:
-            index, _ = self._held.get(key) or self._held.setdefault(key, (ItemIndex(*key), 0))
-            self._held.move_to_end(key)
+        index = self._held.get_or_make(key, lambda: ItemIndex(*key))
         with index.lock, self._db.read() as conn:
             erasures = spaces.erasures(conn)
             yield index, conn
+            self._held.measure_again(key)
         if self._erasures not in ("", erasures):
             self.clear()
-        with self._lock:
-            self._erasures = erasures
-            if (held := self._held.get(key)) and held[0] is index:
-                self._held[key] = (index, size := index.nbytes)
-                self._nbytes += size - held[1]
-            while self._nbytes > CACHE_BYTES and len(self._held) > 1:
-                self._nbytes -= self._held.popitem(last=False)[1][1]
+        self._erasures = erasures
 
     def clear(self) -> None:
-        with self._lock:
-            self._held.clear()
-            self._erasures, self._nbytes = "", 0
+        self._held.clear()
+        self._erasures = ""

@@ -142,7 +142,7 @@ def _record(
 
 
 def _as_sent(own: StoredSpace, trace: Row, holder: StoredSpace, entry: Entry) -> Entry | None:
-    if (digest := trace.data.get("wordings", {}).get(entry.id)) is None:  # Format 1 noted none.
+    if (digest := trace.data.get("wordings", {}).get(entry.id)) is None:
         return None if _rewritten_since(holder, entry, trace) else entry
     earlier: Sequence[Entry] = entries.in_slot(holder, entry.slot)
     wordings = (entry, *(e for e in earlier if e.verdict == "version"))

@@ -57,13 +57,16 @@ _PLACES = [
 _HEADER = re.compile(r"\b(?:Bearer|Basic|Token) (?P<value>[\w.~+/-]{12,2000}=*)")
 
 
-def find(text: str) -> Iterator[Span]:
+def keys(text: str) -> Iterator[Span]:
     yield from (match.span() for match in _PRIVATE_KEY.finditer(text))
     for run in _LONG_RUN.finditer(text):
         if re.search(r"[\dA-Z]", run[0]):
             for rule in (*_vendor_rules(), _OTHER_VENDORS):
                 if (key := rule.search(text, *run.span())) and "xxxx" not in key[0]:
                     yield key.span()
+
+
+def placed(text: str) -> Iterator[Span]:
     for place in _PLACES:
         for match in place.finditer(text):
             if not stands_in(match["value"]) and not match["value"].startswith("-"):

@@ -1,4 +1,8 @@
-"""Secrets that are known by the words around them: a label before or after, or a question."""
+"""Secrets that are known by the words around them: a label before or after, or a question.
+
+These rules only propose, and `judge` decides. Format 2's digests rest on them: teach the judge,
+and leave them as they are.
+"""
 
 import re
 from collections.abc import Iterator
@@ -7,7 +11,7 @@ from langmem_ext.text.secrets.shapes import coded, describes, generated, stands_
 from langmem_ext.text.sentences import Span
 
 _START = r"(?:(?<![a-z])|(?-i:(?<=[a-z])(?=[A-Z])))"
-_LABEL = re.compile(
+LABEL = re.compile(
     rf"(?:{_START}|(?=passw|secret|token|kennw|wachtw|schl|apikey))"
     r"(?:(?P<phrase>pass ?phrase|(?:seed|recovery|secret) phrase|mnemonic|(?:app|master) password)"
     r"|(?P<password>pass?w(?:or|ro|r|o)?d|passwort|kennwort|wachtwoord|contrase[ñn]a|mot de passe"
@@ -94,7 +98,7 @@ _REPLIES = frozenset(_REPLIES_TEXT.split())
 
 
 def find(text: str) -> Iterator[Span]:
-    for label in _LABEL.finditer(text):
+    for label in LABEL.finditer(text):
         before = text[max(label.start() - _REACH, 0) : label.start()]
         if label.lastgroup == "key" and _NOT_SECRET_KEY.search(before[-15:]):
             continue
@@ -112,10 +116,16 @@ def find(text: str) -> Iterator[Span]:
             yield start, start + len(value)
 
 
+def if_about_one(question: str) -> str:
+    """The end of a message that speaks of a secret, and otherwise nothing."""
+    end = question[-_REACH:]
+    return end if LABEL.search(end) or _SENT_CODE.search(end) else ""
+
+
 def asks_for_one(question: str) -> bool:
     """Whether a reply of a word or two to this message would be a secret."""
     *earlier, last = re.split(r"(?<=[.!?])\s+", question[-_REACH:].strip())
-    labels = _LABEL.finditer(" ".join([*earlier[-1:], last]))
+    labels = LABEL.finditer(" ".join([*earlier[-1:], last]))
     named = any(label[0].lower() not in ("key", "login", "log in", "sign in") for label in labels)
     named |= bool(_SENT_CODE.search(question[-_REACH:]))
     asked = _ASKS.search(last) and not (_ASKS_ABOUT.search(last) or _ANOTHER_SUBJECT.search(last))
@@ -136,14 +146,14 @@ def in_answer(text: str) -> Iterator[Span]:
     elif _is_phrase(value):
         yield start, start + len(value)
     elif len(words) <= _WORDS_AFTER:
-        found = (_value(text, word.start()) for word in re.finditer(r"\S+", text[:_REACH]))
+        found = (value_at(text, word.start()) for word in re.finditer(r"\S+", text[:_REACH]))
         yield from (span for span, _ in filter(None, found) if coded(text[slice(*span)], 6))
 
 
 def _assigned(text: str, label: re.Match[str]) -> Span | None:
     """`password=…`, `"token": "…"`, `**PIN:** …` or `<password>…`."""
     link = _ASSIGNED.match(text, label.end())
-    if link is None or (found := _value(text, link.end())) is None:
+    if link is None or (found := value_at(text, link.end())) is None:
         return None
     span, quoted = found
     value = text[slice(*span)]
@@ -176,7 +186,7 @@ def _in_prose(text: str, label: re.Match[str]) -> Span | None:
         return None
     for _ in range(_WORDS_AFTER):
         word = _WORD_START.search(text, position, limit)
-        if word is None or (found := _value(text, word.start())) is None:
+        if word is None or (found := value_at(text, word.start())) is None:
             return None
         between = text[label.end() : word.start()]
         if _END_OF_SENTENCE.search(between) or _ANOTHER_SUBJECT.search(between):
@@ -216,7 +226,7 @@ def _introduced(
     return span if quoted or (plain and direct and len(between.split()) < 7) else None
 
 
-def _value(text: str, start: int) -> tuple[Span, bool] | None:
+def value_at(text: str, start: int) -> tuple[Span, bool] | None:
     """The value that starts here, and whether it is in quotation marks."""
     if (match := _VALUE.match(text, start)) is None:
         return None

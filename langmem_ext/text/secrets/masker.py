@@ -1,22 +1,24 @@
 """Masking text and metadata, by our rules or by the host's."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 from langmem_ext.errors import InputError, hosts_code
 from langmem_ext.records import Triple
 from langmem_ext.support.inputs import clean
-from langmem_ext.text.secrets import cards, format1, formats, labelled
-from langmem_ext.text.sentences import Span, replaced
+from langmem_ext.text.secrets import judge, labelled
+from langmem_ext.text.sentences import replaced
 
 MASK = "[secret]"
+_SOME_REQUEST = "Password?"
 _MAY_BE_AN_ANSWER = re.compile(r"(?=.{0,60}[\d!@#$%^&*]).{3,60}")
 
 
-def mask(text: str) -> str:
-    return replaced(text, _secrets(text), MASK)
+def mask(text: str, question: str = "") -> str:
+    return replaced(text, judge.find(text, labelled.if_about_one(question)), MASK)
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,8 @@ class Masker:
     """`choice` is True for our rules, False for none, or the host's own function."""
 
     choice: bool | Callable[[str], str] = True
+    earlier: Callable[[str, str], Iterable[str]] = lambda text, question: ()
+    """What earlier stored formats made of a text, as a reply to a question."""
 
     def __post_init__(self) -> None:
         if not isinstance(self.choice, bool) and not callable(self.choice):
@@ -32,8 +36,7 @@ class Masker:
     def text(self, text: str, *, answering: str = "") -> str:
         """`answering` is the message that this one replies to."""
         if self.choice is True:
-            asked = answering and labelled.asks_for_one(answering)
-            return self.answer(text) if asked else mask(text)
+            return mask(text, answering)
         if self.choice is False:
             return text
         with hosts_code():
@@ -41,10 +44,6 @@ class Masker:
         if not isinstance(masked, str):
             raise InputError(f"masker must return a string, not {type(masked).__name__}.")
         return clean(masked).strip() or (MASK if text.strip() else text)
-
-    def answer(self, text: str) -> str:
-        """Mask a reply to a request for a secret."""
-        return replaced(text, [*_secrets(text), *labelled.in_answer(text)], MASK)
 
     def holds_secret(self, text: str) -> bool:
         return MASK in text or self.text(text) != text
@@ -74,11 +73,9 @@ class Masker:
         `answering` is None if the message before it is unknown.
         """
         yield text
-        forms = [self.text(text, answering=answering or ""), format1.mask(text)]
-        if answering is None and self.choice is True and _MAY_BE_AN_ANSWER.fullmatch(text):
-            forms.append(self.answer(text))
-        yield from (form for form in dict.fromkeys(forms) if form != text)
-
-
-def _secrets(text: str) -> list[Span]:
-    return [*formats.find(text), *labelled.find(text), *cards.find(text)]
+        unknown = answering is None and _MAY_BE_AN_ANSWER.fullmatch(text)
+        seen = {text}
+        for question in ("", _SOME_REQUEST) if unknown else (answering or "",):
+            for form in chain([self.text(text, answering=question)], self.earlier(text, question)):
+                yield from {form} - seen
+                seen.add(form)
