@@ -69,6 +69,7 @@ def word_file(body):
     return packed.getvalue()
 
 
+@pytest.mark.extended
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="it reads /proc")
 def test_hostile_files_and_messages_stay_within_the_caps(tmp_path):
     span = '<w:tcPr><w:gridSpan w:val="2000000000"/></w:tcPr><w:p><w:r><w:t>x</w:t></w:r></w:p>'
@@ -118,6 +119,7 @@ def test_deep_metadata_that_is_already_stored_can_be_exported(tmp_path):
         assert json.dumps(list(memory.user(ANA).export())).count('"a"') == 500
 
 
+@pytest.mark.extended
 def test_a_damaged_value_in_any_column_gives_only_our_own_errors(tmp_path):
     contents.live(tmp_path / "sound.db")
     with closing(sqlite3.connect(tmp_path / "sound.db")) as conn:

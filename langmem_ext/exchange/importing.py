@@ -141,7 +141,8 @@ def _steps(
         if isinstance(parcel, Chat):
             occasion = episodes.Occasion(imported=True, metadata=parcel.metadata)
             thread_id, said = _thread_for(address, parcel)
-            yield len(parcel.said) - len(said), "messages", 0
+            if forgotten := len(parcel.said) - len(said):
+                yield forgotten, "messages", 0
             for batch in _by_turns(said):
                 sent = lines.of(batch, batch, writer.masker)
                 new = observing.observe(address, thread_id, sent, occasion)

@@ -79,7 +79,7 @@ def _blocks(body: str) -> Iterator[str]:
     ]
     lines = body.split("\n")
     for start, stop in pairwise(sorted({0, *starts, len(lines)})):
-        text = "\n".join(line.rstrip() for line in lines[start:stop] if line.strip()).lstrip()
+        text = "\n".join(line.rstrip() for line in lines[start:stop]).strip()
         if any(map(str.isalnum, text)):
             yield text[bullet.end() :] if (bullet := _BULLET.match(text)) else text
 

@@ -76,7 +76,7 @@ class Strings(Json):
     cache_ok = True
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> tuple[str, ...]:
-        return tuple(json.loads(value)) if value else ()
+        return tuple(map(str, json.loads(value))) if value else ()
 
 
 class Numbers(Json):

@@ -38,7 +38,7 @@ def decode(data: bytes, name: str, *, declares_charset: bool = False) -> str:
     text = data.decode(errors="replace")
     # Detectors take UTF-8 with one stray byte for another encoding, and garble all of it.
     strays, letters = text.count("\ufffd"), len(text) - len(text.encode("ascii", "ignore"))
-    if 2 * strays > letters or text.count("\0") > len(text) / 20:
+    if 2 * strays > letters or "\0" in text[:2_000]:
         import chardet
 
         era = chardet.EncodingEra.ALL if declares_charset else chardet.EncodingEra.MODERN_WEB

@@ -15,7 +15,7 @@ from langchain_openai import ChatOpenAI
 from langgraph.graph import START, StateGraph
 
 from langmem_ext import ContextNode, Memory, MemoryCheckpointer, MemoryMiddleware, MemoryState
-from tests.helpers import ANA, FakeModel, assistant, chat_graph, flat, result, run, user
+from tests.helpers import ANA, FakeModel, assistant, chat_graph, examples, flat, result, run, user
 from tests.providers import anthropic_reply, openai_reply, provider
 
 SEALED = "c2VjcmV0" * 1500
@@ -143,7 +143,8 @@ def known(tmp_path_factory):
 
 
 @pytest.mark.parametrize("form", CHECKS)
-@settings(max_examples=40)
+@pytest.mark.thorough
+@settings(max_examples=examples(6, 40))
 @given(st.lists(STEP, max_size=6), st.lists(STEP, max_size=3), st.sampled_from([1200, 6000]))
 def test_every_client_sends_what_its_provider_accepts(known, form, earlier, turn, budget):
     steps, messages = [*earlier, ("u", "Where is order ZX3?", False)], []

@@ -119,7 +119,7 @@ def test_an_unreadable_file_is_named_and_the_rest_go_on(local, folder, tmp_path)
     documents = Documents(local)
     documents.sync(folder)
     for name in ("broken.pdf", "broken.docx", "policy.md"):
-        (folder / name).write_bytes(b"\0\0\1\2 not what it says")
+        (folder / name).write_bytes(bytes(range(256)))
     (folder / "fine.txt").write_text("Fine.")
     (tmp_path / "private.txt").write_text("Private.")
     (folder / "link.txt").symlink_to(tmp_path / "private.txt")

@@ -325,6 +325,7 @@ def test_stored_text_is_shown_only_as_text(visit, memory):
     assert page.title().endswith("langmem-ext")
 
 
+@pytest.mark.extended
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
 def test_every_view_passes_axe_and_fits_its_width(page, visit, memory, ana, scheme, width):

@@ -21,7 +21,7 @@ def named(space, words):
 
 
 def test_only_the_local_page_with_the_token_is_answered(server):
-    def status(method="POST", path="/api/spaces", body="{}", **headers):
+    def status(method="POST", path="/api/directory", body="{}", **headers):
         connection = http.client.HTTPConnection("127.0.0.1", server.server_port)
         connection.request(
             method, path, body, {"Authorization": f"Bearer {server.token}", **headers}
@@ -34,7 +34,7 @@ def test_only_the_local_page_with_the_token_is_answered(server):
     assert status("GET", f"/records?user_id={ANA}", Authorization="") == 401
     assert status(Host="evil.example") == status("GET", "/", Host="evil.example") == 403
     assert status(Origin="http://evil.example") == status(Origin="null") == 403
-    assert status("GET", "/api/spaces") == status("GET", "/../server.py") == 404
+    assert status("GET", "/api/directory") == status("GET", "/../server.py") == 404
     assert status(body="[1") == status(path="/api/edit", body=json.dumps({"space": ANA})) == 400
     assert status(body="", **{"Content-Length": "1000001"}) == 413
 

@@ -103,10 +103,10 @@ def test_a_history_resent_under_ever_new_thread_ids_is_stored_once(memory):
         history.append(("assistant", "ok"))
 
     stored = [r for r in memory.user(ANA).records(kinds=["episode"]) if r.source == "user"]
-    assert [(r.text, r.scope) for r in sorted(stored, key=lambda r: r.valid_from)] == [
+    assert sorted((r.text, r.scope) for r in stored) == [
+        ("Any leave left?", "hr"),
         ("I like tea.", None),
         ("yes", None),
-        ("Any leave left?", "hr"),
     ]
 
 

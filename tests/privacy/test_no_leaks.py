@@ -143,8 +143,7 @@ class World:
         for user in set(USERS) & set(view.users()):
             theirs = {mark for mark, *owner, _ in self.kept if owner == [tenant, user]}
             assert marks(self.cli(tenant, "export", "--user", user)) == theirs
-            listed = api.answer(view, "find", {"space": user, "show": "everything"})
-            assert marks(listed) == theirs
+            assert marks(api.answer(view, "export", {"space": user})) == theirs
             for action in ("find", "threads", "prompts", "overview", "queue", "try", "export"):
                 asked = {"tenant": tenant, "space": user, "query": "locker", "show": "everything"}
                 assert marks(api.answer(self.memory, action, asked)) <= theirs | marks(found)

@@ -118,6 +118,7 @@ with Memory(sys.argv[1]) as memory:
 """
 
 
+@pytest.mark.extended
 def test_eight_processes_can_create_write_and_read_one_database(url):
     for worker in [python(WORKER, url, number) for number in range(8)]:
         finish(worker)

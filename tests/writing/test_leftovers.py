@@ -6,7 +6,15 @@ from pathlib import Path
 import pytest
 from langchain_core.documents import Document
 
-from langmem_ext import ContextNode, Documents, Memory, MemoryCheckpointer, NotFoundError, Proposal
+from langmem_ext import (
+    ContextNode,
+    Documents,
+    Memory,
+    MemoryCheckpointer,
+    NotFoundError,
+    Proposal,
+    memory_tools,
+)
 from tests.helpers import (
     ANA,
     FakeModel,
@@ -192,7 +200,7 @@ def test_a_memory_ages_from_when_it_was_learned(memory, ana, clock):
 def test_kept_tool_results_go_with_the_messages(memory, clock):
     report = "\n".join(f"Sample {n} shows ferritin at {n * 7}" for n in range(900))
     messages = [user("My labs?"), calls("labs"), result("labs", report)]
-    ContextNode(memory, budget=500).assemble(messages, user_id=ANA)
+    ContextNode(memory, budget=1500, tools=memory_tools(memory)).assemble(messages, user_id=ANA)
     policy = {"retention": {"episode": timedelta(days=30)}}
 
     assert memory.maintain(**policy).counts["tool_results"] == 0

@@ -6,12 +6,12 @@ Changing anything here calls for `python -m training.masker`, and for a new stor
 import re
 import zlib
 from collections.abc import Collection, Iterator
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise
 
 from langmem_ext.text.secrets import labelled, shapes
 from langmem_ext.text.sentences import Span
 
-BUCKETS = 1 << 17
+BUCKETS = 1 << 16
 _BEFORE, _AFTER, _SEEN = 60, 130, 110
 _HINT = re.compile(
     r"pass|pw|log ?(?:in|on)|sign(?:ed)? in|auth|cred|secret|unlock|wi-?fi|bearer|cookie|code"
@@ -22,16 +22,44 @@ _HINT = re.compile(
 )
 _START = re.compile(
     r"(?:(?<![^\s=:(\[{>,|\u3000-\u9fff\uac00-\ud7af\uff00-\uffef])|(?<= -p)|(?<=\bb)(?=[\"']))"
-    r"[^\s=:(\[{<,|\u3000-\u9fff\uff00-\uffef]"
+    r"(?!-)[^\s=:(\[{<,|\u3000-\u9fff\uff00-\uffef]"
 )
 _SHORT_ANSWER = re.compile(r"(\w[\w ]{6,120}\w)[.!]?")
 _GROUPED = re.compile(r"(?<![\d.:-])\d{3,4}[ -]\d{3,4}(?![ .:-]?\d)")
+_PLAIN = re.compile(r"[A-Za-z_.*]+(?:[(\[].*)?")
+_OF_A_PASSWORD = re.compile(r"(?i)pass|pw|secret|senha|contrase|wort|woord|has[łl]|[^\x00-\x7f]")
+_RUN = re.compile(
+    r"(?<![^\s\"'`=:>/(])(?=[^\s\"'`\d]{0,200}\d)[\w+!#$%^&*~-]{8,200}+={0,2}", re.ASCII
+)
+_PHRASE = re.compile(
+    r"(?i:phrase|fra[sz]|фраз|seed|password)[^\n.:=]{0,30}?(?:[:=]| is| é| es| ist| est) ?[«\"']?"
+    r"((?:[^\W\d_]{1,14} ){2,23}[^\W\d_]{2,14})(?![\w ])"
+)
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\u3000-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]+")
 _CLASSES = (("a", "[a-z]+"), ("A", "[A-Z]+"), ("0", r"\d+"), ("x", r"[^\x00-\x7f]+"))
 _TESTS = (shapes.stands_in, shapes.coded, shapes.unmistakable, shapes.generated, shapes.describes)
 
 
-def find(text: str, question: str) -> Iterator[Span]:
+def find(text: str, question: str, by_rule: Collection[Span]) -> Iterator[Span]:
+    """Beside those that the rules propose."""
+    starts = {start for start, _ in by_rule}
+    for start, stop in dict.fromkeys(chain(_near_hints(text, question), _random(text))):
+        if start in starts or labelled.is_postal_code(text, start, stop):
+            continue
+        # Most of any text is words and names. Judging them all would be slow, and do harm.
+        plain = _PLAIN.fullmatch(text, start, stop) and text[start - 1 : start] not in "\"'"
+        if not plain or question or _OF_A_PASSWORD.search(text, max(start - 50, 0), start):
+            yield start, stop
+
+
+def _random(text: str) -> Iterator[Span]:
+    """Values that need no hint."""
+    for run in _RUN.finditer(text):
+        if shapes.generated(run[0]) or shapes.unmistakable(run[0]):
+            yield run.span()
+
+
+def _near_hints(text: str, question: str) -> Iterator[Span]:
     """The words and quoted values that are near a hint, or that open an answer."""
     hints = sorted(m.span() for rule in (labelled.LABEL, _HINT) for m in rule.finditer(text))
     position = 0
@@ -42,6 +70,7 @@ def find(text: str, question: str) -> Iterator[Span]:
         position = max(position, stop + _AFTER)
     if question and (answer := _SHORT_ANSWER.fullmatch(text)):
         yield answer.span(1)
+    yield from (phrase.span(1) for phrase in _PHRASE.finditer(text))
     for digits in _GROUPED.finditer(text, 0, position):
         yield digits.span()
 
@@ -80,7 +109,9 @@ def _features(text: str, span: Span, question: str, ruled: bool) -> Iterator[str
     yield from (f"letters {value[n : n + 3].lower()}" for n in range(min(len(value), 16) - 2))
     yield from (f"opens {value[:3].lower()}", f"closes {value[-3:].lower()}")
     yield from (f"holds {word}" for word in islice(_words(value), 6))
+    asked_for = {each.lastgroup for each in labelled.LABEL.finditer(question)}
     yield from (f"rule {ruled} {each}" for each in ("", kind, named, gap, bool(question)))
+    yield from (f"rule {ruled} {rough} {each}" for each in (named, *asked_for))
     yield from (f"around {gap} {ends}", f"named {named} {kind}", f"named {named} {gap} {rough}")
     context = [f"gap {gap}", f"ends {ends}", f"named {named}", f"last {before[:2]}"]
     context += [f"label {label[0].lower()} {near[:1] < '2'}"] if label else []
@@ -97,8 +128,7 @@ def _features(text: str, span: Span, question: str, ruled: bool) -> Iterator[str
         place = f"{min(len(before), 2)}{min(len(after), 2)}"
         asked = _words(question)[-16:]
         context += [f"answer {place} {labelled.asks_for_one(question)}"]
-        kinds = {each.lastgroup for each in labelled.LABEL.finditer(question)}
-        context += [f"asked for {kind} {place}" for kind in kinds]
+        context += [f"asked for {each} {place}" for each in asked_for]
         context += [f"asked last {asked[-1:]}"]
         context += [f"asked {word}" for word in asked]
         context += [f"asked {one} {other}" for one, other in pairwise(asked)]

@@ -1,8 +1,10 @@
 """Deciding which values are secrets. Rules propose some, and a small learned model has the say."""
 
+from collections.abc import Collection
 from functools import cache
 from importlib.resources import files
 from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,24 +14,32 @@ from langmem_ext.text.sentences import Span
 
 _MOST_JUDGED = 3_000
 """In one text. Past that the rules decide alone, so that no text takes long."""
+_PRESUMPTION = 7.0
+"""For a value that is called a password. One that is a plain word looks harmless to the model."""
 
 
-def find(text: str, question: str = "", weights: NDArray[np.float32] | None = None) -> list[Span]:
+class Model(NamedTuple):
+    """One hidden layer over hashed features."""
+
+    inner: NDArray[np.int8]
+    outer: NDArray[np.float64]
+    threshold: float
+
+    def score(self, features: list[int]) -> float:
+        return float(np.maximum(self.inner[features].sum(axis=0, dtype=np.int64), 0) @ self.outer)
+
+
+def find(text: str, question: str = "") -> list[Span]:
     """`question` is the message that the text replies to, if that speaks of a secret."""
-    weights = _shipped() if weights is None else weights
-    by_rule = proposed(text, question)
-    judged = dict.fromkeys(
-        [*sorted(by_rule), *islice(candidates.find(text, question), _MOST_JUDGED)]
-    )
-    return sure(text) + [
-        span
-        for number, span in enumerate(judged)
-        if (
-            weights[candidates.features(text, span, question, by_rule)].sum() > 0
-            if number < _MOST_JUDGED
-            else span in by_rule
-        )
-    ]
+    by_rule, model = proposed(text, question), _shipped()
+    spans = [*sorted(by_rule), *islice(candidates.find(text, question, by_rule), _MOST_JUDGED)]
+
+    def is_secret(span: Span) -> bool:
+        score = model.score(candidates.features(text, span, question, by_rule))
+        return score + presumption(text, span, question, by_rule) > model.threshold
+
+    judged, rest = spans[:_MOST_JUDGED], spans[_MOST_JUDGED:]
+    return [*sure(text), *filter(is_secret, judged), *by_rule.intersection(rest)]
 
 
 def sure(text: str) -> list[Span]:
@@ -42,7 +52,14 @@ def proposed(text: str, question: str) -> set[Span]:
     return {*formats.placed(text), *labelled.find(text), *answers}
 
 
+def presumption(text: str, span: Span, question: str, by_rule: Collection[Span]) -> float:
+    called = span in by_rule and labelled.is_called_a_password(
+        text[max(span[0] - 40, 0) : span[0]] or question
+    )
+    return _PRESUMPTION * called
+
+
 @cache
-def _shipped() -> NDArray[np.float32]:
-    with (files(__package__) / "judge.npz").open("rb") as file:
-        return np.asarray(np.load(file)["weights"], np.float32)
+def _shipped() -> Model:
+    with (files(__package__) / "judge.npz").open("rb") as file, np.load(file) as stored:
+        return Model(stored["inner"], stored["outer"], float(stored["threshold"]))

@@ -88,8 +88,21 @@ _ASKS_ABOUT = re.compile(
 _SENT_CODE = re.compile(
     r"\bcode\b.{0,30}\b(?:sent|texted|sms)|\b(?:sent|texted)\b.{0,30}\bcode", re.IGNORECASE
 )
+_ANY_CODE = re.compile(r"(?i)code|c[oó]digo|codice|\bkod|код|digits|combination")
 _OPENING = re.compile(
     r"(?:(?:sure|yes|ok|okay|it'?s|it is|try|here you go|here it is|es|c'est)[,:!]? ){0,3}", re.I
+)
+_AMBIGUOUS = (
+    "pass",
+    "pw",
+    "pwd",
+    "mnemonic",
+    "clave",
+    "login",
+    "log in",
+    "sign in",
+    "creds",
+    "credentials",
 )
 _REPLIES_TEXT = """yes yeah yep no nope ok okay sure thanks done sorry hello hi why what wait help
 dunno idk forgot skip cancel stop later never nothing unsure maybe please perfect great cool thx hmm
@@ -119,7 +132,21 @@ def find(text: str) -> Iterator[Span]:
 def if_about_one(question: str) -> str:
     """The end of a message that speaks of a secret, and otherwise nothing."""
     end = question[-_REACH:]
-    return end if LABEL.search(end) or _SENT_CODE.search(end) else ""
+    return end if LABEL.search(end) or _ANY_CODE.search(end) else ""
+
+
+def is_called_a_password(before: str) -> bool:
+    """Whether the last label in this text is that word in full, in any language."""
+    last = next(reversed([*LABEL.finditer(before)]), None)
+    return bool(last and (last["password"] or last["phrase"]) and last[0].lower() not in _AMBIGUOUS)
+
+
+def is_postal_code(text: str, start: int, stop: int) -> bool:
+    if not text[start].isdigit():
+        return False
+    before = text[max(start - _REACH, 0) : start]
+    last = next(reversed([*LABEL.finditer(before)]), None)
+    return bool(last and _is_postal(last[0], text[start:stop], before[: last.start()]))
 
 
 def asks_for_one(question: str) -> bool:
