@@ -1,6 +1,11 @@
+import gc
 import os
+import shutil
+import sqlite3
+from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from pathlib import Path
 from uuid import uuid4
 
 import pytest
@@ -29,6 +34,11 @@ def pytest_collection_modifyitems(items):
         parameters = getattr(item, "callspec", None) and item.callspec.params
         if "postgres" in item.fixturenames or (parameters and parameters.get("url") == "postgres"):
             item.add_marker("extended")
+
+
+def pytest_collection_finish():
+    """Otherwise each full collection walks every library that the tests have imported."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -88,13 +98,29 @@ def clock():
     return Clock()
 
 
+@pytest.fixture(scope="session")
+def lay_out(tmp_path_factory):
+    """Makes an empty SQLite database by copying one, which is quicker than creating its tables."""
+    Memory(template := tmp_path_factory.mktemp("template") / "empty.db").close()
+
+    def copy(path):
+        if str(path).endswith(".db") and not Path(path).exists():
+            shutil.copy(template, path)
+            with closing(sqlite3.connect(path)) as connection, connection:
+                renew = "UPDATE lm_settings SET value = ? WHERE name = 'identity'"
+                connection.execute(renew, [uuid4().hex])
+        return path
+
+    return copy
+
+
 @pytest.fixture
-def open_memory(url, clock):
+def open_memory(url, clock, lay_out):
     """Open the test's database, as often as needed and with any options."""
     opened = []
 
     def open_one(**options):
-        opened.append(Memory(url, **{"clock": clock, **options}))
+        opened.append(Memory(lay_out(url), **{"clock": clock, **options}))
         return opened[-1]
 
     yield open_one
@@ -113,9 +139,9 @@ def ana(memory):
 
 
 @pytest.fixture
-def local(tmp_path, clock):
+def local(tmp_path, clock, lay_out):
     """A memory on SQLite alone, for behaviour in which the database plays no part."""
-    with Memory(tmp_path / "local.db", clock=clock) as memory:
+    with Memory(lay_out(tmp_path / "local.db"), clock=clock) as memory:
         yield memory
 
 

@@ -35,6 +35,7 @@ def test_a_pages_python_runs_from_top_to_bottom(page, tmp_path, monkeypatch):
     assert (tmp_path / "memory.db").exists()
 
 
+@pytest.mark.extended
 def test_the_command_line_example_runs(tmp_path):
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     script = "\n".join(blocks("cli.md", "sh"))

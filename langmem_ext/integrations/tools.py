@@ -18,6 +18,8 @@ Quote = Annotated[
     str, "The user's exact words in their current message that ask for or state this."
 ]
 _NO_RUNTIME: Any = None
+_schemas: dict[str, Any] = {}
+"""By tool. Deriving them takes a tenth of a second, and some hosts build a graph per request."""
 
 
 def memory_tools(
@@ -91,4 +93,9 @@ def _tool(function: Callable[..., Any], **options: Any) -> BaseTool:
         except (InputError, NotFoundError, AccessError) as error:
             raise ToolException(str(error)) from error
 
-    return StructuredTool.from_function(reporting, handle_tool_error=True, **options)
+    schema = _schemas.get(function.__name__)
+    tool = StructuredTool.from_function(
+        reporting, args_schema=schema, handle_tool_error=True, **options
+    )
+    _schemas[function.__name__] = tool.args_schema
+    return tool

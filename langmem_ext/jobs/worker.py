@@ -171,9 +171,12 @@ class Worker(process.ForkAware):
         pause = 0.005
         while True:
             with self._db.read() as conn:
-                left = [j for j in jobs.queued(conn) if (j.space_id, j.id, j.first_seq) in attempts]
+                queued = jobs.queued(conn)
+            left = [j for j in queued if (j.space_id, j.id, j.first_seq) in attempts]
             failed = [j for j in left if j.attempts > attempts[j.space_id, j.id, j.first_seq]]
-            blocked = {job.space_id for job in failed if not job.given_up}
+            # A live job that came later goes ahead of a backlog, and may be the one that failed.
+            ahead = (job for job in queued if job.error and job not in left and not job.backlog)
+            blocked = {job.space_id for job in (*failed, *ahead) if not job.given_up}
             untried = set(left) - set(failed)
             hopeless = self._paused_until > min(deadline, time.monotonic() + _LONGEST_PAUSE)
             stuck = all(job.space_id in blocked for job in untried)

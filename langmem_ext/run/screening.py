@@ -23,6 +23,7 @@ from langmem_ext.storage.origins import PRIVATE, Fate
 from langmem_ext.text import messages as chat
 from langmem_ext.text.echoes import Words, telling_words, words
 from langmem_ext.text.messages import Said
+from langmem_ext.text.own_tools import is_a_forgetting
 from langmem_ext.text.sentences import WITHHELD, replaced, sentences
 
 _MESSAGES_IN_VIEW = 400
@@ -106,12 +107,14 @@ class Screen:
     def verdicts(self) -> dict[Line, Verdict]:
         """For each line that is the run's own."""
         found: dict[Line, Verdict] = {}
-        private_before, passed_on = self._outer_holds_private, False
+        private_before, passed_on, forgot = self._outer_holds_private, False, False
         results: list[Words] = []
         for line in self._transcript.lines:
             standing = self._standing[line]
             private_before |= standing is Standing.PRIVATE
             passed_on |= line.own and standing is not Standing.OWN
+            # What was forgotten is still in this turn's prompt, and no later forget would find it.
+            forgot |= line.own and is_a_forgetting(line.message)
             if standing is not Standing.OWN or not line.said:
                 continue
             said = line.said._replace(by_agent=line.by_agent)
@@ -120,7 +123,7 @@ class Screen:
                 verdict, passed_on = Verdict(said), False
             elif line.by_agent and not self._transcript.outer and (fate := self._fate_of_a_summary):
                 verdict = Verdict(fate=fate)
-            elif exposed or self._outer_holds_private or self._may_hold_a_digest:
+            elif exposed or forgot or self._outer_holds_private or self._may_hold_a_digest:
                 verdict = Verdict(fate="withheld")
             elif said.source == "tool" and not passed_on:  # It knows only what it was passed.
                 verdict = Verdict(said)

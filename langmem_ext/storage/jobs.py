@@ -105,10 +105,13 @@ def of_space(space: StoredSpace) -> list[Job]:
 
 
 def heads(conn: Connection, kinds: Collection[JobKind]) -> list[Job]:
-    """The jobs that may start: the next of each space that has none running, live ones first."""
+    """The jobs that may start: the next of each space that has none running, live ones first.
+
+    One that waits for the rest of its turn holds up no other.
+    """
     now = time.time()
     busy = select(_c.space_id).where(_c.leased_until > now, _c.kind.in_(kinds))
-    place = func.row_number().over(partition_by=_c.space_id, order_by=(_c.backlog, _c.id))
+    place = func.row_number().over(partition_by=_c.space_id, order_by=(_c.open, _c.backlog, _c.id))
     waiting = (
         _SELECT.add_columns(place.label("place"))
         .where(_c.run_at < NEVER, _c.kind.in_(kinds), _c.space_id.not_in(busy))

@@ -47,3 +47,7 @@ def is_own_result(result: BaseMessage, name: str | None = None) -> bool:
 
 def is_own(call: Mapping[str, Any], result: BaseMessage) -> bool:
     return is_own_call(call) and is_own_result(result, call["name"])
+
+
+def is_a_forgetting(message: BaseMessage) -> bool:
+    return (message.type, message.name, message.content) == ("tool", "forget_memory", "Forgotten.")

@@ -10,6 +10,8 @@ from playwright.sync_api import expect
 from langmem_ext import ContextNode, memory_tools
 from tests.helpers import ANA, eventually, run, texts, user
 
+pytestmark = pytest.mark.extended
+
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
 expect.set_options(timeout=20_000)
 
@@ -325,7 +327,6 @@ def test_stored_text_is_shown_only_as_text(visit, memory):
     assert page.title().endswith("langmem-ext")
 
 
-@pytest.mark.extended
 @pytest.mark.parametrize("url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
 def test_every_view_passes_axe_and_fits_its_width(page, visit, memory, ana, scheme, width):

@@ -8,7 +8,7 @@ from langchain_core.tools import tool
 
 from langmem_ext import ContextNode, MemoryMiddleware, Proposal, WriteError
 from langmem_ext.jobs import worker
-from langmem_ext.storage import jobs
+from langmem_ext.storage import jobs, spaces
 from langmem_ext.writing.extraction import answers, prompts
 from tests.helpers import (
     ANA,
@@ -366,3 +366,14 @@ def test_an_outage_of_any_length_is_waited_out(open_memory, monkeypatch):
     ana.observe([user("I keep bees")], thread_id="T")
 
     assert texts(eventually(ana.records)) == ["Said: I keep bees"]
+
+
+def test_a_turn_that_awaits_its_reply_does_not_hold_up_a_backlog(open_memory):
+    memory = open_memory()
+    memory.user(ANA).remember("Likes tea")
+    with memory._core.db.write() as conn:
+        space = spaces.find(conn, memory._core.key(ANA))
+        jobs.add(space, "extract", "imported", range(1, 2), wait=False, backlog=True)
+        jobs.add(space, "extract", "live", range(2, 3), wait=True)
+
+        assert [job.thread_id for job in jobs.heads(conn, ["extract"])] == ["imported"]

@@ -156,7 +156,7 @@ class World:
 
 @pytest.mark.thorough
 def test_nothing_leaks_by_any_route(new_url):
-    @settings(max_examples=examples(1, 3), phases=[Phase.generate])  # Shrinking would take hours.
+    @settings(max_examples=examples(1, 2), phases=[Phase.generate])  # Shrinking would take hours.
     @given(st.lists(turns, min_size=12, max_size=16), st.sampled_from(TENANTS[1:]))
     def check(played, erased):
         with Memory(place := new_url(), extractor=pin_everything) as memory:

@@ -1,8 +1,12 @@
 import sqlite3
 from contextlib import closing
 
+import pytest
+
 from langmem_ext import Memory
 from tests.helpers import finish, python, texts
+
+pytestmark = pytest.mark.extended
 
 WRITER = """
 import itertools, sys

@@ -11,6 +11,8 @@ from langmem_ext import Memory
 from tests.helpers import finish, python, texts
 from tests.servers import free_port, serving
 
+pytestmark = pytest.mark.extended
+
 OPEN = """
 import os, signal, sys, threading
 from langchain_core.documents import Document

@@ -216,3 +216,16 @@ def test_only_equal_memories_are_merged(memory, ana):
         ana.remember(text)
 
     assert memory.maintain().counts["merged"] == 0
+
+
+def test_an_agent_that_repeats_what_it_has_just_forgotten_is_not_remembered(memory, ana):
+    record = ana.remember("Has lupus", pinned=True)
+    request = "Forget that diagnosis"
+    steps = [calls("forget_memory", id=record.id, quote=request), "I forgot that you have lupus."]
+    graph = chat_graph(memory, FakeModel(replies=steps), tools=memory_tools(memory))
+
+    graph.invoke({"messages": request}, run())
+    graph.invoke({"messages": "Thanks"}, run())
+
+    assert "lupus" not in dump(memory)
+    assert sorted(texts(ana.records(kinds=["episode"]))) == [request, "Thanks", "ok"]

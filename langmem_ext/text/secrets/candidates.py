@@ -29,7 +29,7 @@ _GROUPED = re.compile(r"(?<![\d.:-])\d{3,4}[ -]\d{3,4}(?![ .:-]?\d)")
 _PLAIN = re.compile(r"[A-Za-z_.*]+(?:[(\[].*)?")
 _OF_A_PASSWORD = re.compile(r"(?i)pass|pw|secret|senha|contrase|wort|woord|has[łl]|[^\x00-\x7f]")
 _RUN = re.compile(
-    r"(?<![^\s\"'`=:>/(])(?=[^\s\"'`\d]{0,200}\d)[\w+!#$%^&*~-]{8,200}+={0,2}", re.ASCII
+    r"(?<![^\s\"'`=:>/(])(?!-)(?=[^\s\"'`\d]{0,200}\d)[\w+!#$%^&*~-]{8,200}+={0,2}", re.ASCII
 )
 _PHRASE = re.compile(
     r"(?i:phrase|fra[sz]|фраз|seed|password)[^\n.:=]{0,30}?(?:[:=]| is| é| es| ist| est) ?[«\"']?"
@@ -55,7 +55,9 @@ def find(text: str, question: str, by_rule: Collection[Span]) -> Iterator[Span]:
 def _random(text: str) -> Iterator[Span]:
     """Values that need no hint."""
     for run in _RUN.finditer(text):
-        if shapes.generated(run[0]) or shapes.unmistakable(run[0]):
+        if shapes.generated(run[0]) or (
+            shapes.unmistakable(run[0]) and set(run[0]) & set("!#$^&*")
+        ):
             yield run.span()
 
 

@@ -138,6 +138,8 @@ def if_about_one(question: str) -> str:
 def is_called_a_password(before: str) -> bool:
     """Whether the last label in this text is that word in full, in any language."""
     last = next(reversed([*LABEL.finditer(before)]), None)
+    if last and last[0].lower() == "secret":  # As a field's name, and not as an adjective.
+        return bool(_ASSIGNED.match(before, last.end()))
     return bool(last and (last["password"] or last["phrase"]) and last[0].lower() not in _AMBIGUOUS)
 
 
