@@ -1,4 +1,7 @@
-"""Limits, and the checks that callers' arguments pass before anything is stored."""
+"""Limits, and the checks that callers' arguments pass before anything is stored.
+
+Texts and names are not left to pydantic, which refuses a lone surrogate.
+"""
 
 import json
 import re
@@ -8,10 +11,13 @@ from dataclasses import asdict, is_dataclass
 from datetime import UTC, date, datetime, timedelta, tzinfo
 from datetime import time as clock_time
 from enum import Enum
+from functools import cache
 from pathlib import PurePath
-from typing import Any, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 from uuid import UUID
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, TypeAdapter, ValidationError
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import Triple
@@ -31,6 +37,11 @@ MAX_DEPTH = 100
 MONTHS = ["jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec"]
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 Choice = TypeVar("Choice", bound=str)
+T = TypeVar("T")
+_SPAN: TypeAdapter[timedelta | float] = TypeAdapter(
+    Annotated[timedelta, Field(gt=timedelta(0), lt=timedelta(seconds=3e10))]
+    | Annotated[float, Field(ge=1e-6, lt=3e10)]
+)
 
 
 def clean(text: str) -> str:
@@ -132,24 +143,17 @@ def timestamp(value: object, what: str) -> datetime:
 
 
 def duration(value: object, what: str) -> timedelta:
-    if isinstance(value, int | float) and not isinstance(value, bool) and 0 < value < 3e10:
-        value = timedelta(seconds=value)
-    if not isinstance(value, timedelta) or not timedelta(0) < value < timedelta(seconds=3e10):
-        raise InputError(f"{what} must be a positive timedelta or seconds, not {value!r:.60}.")
-    return value
+    span = _checked(_SPAN, value, what, "a positive timedelta or seconds")
+    return span if isinstance(span, timedelta) else timedelta(seconds=span)
 
 
 def count(value: object, what: str, least: int = 0) -> int:
-    if not isinstance(value, int) or isinstance(value, bool) or not least <= value < 2**62:
-        raise InputError(f"{what} must be a whole number, {least} or more, not {value!r:.60}.")
-    return value
+    return _checked(_whole_number(least), value, what, f"a whole number, {least} or more")
 
 
 def choice(value: object, what: str, allowed: Sequence[Choice]) -> Choice:
-    for option in allowed:
-        if option == value:
-            return option
-    raise InputError(f"{what} must be one of {', '.join(allowed)}, not {value!r:.60}.")
+    one_of: TypeAdapter[Choice] = _one_of(tuple(allowed))
+    return _checked(one_of, value, what, f"one of {', '.join(allowed)}")
 
 
 def choices(values: object, what: str, allowed: Sequence[Choice]) -> tuple[Choice, ...]:
@@ -223,6 +227,24 @@ def shallow(value: object, what: str, depth: int = MAX_DEPTH) -> None:
         if not level:
             return
     raise InputError(f"{what} is nested more than {depth} deep.")
+
+
+def _checked(kind: TypeAdapter[T], value: object, what: str, wanted: str) -> T:
+    try:
+        return kind.validate_python(value, strict=True)
+    except ValidationError:
+        raise InputError(f"{what} must be {wanted}, not {value!r:.60}.") from None
+
+
+@cache
+def _whole_number(least: int) -> TypeAdapter[int]:
+    return TypeAdapter(Annotated[int, Field(ge=least, lt=2**62)])
+
+
+@cache
+def _one_of(allowed: tuple[str, ...]) -> TypeAdapter[Any]:
+    kind: Any = Literal[allowed]
+    return TypeAdapter(kind)
 
 
 def _several(values: object) -> Iterable[object]:

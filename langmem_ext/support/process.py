@@ -1,9 +1,8 @@
 """Surviving a fork, and the end of the process.
 
-Native code does not expect either. A SQLite connection that crosses a fork loses writes, Chroma's
-threads do not cross at all, and a daemon thread that returns from ONNX Runtime while the
-interpreter shuts down aborts the process. So such work runs inside `busy`, and a fork or an exit
-waits until none is under way.
+Native code does not expect either. A SQLite connection that crosses a fork loses writes, and a
+daemon thread that returns from ONNX Runtime while the interpreter shuts down aborts the process.
+So such work runs inside `busy`, and a fork or an exit waits until none is under way.
 """
 
 import atexit

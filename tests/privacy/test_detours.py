@@ -10,7 +10,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 
 from langmem_ext import MemoryCheckpointer
 from tests.helpers import ANA, FakeModel, calls, run, texts
-from tests.privacy.test_origins import Caller, agent, parrot, said
+from tests.privacy.agents import Caller, agent, parrot, said
 
 CONFINED = [{"memory_mode": "off"}, {"memory_scope": "hr"}]
 
