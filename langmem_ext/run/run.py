@@ -189,7 +189,8 @@ class Run:
         with suppress(EncoderError):  # A first load must not use up the search's deadline.
             if to_search:
                 self.owner.core.encoder.load()
-        with self._state.lock, Snapshot(self.owner.core.db) as snapshot:
+        db = self.owner.core.db
+        with self._state.lock, db.decoding(), Snapshot(db) as snapshot:
             yield snapshot
 
     def _assemble(self, snapshot: Snapshot, assembler: Assembler, request: Request) -> Assembled:
