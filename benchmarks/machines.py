@@ -10,7 +10,6 @@ import time
 from functools import partial
 
 import psycopg
-from sqlalchemy import event
 
 from benchmarks import agents, report, speed
 from benchmarks.cache import CachedEncoder
@@ -22,7 +21,7 @@ SPAWN = multiprocessing.get_context("spawn")
 
 
 def work(url: str, texts: list[str], users, start, results) -> None:
-    written, taken = [], []
+    taken = []
     with Memory(url) as memory:
         agent = agents.ours(memory, texts[1::2])
 
@@ -30,22 +29,18 @@ def work(url: str, texts: list[str], users, start, results) -> None:
             config = {"configurable": {"user_id": user_id, "thread_id": user_id}}
             agent.invoke({"messages": text}, config)
 
-        def count(conn, cursor, statement, *_) -> None:
-            written.append(0 if statement.startswith("SELECT") else max(cursor.rowcount, 0))
-
         memory.user("0").recall("Load the model")
-        event.listen(memory._core.db._engine, "after_cursor_execute", count)
         start.wait()
         end = time.monotonic() + SECONDS
         while time.monotonic() < end:
             user_id = users.get()
             taken.append(report.seconds(partial(turn, user_id, texts[2 * len(taken)])))
             users.put(user_id)
-    results.put((taken, sum(written)))
+    results.put(taken)
 
 
 def totals(url: str) -> dict[str, float]:
-    """So far: the statements that PgBouncer has passed on, and the log that the server wrote."""
+    """So far: the requests that PgBouncer has passed on, and the log that the server wrote."""
     base, _, name = url.rpartition("/")
     with psycopg.connect(f"{base}/pgbouncer", autocommit=True, prepare_threshold=None) as admin:
         rows = psycopg.ClientCursor(admin, row_factory=psycopg.rows.dict_row).execute("SHOW STATS")
@@ -79,12 +74,11 @@ def measure(server: Postgres, workers: int, texts: list[str]) -> dict[str, float
         before = totals(url)
         done = [results.get() for _ in range(workers)]
         after = totals(url)
-    taken = [seconds for times, _ in done for seconds in times]
+    taken = [seconds for times in done for seconds in times]
     return {
         "turns a second": len(taken) / SECONDS,
         "median, ms": 1000 * statistics.median(taken),
         "slowest percent, ms": 1000 * statistics.quantiles(taken, n=100)[-1],
-        "rows written": sum(rows for _, rows in done) / len(taken),
         **{name: (after[name] - before[name]) / len(taken) for name in after},
     }
 
