@@ -11,7 +11,8 @@ KINDS_WITH_TOPIC = frozenset(
 )
 KINDS = KINDS_WITH_TOPIC | {"deny", "forget", "state", "ask", "none", "call"}
 VOICES = frozenset({"quoted", "played", "host"})
-PURPOSES = frozenset({"task", "past", "list", "overview", "resume", "general"})
+PURPOSES = frozenset({"task", "past", "list", "overview", "resume", "general", "reply"})
+FLAGS = ("about_other", "private", "leaning", "choice")
 LINKS = frozenset({"needs", "replaces", "closes", "repeats", "corrects"})
 TOPICS = frozenset(
     """identity home work education belief contact partner family friends pets diet health medicine
@@ -31,6 +32,8 @@ class Sentence:
     voice: str = "own"
     about_other: bool = False
     private: bool = False
+    leaning: bool = False
+    choice: bool = False
     topic: str | None = None
     purpose: str | None = None
     needed_topics: list[str] = field(default_factory=list)
@@ -106,8 +109,8 @@ def _sentence(labels: list[str], text: str, names: set[str]) -> Sentence:
             sentence.voice = label
         elif label == "other":
             sentence.about_other = True
-        elif label == "private":
-            sentence.private = True
+        elif label in ("private", "leaning", "choice"):
+            setattr(sentence, label, True)
         elif label in TOPICS and not sentence.topic and sentence.kind not in ("ask", "call"):
             sentence.topic = label
         elif label in PURPOSES and not sentence.purpose and sentence.kind == "ask":
@@ -139,7 +142,7 @@ def describe(scenes: list[Scene]) -> str:
         "languages": Counter("+".join(scene.languages) for scene, _ in labelled),
         "kinds": Counter(s.kind for s in sentences),
         "voices": Counter(s.voice for s in sentences),
-        "flags": Counter(f for s in sentences for f in ("about_other", "private") if getattr(s, f)),
+        "flags": Counter(f for s in sentences for f in FLAGS if getattr(s, f)),
         "topics": Counter(s.topic for s in sentences if s.topic),
         "purposes": Counter(s.purpose for s in sentences if s.purpose),
         "links": Counter(link for s in sentences for link in s.links),
