@@ -9,20 +9,22 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from itertools import islice
+from pathlib import Path
 
 from benchmarks import corpus, datasets, peers, report, situations
 from benchmarks.cache import CachedEncoder
 from benchmarks.datasets import History, Question
-from benchmarks.detector import DATA, lines
 from benchmarks.recall import OURS, fitting
 from langmem_ext import Budget, ContextNode, Memory, Space
 
 SETS: dict[str, tuple[Callable[[], Iterator[History]], int]] = {
     "PrefEval": (situations.prefeval, 600),
     "LoCoMo-Plus": (situations.locomo_plus, 2000),
+    "RPEval": (situations.rpeval, 600),
     "BEAM": (situations.beam, 2000),
 }
 QUIET_TOKENS = 150
+OFF_TOPIC = Path(__file__).with_name("data") / "off-topic-held-out.txt"
 
 
 def share(name: str, question: Question, prompt: str) -> float:
@@ -43,7 +45,9 @@ def score(name: str, memory: Memory, histories: list[History], options) -> dict[
     for history, space in corpus.load(memory, histories):
         said = [message for chat in history.chats for message in chat.messages]
         others = (
-            peers.every([m["content"] for m in said], memory.embeddings) if options.peers else {}
+            peers.every([m["content"] for m in said], memory.embeddings, slow=options.mem0)
+            if options.peers
+            else {}
         )
         for question in history.questions:
             prompt = "\n".join(
@@ -64,7 +68,7 @@ def quiet(memory: Memory) -> dict[str, dict[str, list[bool]]]:
     rows = defaultdict(list)
     for history, space in corpus.load(memory, islice(datasets.locomo(), 2)):
         name, now = history.chats[0].messages[0]["name"], history.chats[-1].at
-        for number, text in enumerate(lines(DATA / "off-topic-held-out.txt")):
+        for number, text in enumerate(OFF_TOPIC.read_text(encoding="utf-8").splitlines()):
             named = (
                 f"{name} here. {text}",
                 f"{name} wants to know: {text}",
@@ -99,7 +103,7 @@ def asked_before(memory: Memory) -> dict[str, dict[str, list[float]]]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("sets", nargs="*", default=[*SETS, "off-topic", "asked-before"])
-    for flag in ("--held-out", "--peers", "--misses"):
+    for flag in ("--held-out", "--peers", "--mem0", "--misses"):
         parser.add_argument(flag, action="store_true")
     options, rows = parser.parse_args(), {}
     with (

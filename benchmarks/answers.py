@@ -39,7 +39,7 @@ def main() -> None:
         for fold, user_id, question in random.Random(0).sample(
             asked, min(options.questions, len(asked))
         ):
-            hold_out(memory, fold)
+            hold_out(memory, None if options.data == "locomo" else fold)
             prompt = node.assemble([("user", question.text)], user_id=user_id, now=question.now)
             bare = [("system", SYSTEM), ("user", question.text)]
             for name, messages in (("memory on", prompt.messages), ("memory off", bare)):

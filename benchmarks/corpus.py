@@ -6,11 +6,12 @@ from pathlib import Path
 from benchmarks.cache import WORK, CachedEncoder
 from benchmarks.datasets import History
 from langmem_ext import Memory, Space
+from langmem_ext.reader.reader import REVISION
 
 
 def open_memory(name: str = "corpus", **options: object) -> Memory:
     options.setdefault("embeddings", CachedEncoder())
-    return Memory(Path(WORK) / f"{name}.db", **options)
+    return Memory(Path(WORK) / f"{name}-{REVISION}.db", **options)
 
 
 def load(memory: Memory, histories: Iterable[History]) -> list[tuple[History, Space]]:

@@ -6,7 +6,7 @@ import numpy as np
 import tiktoken
 
 from benchmarks import datasets, report
-from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.reader.reader import Reader
 from langmem_ext.text.estimate import estimate
 
 
@@ -21,7 +21,7 @@ def main() -> None:
         "tau-bench, chat": [m["content"] for m in tau if m["role"] != "tool"],
         "tau-bench, JSON results": [m["content"] for m in tau if m["role"] == "tool"],
     }
-    encoding, pieces, rows = tiktoken.get_encoding("o200k_base"), LocalEncoder().word_pieces(), {}
+    encoding, pieces, rows = tiktoken.get_encoding("o200k_base"), Reader().vocabulary(), {}
     for name, texts in sets.items():
         exact = np.array([len(encoding.encode(t, disallowed_special=())) for t in texts if t])
         guessed = np.array([estimate(text, pieces) for text in texts if text])

@@ -5,10 +5,13 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
+from langmem_ext.text.splitting import split
+
+FOLDS = 5
 DATA = Path(os.environ.get("LANGMEM_EXT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 
@@ -117,6 +120,39 @@ def longmemeval() -> Iterator[History]:
                     item["question_type"],
                 )
                 yield History(item["question_id"], chats, [question])
+
+
+def longmemeval_pooled() -> Iterator[History]:
+    """Five users, each with a fifth of the questions and only the chats that answer one of them.
+
+    A reply that is no evidence is cut to its first passage. This leaves a fiftieth of the text,
+    in histories as long as the originals.
+    """
+    histories = list(longmemeval())
+    for part in range(FOLDS):
+        chats, questions = [], []
+        for history in histories[part::FOLDS]:
+            (question,), own = history.questions, f"{history.id}/{{}}".format
+            for chat in (chat for chat in history.chats if chat.id in question.evidence_chats):
+                kept = [_shortened(m, question) | {"id": own(m["id"])} for m in chat.messages]
+                chats.append(Chat(own(chat.id), chat.at, kept))
+            evidence, in_chats = (
+                frozenset(map(own, ids)) for ids in (question.evidence, question.evidence_chats)
+            )
+            questions.append(replace(question, evidence=evidence, evidence_chats=in_chats))
+        yield History(f"pooled-{part}", sorted(chats, key=lambda chat: chat.at), questions)
+
+
+def _shortened(message: dict, question: Question) -> dict:
+    if message["role"] == "user" or message["id"] in question.evidence or not message["content"]:
+        return message
+    return message | {"content": message["content"][: split(message["content"], 400)[0][1]]}
+
+
+def sde_decoys() -> list[list[dict]]:
+    """Engineers' discussions that settle nothing."""
+    found = json.loads((DATA / "sde_bench" / "decoy_conversations.json").read_bytes())
+    return [[{"role": t["role"], "content": t["text"]} for t in each["turns"]] for each in found]
 
 
 def tau_bench() -> tuple[list[list[dict]], list[dict]]:

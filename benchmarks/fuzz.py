@@ -26,10 +26,10 @@ from langmem_ext.context.counting import Meter
 from langmem_ext.documents import loaders
 from langmem_ext.exchange import jsonfiles, markdown
 from langmem_ext.memory import Memory, core_of
+from langmem_ext.reader.reader import Reader
 from langmem_ext.recall import graph
 from langmem_ext.storage.migrations import format1_masking
-from langmem_ext.text import forgery, sentences, splitting, terms, textfiles
-from langmem_ext.text.english import dates, own_words
+from langmem_ext.text import answers, dates, forgery, prose, sentences, terms, textfiles
 from langmem_ext.text.estimate import estimate
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.writing.extraction import proposals
@@ -84,18 +84,16 @@ def parsers() -> Iterator[tuple[str, Work, list[str]]]:
         **{suffix: partial(load, suffix) for suffix in (".html", ".md", ".csv", ".py")},
         "mask": lambda text: Masker().text(text, answering="Password?"),
         "mask as format 1": format1_masking.mask,
-        "dates": lambda text: dates.annotate(f"yesterday {text}", NOW.date()),
+        "dates": lambda text: dates.annotate(f"yesterday {text}", NOW.date(), "en"),
+        "dates in Russian": lambda text: dates.ranges(text, NOW.date(), "ru"),
         "terms": lambda text: (terms.terms(text), terms.identifiers(text), graph.entity(text)),
-        "passages": splitting.split,
-        "statements": lambda text: (
-            list(own_words.statements(text)),
-            own_words.antecedent(text, text),
-        ),
+        "passages": prose.passages,
+        "answers": lambda text: answers.antecedent(text, text, picks=True),
         "quotes": lambda text: proposals.locate(f"{text[: len(text) // 2]}x", text),
         "planted": lambda text: sentences.planted(text, text[:99], [text]),
         "echoes": echoes,
         "tags": forgery.escape_tags,
-        "estimate": partial(estimate, word_pieces={"a": 1}),
+        "estimate": partial(estimate, pieces=Reader().vocabulary()),
         "cut": lambda text: excerpts.cut(text, "a", 200, Meter(len), "…"),
         "ledger": ledger.values,
         "JSON": lambda text: jsonfiles.items(textfiles.unfenced(text)),

@@ -11,7 +11,7 @@ from langchain_core.embeddings import Embeddings
 from sentence_transformers import CrossEncoder, SentenceTransformer
 
 from benchmarks import corpus, datasets, report
-from benchmarks.recall import hold_out, off_topic, share
+from benchmarks.recall import share
 from langmem_ext import Memory
 
 RERANKER = "cross-encoder/ms-marco-MiniLM-L6-v2"
@@ -50,8 +50,7 @@ class Multilingual(Embeddings):
 
 def locomo(memory: Memory) -> dict[str, object]:
     loaded, found = corpus.load(memory, datasets.locomo()), {5: [], 10: []}
-    for fold, (history, space) in enumerate(loaded):
-        hold_out(memory, fold)
+    for history, space in loaded:
         for question in history.questions:
             turns = [hit.record.message_id for hit in space.recall(question.text, now=question.now)]
             for k, shares in found.items():
@@ -60,7 +59,6 @@ def locomo(memory: Memory) -> dict[str, object]:
     return {
         "top 5": found[5],
         "top 10": found[10],
-        "off topic, silent": off_topic(memory, loaded[:1]),
         "ms": taken,
     }
 

@@ -1,6 +1,6 @@
-"""Evidence recall beside the peers: `python -m benchmarks.recall [--plot FILE] [--only SET]`.
+"""Evidence recall beside the peers: `python -m benchmarks.recall [--only SET ...] [--mem0]`.
 
-Run `benchmarks.fit` first. Each question is ranked by weights that were fitted without it.
+Run `training.ranker` first. LongMemEval's questions are ranked by weights fitted without them.
 """
 
 import argparse
@@ -10,21 +10,27 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from benchmarks import corpus, datasets, peers, report
 from benchmarks.cache import WORK
-from benchmarks.datasets import History, Question
-from benchmarks.everyday import OFF_TOPIC
-from benchmarks.fit import FOLDS
+from benchmarks.datasets import FOLDS, History, Question
 from langmem_ext import Context, ContextNode, Memory, Space
 from langmem_ext.memory import core_of
 from langmem_ext.recall.rank import ranker
 from langmem_ext.text.tokens import default_counter
 
 OURS = "langmem-ext"
-BUDGETS = (250, 500, 1000, 2000, 4000)
+BUDGETS = (2000,)
+SETS = {
+    "LoCoMo": datasets.locomo,
+    "LongMemEval-pooled": datasets.longmemeval_pooled,
+    "LongMemEval": datasets.longmemeval,
+}
 Scores = dict[str, dict[str, list[float]]]
 
 
-def hold_out(memory: Memory, fold: int) -> None:
-    """Rank with the weights that were fitted without this fold."""
+def hold_out(memory: Memory, fold: int | None) -> None:
+    """Rank with the weights that were fitted without this fold, or with the shipped ones."""
+    if fold is None:
+        core_of(memory).searcher.ranker = ranker.Ranker.shipped()
+        return
     fitted = json.loads((WORK / f"fold-{fold % FOLDS}.json").read_text(encoding="utf-8"))
     core_of(memory).searcher.ranker = ranker.Ranker(fitted)
 
@@ -59,17 +65,14 @@ def measure(
     history: History,
     space: Space,
     scores: Scores,
-    budgets: Sequence[int],
-    with_peers: bool,
+    mem0: bool,
 ) -> None:
     messages = [m | {"chat": chat.id} for chat in history.chats for m in chat.messages]
     by_id = {message["id"]: message for message in messages}
     turn_of = {record["id"]: record["message_id"] for record in space.export()}
     # A peer has no notion of a speaker, so it gets the name in the text.
     lines = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for m in messages]
-    # Filling Mem0 for a single question takes too long.
-    slow = len(history.questions) > 1
-    others = peers.every(lines, memory.embeddings, slow=slow) if with_peers else {}
+    others = peers.every(lines, memory.embeddings, slow=mem0)
     for question in history.questions:
         found = {
             k: [
@@ -90,7 +93,7 @@ def measure(
                 scores["an evidence chat in the first five"][name].append(
                     bool(question.evidence_chats & set(chats))
                 )
-            for budget in budgets:
+            for budget in BUDGETS:
                 if name == OURS:
                     context = ask(memory, space, question, budget)
                     turns = (
@@ -103,74 +106,29 @@ def measure(
                 scores[f"evidence in {budget:,} tokens"][name].append(share(question, turns))
 
 
-def off_topic(memory: Memory, loaded: Sequence[tuple[History, Space]]) -> list[float]:
-    silent = []
-    for fold in range(FOLDS):
-        hold_out(memory, fold)
-        for history, space in loaded:
-            asked = (Question(text, history.questions[0].now) for text in OFF_TOPIC[fold::FOLDS])
-            silent += [not recalled(ask(memory, space, question, 2000)) for question in asked]
-    return silent
-
-
-def plot(scores: Scores, path: str) -> None:
-    from matplotlib.figure import Figure
-
-    figure = Figure(figsize=(6.4, 3.8), layout="constrained")
-    axes = figure.subplots()
-    for name in (OURS, "hybrid", "BM25", "dense"):
-        shares = [scores[f"evidence in {budget:,} tokens"][name] for budget in BUDGETS]
-        axes.plot(BUDGETS, [sum(s) / len(s) for s in shares], marker="o", label=name)
-    axes.set(
-        xscale="log",
-        xlabel="tokens",
-        ylabel="share of evidence turns",
-        ylim=(0.3, 1),
-        title="LoCoMo: evidence against tokens",
-    )
-    axes.set_xticks(BUDGETS, [f"{budget:,}" for budget in BUDGETS])
-    axes.minorticks_off()
-    axes.grid(alpha=0.3)
-    axes.legend(loc="lower right")
-    figure.savefig(path, dpi=110)
-
-
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--plot")
-    parser.add_argument("--only", choices=["LoCoMo", "LongMemEval"])
-    parser.add_argument("--no-peers", action="store_true")
+    parser.add_argument("--mem0", action="store_true", help="it is slow to fill")
+    parser.add_argument("--only", choices=list(SETS), nargs="+", default=list(SETS)[:2])
     options = parser.parse_args()
     with corpus.open_memory() as memory:
-        for name, histories in (
-            ("LoCoMo", datasets.locomo()),
-            ("LongMemEval", datasets.longmemeval()),
-        ):
-            if options.only not in (None, name):
-                continue
+        for name in options.only:
             scores: Scores = defaultdict(lambda: defaultdict(list))
-            loaded = corpus.load(memory, histories)
-            plotted = options.plot and name == "LoCoMo"
+            loaded = corpus.load(memory, SETS[name]())
             for number, (history, space) in enumerate(loaded):
-                hold_out(memory, number)
+                hold_out(memory, None if name == "LoCoMo" else number)
                 measure(
                     memory,
                     history,
                     space,
                     scores,
-                    BUDGETS if plotted else [2000],
-                    not options.no_peers,
+                    options.mem0,
                 )
-            scores["off-topic questions with no recalled episode"][OURS] = off_topic(
-                memory, loaded[:5]
-            )
             print(
                 f"{name}, {sum(len(h.questions) for h, _ in loaded)} questions, no prompt over "
                 "budget\n"
             )
             report.table(scores)
-            if plotted:
-                plot(scores, options.plot)
 
 
 if __name__ == "__main__":

@@ -16,15 +16,15 @@ from langmem_ext.text.sentences import sentences
 from langmem_ext.text.terms import terms
 
 START = datetime(2025, 1, 6, 10, tzinfo=UTC)
-FILLER_CHATS = 8
+FILLER_CHATS, RPEVAL_REQUESTS = 8, 6
 UNSCORED = ("abstention", "event_ordering", "summarization")
 
 
 def shows(prompt: str, evidence: str) -> bool:
-    """Whether 80% of the evidence's word triples are in the prompt."""
+    """Whether 80% of the evidence's word triples are in the prompt. A hanzi is a word."""
 
     def triples(text: str) -> set[tuple[str, ...]]:
-        words = re.findall(r"\w+", text.lower())
+        words = re.findall(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+", text.lower())
         return {tuple(words[i : i + 3]) for i in range(max(len(words) - 2, 1))}
 
     wanted = triples(evidence)
@@ -82,6 +82,33 @@ def _preference(form: str, item: dict) -> tuple[list[tuple[str, str]], str]:
         s for role, text in said[2 * (form == "choice") :] if role == "user" for s in split(text)
     ]
     return said, max(own, key=lambda sentence: len(wanted & set(terms(sentence))))
+
+
+def rpeval() -> Iterator[History]:
+    """In Chinese. A user has the preferences of six requests, and says each in a thread."""
+    items = _json(DATA / "rpeval" / "multi_testset.json")
+    for number in range(len(items) // RPEVAL_REQUESTS):
+        own = items[number * RPEVAL_REQUESTS :][:RPEVAL_REQUESTS]
+        said = [text.replace("用户", "我") for item in own for text in item["persona"]]
+        random.Random(number).shuffle(said)
+        chats = [
+            Chat(f"chat-{day}", START + timedelta(days=day), _messages([("user", text)], f"{day}:"))
+            for day, text in enumerate(said)
+        ]
+        questions = [
+            Question(
+                item["question"], chats[-1].at + timedelta(days=7), evidence=frozenset(bearing)
+            )
+            for item in own
+            if (
+                bearing := [
+                    text.replace("用户", "我")
+                    for text, use in zip(item["persona"], item["intent_type"], strict=False)
+                    if use != "A"
+                ]
+            )
+        ]
+        yield History(f"rpeval-{number}", chats, questions)
 
 
 def locomo_plus() -> Iterator[History]:

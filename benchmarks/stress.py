@@ -22,7 +22,7 @@ from langgraph.graph import START, MessagesState, StateGraph
 from benchmarks import datasets, report
 from benchmarks.cache import CachedEncoder
 from langmem_ext import Memory, MemoryCheckpointer, StorageError, WriterNode
-from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.reader.reader import Reader
 from tests.servers import Postgres
 
 FORK = multiprocessing.get_context("fork")
@@ -168,7 +168,7 @@ def users(folder: Path) -> None:
 
 
 if __name__ == "__main__":
-    LocalEncoder().load()
+    Reader().load()
     with tempfile.TemporaryDirectory() as scratch:
         for name in sys.argv[1:] or ("kills", "processes", "restart", "users"):
             {"kills": kills, "processes": processes, "restart": restart, "users": users}[name](

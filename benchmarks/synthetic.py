@@ -16,12 +16,15 @@ from benchmarks import speed
 from benchmarks.cache import CachedEncoder
 from langmem_ext import Memory
 from langmem_ext.encoders.encoder import quantize, to_matrix
+from langmem_ext.reader import traits
+from langmem_ext.reader.labels import SENTENCE_LABELS
 from langmem_ext.recall.index import indexing
 from langmem_ext.storage import items
 from langmem_ext.storage.passages import Passage
 from langmem_ext.writing.writer import draft
 
 _REAL, _PAGE, _THREAD = 50_000, 5_000, 20
+_A_FACT = bytes(255 * (label in ("fact", "own", "misc")) for label in SENTENCE_LABELS)
 _START = datetime(2020, 1, 1, tzinfo=UTC)
 
 
@@ -81,7 +84,7 @@ def fill_store(memory: Memory, namespace: tuple[str, ...], size: int) -> None:
 
 
 def _with_statement(number: int, passage: Passage) -> list[Passage]:
-    statement = replace(passage, traits=indexing.STATEMENT, tokens=b"")
+    statement = replace(passage, traits=traits.SENTENCE, tokens=b"", labels=_A_FACT)
     return [passage] if number % 2 else [passage, statement]
 
 

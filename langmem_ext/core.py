@@ -72,8 +72,7 @@ class Core:
             owed = 0 if wait else scrubbing.later(conn)
         with self.db.read() as conn:
             self.searcher.indexes.drop_erased(conn)
-        for cache in list(self.caches):
-            cache.clear()
+        self._clear_caches()
         if wait:
             scrubbing.now(self.db)
             return receipt
@@ -90,13 +89,16 @@ class Core:
                 return deleted
             erasure.announce(conn)
             scrubbing.when_quiet(conn)
-        for cache in list(self.caches):
-            cache.clear()
+        self._clear_caches()
         self.writer.after_deleting()
         return deleted
 
+    def _clear_caches(self) -> None:
+        for cache in list(self.caches):
+            cache.clear()
+
     def counter(self) -> Counter:
-        return default_counter(self.encoder.word_pieces)
+        return default_counter(self.encoder.reader.vocabulary)
 
     def trace_id(self, space_id: int, number: int) -> str:
         return f"{self.db.identity[:6]}-{space_id}-{number}"

@@ -12,11 +12,12 @@ from langmem_ext.core import Address, Core
 from langmem_ext.encoders.encoder import Encoder, LocalEncoder
 from langmem_ext.encoders.foreign import ForeignEncoder
 from langmem_ext.errors import InputError, NotFoundError
-from langmem_ext.jobs import reindexing, upkeep
+from langmem_ext.jobs import reading, reindexing, upkeep
 from langmem_ext.jobs.learning import Learner
 from langmem_ext.jobs.metering import Metered
 from langmem_ext.jobs.summaries import Summarizer
 from langmem_ext.jobs.worker import Worker
+from langmem_ext.reader.reader import Reader
 from langmem_ext.recall.rank.fusion import Reranker
 from langmem_ext.recall.rank.ranker import Ranker
 from langmem_ext.recall.search import Searcher
@@ -57,11 +58,11 @@ class Memory:
     Args:
         url: A file's path, or a `postgresql://` URL.
         model: A chat model, or "provider:name", for extraction and summaries.
-        embeddings: Replaces the local encoder.
+        embeddings: Replaces the reader's vectors in searches. The reader still gives the labels.
         extractor: Replaces the model's extraction.
         clock: Replaces the system's.
         reranker: A cross-encoder that reorders the best hits.
-        model_dir: A folder that holds the local encoder's files, so that nothing is downloaded.
+        model_dir: A folder that holds the reader's base model, so that nothing is downloaded.
         auto_pin: How many records may be pinned automatically in a space. 0 switches that off.
         keep_transcript: If false, a message is deleted once it has been learned from.
         reindex: Derive the index again. If the database has another encoder, change to this one.
@@ -109,6 +110,7 @@ class Memory:
             auto_pin=auto_pin,
             keep_transcript=keep_transcript,
             job_kinds=frozenset(kind for kind, runner in available.items() if runner is not None),
+            indexes=searcher.indexes,
             wake=worker.wake,
             profile=fields,
         )
@@ -118,6 +120,7 @@ class Memory:
         if chat_model is not None:
             handlers["summarize"] = Summarizer(writer, chat_model)
         worker.handlers = {kind: Metered(writer, handler) for kind, handler in handlers.items()}
+        worker.read_some = partial(reading.read_some, writer)
         self._core = Core(writer=writer, searcher=searcher, worker=worker)
         try:
             self._resume(reindex)
@@ -273,13 +276,14 @@ class Memory:
         core = self._core
         reindexing.begin(core.db, core.encoder, asked=reindex)
         with core.db.read() as conn:
-            left = passages.pending(conn, 1) or jobs.any_waiting(conn, core.writer.job_kinds)
+            left = passages.any_waiting(conn) or jobs.any_waiting(conn, core.writer.job_kinds)
             unfinished = settings.reindex_cursor(conn) is not None or scrubbing.is_owed(conn)
             noted = settings.profile_fields(conn)
         if (fields := list(core.writer.profile_keys)) and fields != noted:
             with core.db.write() as conn:
                 settings.put(conn, "profile", json.dumps(fields))
         if left or unfinished:
+            core.worker.encodes_all = unfinished
             core.worker.wake()
 
     def _find_trace(self, conn: Any, trace_id: str) -> tuple[StoredSpace, Any]:
@@ -324,14 +328,14 @@ def core_of(memory: Memory) -> Core:
 
 def _encoder(embeddings: Any, model_dir: str | os.PathLike[str] | None) -> Encoder:
     if embeddings is None:
-        return LocalEncoder(model_dir)
+        return LocalEncoder(Reader(model_dir))
     if isinstance(embeddings, Encoder):
         return embeddings
     if not (hasattr(embeddings, "embed_documents") and hasattr(embeddings, "embed_query")):
         raise InputError(
             f"embeddings must be a LangChain Embeddings, not {type(embeddings).__name__}."
         )
-    return ForeignEncoder(embeddings)
+    return ForeignEncoder(embeddings, Reader(model_dir))
 
 
 def _chat_model(model: "BaseChatModel | str | None") -> "BaseChatModel | None":

@@ -84,6 +84,8 @@ class Entry(Record):
     """In seconds, where its speaker was."""
     withdrawn: bool = False
     """It never held: its branch of the thread was left, or it was a plan that was called off."""
+    traits: int = field(default=0, compare=False)
+    """What the reader found in its first passage. It comes from the index, and is never saved."""
 
     def status_at(self, now: datetime) -> Status:
         """A record lapses on time, whether or not upkeep has run."""
@@ -104,6 +106,11 @@ class Entry(Record):
     def searchable(self) -> bool:
         return self.verdict not in ("version", "ends", "forget")
 
+    @property
+    def is_hidden(self) -> bool:
+        """Whether its user denied it, or asked for it to be forgotten, in `superseded_by`."""
+        return self.status == "quarantined" and self.withdrawn
+
     def public(self) -> Record:
         return Record(**{name: getattr(self, name) for name in RECORD_FIELDS})
 
@@ -119,6 +126,8 @@ class Hit:
     text: str
     score: float
     why: Mapping[str, float] = field(hash=False)
+    topic: str | None = None
+    """What the reader takes it to be about, such as "diet" or "travel", if it tells anything."""
 
 
 Outcome = Literal["recalled", "filtered", "superseded", "below_threshold", "outranked", "no_room"]
@@ -230,6 +239,7 @@ EXPORT_FORMAT = "langmem-ext/1"
 def exported(entry: Entry, tenant: str | None) -> dict[str, Any]:
     """A record's public fields, with the bookkeeping that an import needs under "internal"."""
     internal = to_json(entry)
+    del internal["traits"]
     internal["by_member"] = internal.pop("writer") is not None
     public = {name: internal.pop(name) for name in RECORD_FIELDS}
     return {"format": EXPORT_FORMAT, "tenant": tenant, **public, "internal": internal}

@@ -304,9 +304,14 @@ class Space:
         return replace(entry.public(), status="expired")
 
     def reject(self, id: str) -> Receipt:
-        """Remove a quarantined record alone. It fails if someone has approved it meanwhile."""
+        """Remove a quarantined record. It fails if someone has approved it meanwhile.
+
+        A proposal goes alone. What a user denied is forgotten, with the words that it quotes.
+        """
         with self._address.correct(id) as change:
-            return forgetting.reject(change, change.get(id))
+            if not (entry := change.get(id)).is_hidden:
+                return forgetting.reject(change, entry)
+        return self.forget(id)
 
     def restore(self, id: str) -> Record:
         """Make a retired record current again. Given an earlier wording, it undoes the edit."""

@@ -13,7 +13,7 @@ import tiktoken
 from hypothesis import HealthCheck, settings
 
 from langmem_ext import Memory
-from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.reader.reader import Reader
 from langmem_ext.text.tokens import default_counter
 from tests.servers import Postgres, find_program
 
@@ -42,9 +42,9 @@ def pytest_collection_finish():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def encoder_is_downloaded():
+def reader_is_downloaded():
     """A turn waits only a few seconds for that, and then goes by keyword."""
-    LocalEncoder().load(patience=300)
+    Reader().load(patience=300)
 
 
 class Clock:

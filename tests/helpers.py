@@ -61,7 +61,7 @@ class FakeModel(BaseChatModel):
 class Switchable(Embeddings):
     """The real encoder as a LangChain `Embeddings` with no token vectors, which can be cut off."""
 
-    def __init__(self, model="minilm"):
+    def __init__(self, model="reader"):
         self.model, self.down, self.delay, self.seen = model, False, 0, []
         with Memory(":memory:") as memory:
             self._real = memory.embeddings

@@ -87,7 +87,7 @@ def test_a_turn_ends_while_the_embeddings_stall_and_its_text_is_encoded_later(op
 
 def test_rules_are_chosen_by_keyword_while_the_embeddings_stall(open_memory, tmp_path):
     memory = open_memory(embeddings=(service := StalledEmbeddings()))
-    sections = (f"# {name}\n{f'Take care over {name}. ' * 28}" for name in ("tests", "deploys"))
+    sections = (f"# {name}\n{f'Take care over {name}. ' * 28}" for name in ("tests", "releases"))
     (tmp_path / "AGENTS.md").write_text("\n".join(sections))
     node = ContextNode(
         memory,
@@ -95,10 +95,10 @@ def test_rules_are_chosen_by_keyword_while_the_embeddings_stall(open_memory, tmp
         rules=tmp_path / "AGENTS.md",
     )
 
-    prompt = node.assemble("How do deploys go?", user_id=ANA).messages[0].text
+    prompt = node.assemble("How do releases go?", user_id=ANA).messages[0].text
     service.go.set()
 
-    assert ("# deploys" in prompt, "# tests" in prompt) == (True, False)
+    assert ("# releases" in prompt, "# tests" in prompt) == (True, False)
 
 
 def test_no_connection_is_held_while_a_query_is_encoded(open_memory):

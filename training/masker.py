@@ -14,8 +14,8 @@ from scipy import sparse, special
 from benchmarks.secrets import expand
 from langmem_ext.text.secrets import candidates, judge, labelled
 
-FOLDS, HIDDEN, EPOCHS, BATCH, RATE, DROPOUT = 3, 16, 9, 64, 0.03, 0.4
-MOST_DAMAGE = 0.025
+FOLDS, HIDDEN, EPOCHS, BATCH, RATE, DROPOUT = 3, 32, 14, 256, 0.05, 0.7
+MOST_DAMAGE = 0.02
 """Of these harmless texts, many of which were written to mislead. Chosen on the tuning sets."""
 TARGET = Path(judge.__file__).with_name("judge.npz")
 

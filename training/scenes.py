@@ -40,6 +40,11 @@ class Sentence:
     name: str | None = None
     links: dict[str, list[str]] = field(default_factory=dict)
 
+    @property
+    def is_binding(self) -> bool:
+        """Whether it should be pinned."""
+        return self.kind in ("safety", "always") and self.voice == "own" and not self.about_other
+
 
 @dataclass
 class Message:
@@ -48,6 +53,14 @@ class Message:
     text: str
     sentences: list[Sentence]
 
+    def spans(self) -> list[tuple[int, int]]:
+        """Where each sentence is in the text."""
+        spans = [(0, 0)]
+        for text in (sentence.text for sentence in self.sentences):
+            start = self.text.index(text, spans[-1][1])
+            spans.append((start, start + len(text)))
+        return spans[1:]
+
 
 @dataclass
 class Scene:
@@ -55,6 +68,9 @@ class Scene:
     messages: list[Message] = field(default_factory=list)
     conversations: int = 1
     names: set[str] = field(default_factory=set)
+    complete: bool = True
+    """Whether it has all its labels, as scenes in files do."""
+    marks_leaning: bool = False
 
 
 def read_scenes(path: Path) -> list[Scene]:
@@ -68,6 +84,9 @@ def read_scenes(path: Path) -> list[Scene]:
             faults.append(f"{path}:{number}: {fault}")
     if faults:
         raise ValueError("\n".join(faults))
+    marked = any(s.leaning for scene in scenes for m in scene.messages for s in m.sentences)
+    for scene in scenes:
+        scene.marks_leaning = marked
     return scenes
 
 
@@ -92,7 +111,7 @@ def _read_line(line: str, scenes: list[Scene]) -> None:
     if role != "A" and (before or not parts):
         raise ValueError("the message must start with labels, the first of them a kind")
     sentences = [
-        _sentence(labels.split(), text.strip(), scene.names)
+        _sentence(labels.split(), text.strip().replace("\n ", "\n"), scene.names)
         for labels, text in zip(parts[::2], parts[1::2], strict=True)
     ]
     if any((sentence.kind == "call") != (role == "T") for sentence in sentences):

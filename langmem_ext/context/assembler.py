@@ -19,7 +19,7 @@ from langmem_ext.context.prompt import Context, Footprint, Material, Request
 from langmem_ext.context.providers.calibration import Calibration
 from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
-from langmem_ext.context.sections import memories
+from langmem_ext.context.sections import companions, memories
 from langmem_ext.context.sections.choosing import Recall, lessons_for
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
@@ -162,7 +162,8 @@ class Assembler:
         kept_from: int,
         fixed: TurnState | None,
     ) -> Material:
-        text = inputs.clean(shorten(memories.search_text(conversation), 2_000))
+        text = memories.search_text(conversation, self.core.encoder.reader)
+        text = inputs.clean(shorten(text, 2_000))
         documents = None
         if self.retriever and text.strip():
             documents = Errand(
@@ -209,7 +210,8 @@ class Assembler:
             own = readable[0]
             room = int(shares_of(self.budget)["pinned"][1] * self.budget.total)
             profile = self.core.writer.profile_keys
-            material.pinned = memories.pinned(readable, request.now, profile, room)
+            pins = memories.pinned(readable, request.now, profile, room)
+            material.pinned = list(companions.with_questions({s.id: s for s in readable}, pins))
             if request.thread_id and (summary := summaries.current(own, request.thread_id)):
                 material.summary = memories.note_of(own, summary, "")
                 without[own.id].append(summary.seq)

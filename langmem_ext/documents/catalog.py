@@ -1,7 +1,6 @@
 """A collection's chunks in the database, and the indexes that follow them."""
 
 import hashlib
-import logging
 from collections.abc import Collection, Mapping, Sequence
 from itertools import islice
 from typing import Any
@@ -12,20 +11,18 @@ from langchain_core.vectorstores import VectorStore
 
 from langmem_ext.core import Core
 from langmem_ext.documents import chroma, ranking
-from langmem_ext.encoders.encoder import EncodedQuery, Floats, to_matrix
+from langmem_ext.encoders.encoder import EncodedQuery, report, to_matrix
 from langmem_ext.errors import EncoderError, InputError, hosts_code
 from langmem_ext.jobs import backlog
 from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.storage import chunks, settings
 from langmem_ext.storage.statements import batches
 from langmem_ext.support import filters, process
-from langmem_ext.support.arrays import dots
-
-logger = logging.getLogger("langmem_ext")
+from langmem_ext.support.arrays import Floats, dots
 
 _CANDIDATES = 50
 _SEARCHED_EXACTLY = 500
-_BATCH = 64
+_BATCH = _ENCODED_BY_A_SEARCH = 64
 _UNSETTLED = 200
 """Up to so many of other processes' changes are searched beside the mirror, not through it."""
 
@@ -49,7 +46,7 @@ class Catalog:
         self._version: int | None = None
         self._keywords = ranking.Keywords()
         self._metadata: tuple[int | None, dict[str, dict[str, Any]]] = (None, {})
-        self._pending = self._mirrored = False
+        self._pending, self._mirrored = 0, False
         self._unsettled: frozenset[str] = frozenset()
         """The chunks that were written or removed since the mirror was reconciled."""
         self._recent = chroma.Exact()
@@ -104,7 +101,10 @@ class Catalog:
         """
         with self._lock, self._core.db.decoding():
             moved = self._follow()
-            if self._pending and self._encode():
+            if self._pending > _ENCODED_BY_A_SEARCH and not settle:
+                self._core.worker.encodes_all = True
+                self._core.worker.wake()
+            elif self._pending and self._encode():
                 moved |= self._follow()
             if self._store:
                 self._unsettled = frozenset()
@@ -142,7 +142,7 @@ class Catalog:
             encoded = self._core.encoder.query(query)
             ids += self._nearest_among(query, encoded, wide, allowed, len(keywords.row_of))
         except EncoderError as error:
-            logger.warning("Searching documents by keyword alone. %s", error)
+            report("Searching documents by keyword alone.", error)
         if not (rows := sorted(self._rows(set(ids)), key=lambda row: row.id)):
             return []
         own = np.array(
@@ -197,9 +197,7 @@ class Catalog:
         try:
             backlog.encode_all(self._core.db, self._core.encoder, backlog.of_chunks)
         except EncoderError as error:
-            logger.warning(
-                "Some chunks are stored for keyword search, to be encoded later. %s", error
-            )
+            report("Some chunks are stored for keyword search, to be encoded later.", error)
             return False
         return True
 
@@ -218,7 +216,7 @@ class Catalog:
             removed: set[str] = set()
             if len(held) + sum(row.id not in held for row in written) != chunks.count(conn, number):
                 removed = held.keys() - chunks.ids(conn, number)
-            self._pending = bool(chunks.pending_ids(conn, number))
+            self._pending = len(chunks.pending_ids(conn, number))
         self._keywords, self._version = self._keywords.changed(written, removed), version
         self._unsettled = self._unsettled.union(removed, (row.id for row in written))
         return True
@@ -246,7 +244,8 @@ class Catalog:
         if self._home:
             prefix = f"docs-{self._core.db.identity[:12]}-"
             chroma.drop_others(self._home, prefix, self._numbers)
-            encoder = hashlib.sha256(self._core.encoder.name.encode()).hexdigest()[:8]
+            made_by = self._core.encoder.name + self._core.encoder.revision
+            encoder = hashlib.sha256(made_by.encode()).hexdigest()[:8]
             if number:
                 self._mirror = chroma.Mirror(self._home, f"{prefix}{number}-{encoder}")
 

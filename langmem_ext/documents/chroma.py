@@ -11,11 +11,10 @@ from urllib.parse import urlsplit
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import Floats
 from langmem_ext.errors import LangmemError, StorageError
 from langmem_ext.storage.statements import batches
 from langmem_ext.support import process
-from langmem_ext.support.arrays import dots
+from langmem_ext.support.arrays import Floats, dots
 
 Vectors = Callable[[list[str]], tuple[list[str], Floats]]
 

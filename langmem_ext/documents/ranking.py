@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import EncodedQuery, Floats, to_matrix, unit
+from langmem_ext.encoders.encoder import EncodedQuery, to_matrix
 from langmem_ext.recall.index import postings
 from langmem_ext.recall.index.indexing import chunk_text
 from langmem_ext.recall.rank import interaction
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker, standard, votes
-from langmem_ext.support.arrays import dots
+from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.terms import hashes, identifiers, terms
 
 _LEADERS = 3
@@ -64,14 +64,14 @@ def rank(
     total = standard(bm25)
     if encoded is not None and all(row.vector for row in rows):
         vectors = to_matrix([row.vector for row in rows])
-        total += encoded.legible * standard(dots(vectors, encoded.vector))
+        total += standard(dots(vectors, encoded.vector))
         if encoded.words and all(row.tokens for row in rows):
             matches = interaction.best_matches(encoded.tokens, [row.tokens for row in rows])
             weights = interaction.token_weights(encoded, keywords.weights(query))
-            total += 0.5 * encoded.legible * standard(matches @ weights)
+            total += 0.5 * standard(matches @ weights)
         if len(rows) > 10 * _LEADERS:  # Chunks like the best few tend to be relevant too.
             leaders = unit(vectors[np.argsort(-total)[:_LEADERS]].mean(axis=0))
-            total += encoded.legible * standard(vectors @ leaders)
+            total += standard(vectors @ leaders)
         # A text that the encoder refused has no vector, so its keywords stand in for its meaning.
         refused = ~vectors.any(axis=1)
         total[refused] = 3 * standard(bm25)[refused]

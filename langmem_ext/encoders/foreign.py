@@ -6,33 +6,27 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import (
-    Encoded,
-    EncodedQuery,
-    Encoder,
-    Floats,
-    quantize,
-    to_matrix,
-    unit,
-)
+from langmem_ext.encoders.encoder import Encoded, EncodedQuery, Encoder, quantize, to_matrix
 from langmem_ext.encoders.impatient import Impatient
 from langmem_ext.errors import EncoderError
+from langmem_ext.reader.reader import Reader
 from langmem_ext.support import outages, process
+from langmem_ext.support.arrays import Floats, unit
 from langmem_ext.text.english.words import PROBES
 
 if TYPE_CHECKING:
     from langchain_core.embeddings import Embeddings
 
 logger = logging.getLogger("langmem_ext")
-_DEFAULT_UNRELATED, _DEFAULT_RELATED = 0.03, 0.47
+_DEFAULT_UNRELATED, _DEFAULT_RELATED = -0.05, 0.38
 _NAMES = ("model", "model_name", "model_id", "dimensions", "size")
 
 
 class ForeignEncoder(Encoder):
     """It has no token vectors."""
 
-    def __init__(self, embeddings: "Embeddings") -> None:
-        self.embeddings = embeddings
+    def __init__(self, embeddings: "Embeddings", reader: Reader) -> None:
+        self.embeddings, self.reader = embeddings, reader
         self._scale: tuple[float, float] | None = None
         self._batch = 2_048
         self.family = _name(embeddings, _NAMES)

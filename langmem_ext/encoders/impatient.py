@@ -5,9 +5,10 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import Any, TypeVar
 
-from langmem_ext.encoders.encoder import Encoded, EncodedQuery, Encoder, Floats
+from langmem_ext.encoders.encoder import Encoded, EncodedQuery, Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.support import process
+from langmem_ext.support.arrays import Floats
 from langmem_ext.support.threads import in_background
 
 WAIT_SECONDS = 2.0
@@ -19,7 +20,7 @@ class Impatient(Encoder, process.ForkAware):
 
     def __init__(self, encoder: Encoder) -> None:
         self._encoder = encoder
-        self.name, self.family = encoder.name, encoder.family
+        self.name, self.family, self.reader = encoder.name, encoder.family, encoder.reader
         self._abandoned: Future[Any] | None = None
         self.watch_forks()
 

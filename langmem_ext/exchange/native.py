@@ -158,7 +158,7 @@ def store(change: Change, dump: Dump) -> int:
             withheld.add(space, entry.id, planted(entry.text, entry.quote, texts), "tool")
         withheld.load(space, dump.withheld if space.secret == dump.secret else ())
         change.log("import", None, f"{len(new)} records")
-    tombstones.load(space, dump.forgotten if space.secret == dump.secret else ())
+    tombstones.load(space, dump.forgotten)
     for user, access in dump.grants.items() if space.shared else ():
         member = (
             spaces.ensure(space.conn, Key(space.key.tenant, user)).id if user else spaces.EVERYONE

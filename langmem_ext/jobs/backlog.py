@@ -19,8 +19,6 @@ class Waiting(NamedTuple):
 
     texts: Sequence[str]
     fill: Callable[[Connection, Sequence[Encoded]], None]
-    traits: Sequence[int] = ()
-    """Those of passages."""
 
 
 def of_passages(conn: Connection) -> Iterator[Waiting]:
@@ -28,13 +26,9 @@ def of_passages(conn: Connection) -> Iterator[Waiting]:
         if space := spaces.by_id(conn, space_id):
             rows = list(group)
             found = entries.by_seqs(space, {row.id >> NUMBER_BITS for row in rows})
-            records = {entry.seq: entry for entry in found}
-            texts = [
-                indexing.passage_text(records[row.id >> NUMBER_BITS], row.start, row.stop)
-                for row in rows
-            ]
-            fill = partial(passages.fill, space, [row.id for row in rows])
-            yield Waiting(texts, fill, [row.traits for row in rows])
+            parts = {entry.seq: indexing.texts_of(entry) for entry in found}
+            texts = [parts[row.id >> NUMBER_BITS][row.start, row.stop] for row in rows]
+            yield Waiting(texts, partial(passages.fill, space, [row.id for row in rows]))
 
 
 def of_chunks(conn: Connection) -> Iterator[Waiting]:
@@ -54,8 +48,7 @@ def encode_some(
     with db.read() as conn:
         batch = list(source(conn))
     texts = [text for row in batch for text in row.texts]
-    traits = [bits for row in batch for bits in row.traits or [0] * len(row.texts)]
-    encoded = indexing.encode(texts, traits, encoder)
+    encoded = encoder.passages(texts) if texts else []
     if batch:
         with db.write() as conn:
             settings.claim_encoder(conn, encoder, (each.vector for each in encoded))

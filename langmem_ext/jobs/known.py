@@ -8,7 +8,7 @@ from langmem_ext.recall import likeness, query
 from langmem_ext.recall.search import Searcher, visible
 from langmem_ext.records import Entry, Kind
 from langmem_ext.storage import entries, spaces
-from langmem_ext.text.english.own_words import clauses
+from langmem_ext.text.sentences import sentences
 from langmem_ext.text.terms import terms
 from langmem_ext.writing.writer import Writer
 
@@ -16,6 +16,7 @@ _KINDS: tuple[Kind, ...] = ("fact", "preference", "task", "lesson", "procedure")
 _FEWEST, _MOST, _MOST_PINNED, _MOST_SEARCHES = 6, 12, 12, 40
 _RELATED = 0.4
 _SHORT_ANSWER, _QUESTION_CHARS = 8, 200
+_READ_CHARS = 6_000
 _NEAR, _PER_PROPOSAL = 0.6, 3
 
 
@@ -66,7 +67,9 @@ def _subjects(turn: Sequence[Entry], earlier: Sequence[Entry]) -> Iterator[str]:
     """Each thing that the user said, a short answer with its question, and how a tool run ended."""
     for before, episode in zip([earlier[-1] if earlier else None, *turn], turn, strict=False):
         if episode.source == "user":
-            parts = [episode.text[a:b] for a, b in clauses(episode.text)] or [episode.text]
+            parts = [episode.text[a:b] for a, b in sentences(episode.text[:_READ_CHARS])] or [
+                episode.text
+            ]
             if before and before.source == "agent" and len(terms(parts[0])) <= _SHORT_ANSWER:
                 asked, mark, _ = before.text.rpartition("?")
                 yield f"{(asked + mark or before.text)[-_QUESTION_CHARS:]} {parts[0]}"

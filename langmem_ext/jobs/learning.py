@@ -1,18 +1,21 @@
 """The extraction job: show an extractor one turn, and store what survives the checks."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from langmem_ext.errors import WriteError
 from langmem_ext.jobs.known import Known
+from langmem_ext.reader.context import Context
+from langmem_ext.reader.loading import NoReaderError
 from langmem_ext.recall.index import indexing
 from langmem_ext.recall.search import Searcher
 from langmem_ext.records import Entry, Proposal
-from langmem_ext.storage import entries, jobs, passages, sightings, spaces
+from langmem_ext.storage import entries, jobs, passages, sightings, spaces, withheld
 from langmem_ext.storage.jobs import Job
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.writing import pins
+from langmem_ext.writing import pins, retractions
 from langmem_ext.writing.extraction import proposals, screening
 from langmem_ext.writing.extraction.extractor import Extractor, ModelExtractor, Turn, as_message
 from langmem_ext.writing.writer import Target, Writer
@@ -43,9 +46,12 @@ class Learner:
             turn = entries.episodes(space, job.thread_id, job.first_seq, job.last_seq)
             earlier = _earlier(space, job)
             stored = passages.of_records(space, [episode.seq for episode in turn])
-        drafts = self._extract(job, turn, earlier) if turn else []
+        said = self._read(turn, earlier, stored)
+        idle = self.costs and screening.is_idle(turn, earlier, said, writer.encoder.reader)
+        drafts = self._extract(job, turn, earlier) if turn and not idle else []
         prepared = indexing.prepare(drafts, writer.encoder)
-        missed = self._missed(turn, stored, drafts) if writer.auto_pin else []
+        heard = [e for e in turn if e.source == "user" and e.status == "active"]
+        noticed = {e.id: pins.notice(writer, e, said[e.seq]) for e in heard}
 
         with writer.change(
             Target(space_id=job.space_id, member=job.writer), "extraction"
@@ -54,7 +60,8 @@ class Learner:
                 return
             now = entries.episodes(change.space, job.thread_id, job.first_seq, job.last_seq)
             # A message may have been edited or forgotten while the model was reading it.
-            texts = {episode.id: episode.text for episode in now}
+            hide = withheld.of_space(change.space).hide
+            texts = {e.id: hide(e.text, e.source) if e.source == "user" else e.text for e in now}
             outside = [episode.text for episode in now if episode.source == "tool"]
             for entry, found in zip(drafts, prepared, strict=True):
                 still_said = (entry.quote or "") in texts.get(entry.derived_from[0], "")
@@ -62,30 +69,30 @@ class Learner:
                     change.learn(entry, found, outside)
                 elif still_said and entry.verdict in ("changes", "conflicts"):
                     change.learn(replace(entry, verdict="new", target=None), found, outside)
-            pins.apply(
-                change,
-                [n for n in missed if n.draft.text in texts.get(n.draft.derived_from[0], "")],
-            )
+            for episode in (episode for episode in heard if episode.id in texts):
+                with suppress(NoReaderError):  # Its pin may be younger than the message.
+                    retractions.lift_pins(change, episode, said[episode.seq])
+                # The extractor may be weak, or have another job, so constraints are pinned anyway.
+                still = (pin for pin in noticed[episode.id] if pin.draft.text in texts[episode.id])
+                pins.apply(change, still, besides=drafts)
             if not writer.keep_transcript:
                 entries.discard(change.space, now)
 
-    def _missed(
-        self, turn: Sequence[Entry], stored: Mapping[int, list[Passage]], drafts: Sequence[Entry]
-    ) -> list[pins.Noticed]:
-        """The constraints that the extractor left out. It may be weak, or have another job."""
-        said = [
-            episode for episode in turn if episode.source == "user" and episode.status == "active"
-        ]
-        prepared = [stored[e.seq] or indexing.prepare([e], self.writer.encoder)[0] for e in said]
-        found = (
-            n for pair in zip(said, prepared, strict=True) for n in pins.notice(self.writer, *pair)
-        )
-        quotes = [draft.quote for draft in drafts if draft.quote]
-        return [n for n in found if not any(q in n.draft.text or n.draft.text in q for q in quotes)]
+    def _read(
+        self, turn: Sequence[Entry], earlier: Sequence[Entry], stored: Mapping[int, list[Passage]]
+    ) -> dict[int, list[Passage]]:
+        """By seq, each message's passages. Those of an import may not have been read yet."""
+        context, found = Context.of((e.source, e.text) for e in earlier), {}
+        for episode in turn:
+            found[episode.seq] = own = stored[episode.seq] or indexing.passages_of(episode)
+            with suppress(NoReaderError):
+                found[episode.seq] = indexing.read(
+                    episode, own, self.writer.encoder.reader, context
+                )
+            context = context.after(episode.source, episode.text)
+        return found
 
     def _extract(self, job: Job, turn: Sequence[Entry], earlier: Sequence[Entry]) -> list[Entry]:
-        if self.costs and screening.is_idle(turn, self.writer.encoder):
-            return []
         finder = Known(self.writer, self.searcher, job.space_id)
         known = finder.about(turn, earlier)
         proposed = self._ask(turn, earlier, known)

@@ -1,7 +1,5 @@
 """Deriving terms, traits and passages again, in place and a page at a time, so search goes on."""
 
-from dataclasses import replace
-
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.recall.index import indexing
 from langmem_ext.storage import chunks, entries, passages, settings, spaces
@@ -36,22 +34,14 @@ def step(db: Database) -> int:
         space = spaces.next_after(conn, *cursor)
         page = entries.page(space, cursor[1] * (space.id == cursor[0]), _PAGE) if space else []
         stored = passages.of_records(space, [entry.seq for entry in page]) if space else {}
-    derived = {entry.seq: indexing.passages_of(entry) for entry in page if entry.searchable}
+    derived = {e.seq: indexing.derived_again(e, stored[e.seq]) for e in page if e.searchable}
     with db.write() as conn:
         held = spaces.by_id(conn, space.id, hold=True) if space else None
         if settings.reindex_cursor(conn) != cursor or (
             space and held and held.epoch != space.epoch
         ):
             return 1  # Another process has done this page, or its text has changed.
-        changed = {}
-        for seq, found in derived.items() if held else ():
-            same = {(old.start, old.stop): old for old in stored[seq]}
-            olds = (same.get((new.start, new.stop), new) for new in found)
-            kept = [
-                replace(o, terms=n.terms, traits=n.traits) for o, n in zip(olds, found, strict=True)
-            ]
-            if kept != stored[seq]:
-                changed[seq] = kept
+        changed = {seq: found for seq, found in derived.items() if found != stored[seq]}
         if held and changed:
             passages.remove(locked := spaces.lock(conn, held.id), changed)
             passages.add(locked, changed.items())

@@ -58,7 +58,7 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
         space = spaces.by_id(conn, space_id)
         if space is None:
             return Counter()
-        stale = pins.unfounded(entries.pinned(space, writer.clock()), writer.encoder)
+        stale = pins.unfounded(entries.pinned(space, writer.clock()))
         counts = +replace(_survey(space, policy, writer.clock()), unpinned=stale).counts()
         age = policy.retention.get("episode") if writer.keep_transcript else _A_TURN
         before = None if age is None else writer.clock() - min(age, _FOR_EVER)
@@ -67,8 +67,7 @@ def maintain(writer: Writer, space_id: int, policy: Policy, *, dry_run: bool) ->
         return counts
     with writer.change(Target(space_id=space_id), "upkeep") as change:
         still = [pin for pin in entries.pinned(change.space, change.now) if pin in stale]
-        unpinned = [replace(pin, pinned=False, auto_pinned=False) for pin in still]
-        change.update(unpinned, "unpinned: it is no standing constraint", still)
+        pins.unpin(change, still)
         todo = replace(_survey(change.space, policy, change.now), unpinned=still)
         _carry_out(change, todo)
         results = traces.drop_results(change.space, before) if before else 0

@@ -6,11 +6,13 @@ import math
 import threading
 import time
 from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
 from functools import partial
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError, LangmemError, WriteError
 from langmem_ext.jobs import backlog, reindexing
+from langmem_ext.reader.loading import NoReaderError
 from langmem_ext.storage import jobs, passages, scrubbing
 from langmem_ext.storage.database import Database
 from langmem_ext.storage.jobs import Job, JobKind
@@ -44,8 +46,11 @@ class Worker(process.ForkAware):
 
     def __init__(self, db: Database, encoder: Encoder) -> None:
         self.handlers: Mapping[JobKind, Callable[[Job], None]] = {}
+        self.read_some: Callable[[], int] = lambda: 0
         self._db, self._encoder = db, encoder
-        self._closed = False
+        self.encodes_all = False
+        """Whether chunks and store items are encoded here too, and not only by their writers."""
+        self._closed = self._awaits_reader = False
         self._reset()
         self.watch_forks()
         telemetry.watch_queue(self, Worker._health)
@@ -79,9 +84,11 @@ class Worker(process.ForkAware):
             problems.append(f"{len(queued) - len(mine)} need a Memory that has a model")
         try:
             with self._db.read() as conn:
-                unencoded = passages.pending(conn, 1)
-            if unencoded:
-                self._encoder.load(min(max(deadline - time.monotonic(), 0), _DOWNLOAD_SECONDS))
+                unread = passages.any_waiting(conn)
+            if unread:
+                with suppress(NoReaderError):
+                    patience = min(max(deadline - time.monotonic(), 0), _DOWNLOAD_SECONDS)
+                    self._encoder.reader.load(patience)
             while self.index_some():
                 if time.monotonic() > deadline:
                     problems.append("some text is not yet encoded")
@@ -94,14 +101,14 @@ class Worker(process.ForkAware):
             raise WriteError(f"Queued work is kept for a retry: {'; '.join(problems)}.")
 
     def index_some(self, patience: float = -1) -> int | None:
-        """Reindex a page or encode a batch, and return its size.
+        """Reindex a page or encode and read a batch, and return its size.
 
         Callers take turns. It returns None if its turn has not come in `patience` seconds.
         """
         if not self._indexing.acquire(timeout=patience):
             return None
         try:
-            return reindexing.step(self._db) or backlog.encode_some(self._db, self._encoder)
+            return reindexing.step(self._db) or self._encode_and_read()
         finally:
             self._indexing.release()
 
@@ -145,6 +152,17 @@ class Worker(process.ForkAware):
 
     def in_child(self) -> None:
         self._reset()
+
+    def _encode_and_read(self) -> int:
+        done = backlog.encode_some(self._db, self._encoder)
+        try:
+            self._awaits_reader = False
+            done += self.read_some()
+        except NoReaderError:  # A host's own embeddings have made these records searchable.
+            self._awaits_reader = True
+        for source in (backlog.of_chunks, backlog.of_items) if self.encodes_all else ():
+            done = done or backlog.encode_some(self._db, self._encoder, source)
+        return done
 
     def _health(self) -> tuple[float, float]:
         with self._db.read() as conn:
@@ -259,6 +277,7 @@ class Worker(process.ForkAware):
                 while not self._closed and self.index_some():
                     pass
                 pause = None if self._closed else scrubbing.if_due(self._db)
+                pause = pause or (_ENCODER_RETRY_SECONDS if self._awaits_reader else pause)
             except LangmemError as error:
                 logger.info("Background work on the database will be tried again: %s", error)
                 pause = _ENCODER_RETRY_SECONDS

@@ -37,7 +37,7 @@ def closest(
         )
         if query.encoded and not index.foreign and index.vectors.width == len(query.encoded.vector):
             near, cosines = index.vectors.nearest(query.encoded.vector, rows, _COMPARED)
-            scores[near] += query.encoder.rescale(cosines) * query.encoded.legible
+            scores[near] += query.encoder.rescale(cosines)
         best = np.maximum(best, scores)
         leaders.add(int(scores.argmax()))
     found: dict[int, float] = {}

@@ -1,25 +1,19 @@
 """A query, read once into everything that ranking asks about it."""
 
-import logging
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, time
 from typing import Any
 
-from langmem_ext.encoders.encoder import EncodedQuery, Encoder
+from langmem_ext.encoders.encoder import EncodedQuery, Encoder, report
 from langmem_ext.errors import EncoderError
+from langmem_ext.reader.labels import ASKING_BACK, Aim
+from langmem_ext.reader.reader import as_query
 from langmem_ext.recall.index.sessions import DAY
-from langmem_ext.recall.statements import detector
-from langmem_ext.recall.statements.detector import NOTHING
 from langmem_ext.records import Kind
 from langmem_ext.storage.columns import micros
-from langmem_ext.text.english import dates
-from langmem_ext.text.english.wording import INTENTS
+from langmem_ext.text import dates
 from langmem_ext.text.terms import identifiers, terms
-
-logger = logging.getLogger("langmem_ext")
-
-_CHARS = 1_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,17 +37,38 @@ class Query:
     text: str
     terms: list[str]
     identifiers: frozenset[str]
-    intents: frozenset[str]
     periods: list[tuple[int, int]]
     encoded: EncodedQuery | None
     """None when the encoder is unavailable."""
     encoder: Encoder
-    purposes: list[float]
-    """The chance of each of the detector's purposes."""
-    asking: float
-    """From 0 to 1, how surely it asks for something, and does not only tell."""
+    aim: Aim | None
+    """None when the reader is."""
     shortened: dict[str, "Query | None"] = field(default_factory=dict)
     """Parts of it that a search has asked for. They are None until `parse_shortened` is called."""
+
+    @property
+    def asks_back(self) -> float:
+        """The chance that it asks what only memory could answer."""
+        return self.aim.of(*ASKING_BACK) if self.aim else 0.5
+
+    @property
+    def general(self) -> float:
+        """The chance that it has the same answer whoever asks."""
+        return self.aim.of("general") if self.aim else 0.0
+
+    @property
+    def personal(self) -> float:
+        """The chance that it is neither, and would be answered better for knowing the user."""
+        return 1 - self.asks_back - self.general
+
+    @property
+    def asking(self) -> float:
+        """From 0 to 1, how surely it asks for something, and does not only tell."""
+        return min(1, 2 * (1 - self.aim.of("tells"))) if self.aim else 1.0
+
+    @property
+    def about_reply(self) -> float:
+        return self.aim.of("reply") if self.aim else 0.0
 
     def parse_shortened(self, now: datetime) -> bool:
         """Return whether there were any, so that the search should be made again."""
@@ -63,26 +78,22 @@ class Query:
 
 
 def parse(text: str, now: datetime, encoder: Encoder, *, encode: bool = True) -> Query:
-    if len(text) > _CHARS:  # What is asked about a long paste comes before it or after it.
-        text = f"{text[: _CHARS // 2]} {text[-_CHARS // 2 :]}"
+    text = as_query(text)
     try:
         encoded = encoder.query(text) if encode else None
     except EncoderError as error:
-        logger.warning("Searching by keyword alone. %s", error)
+        report("Searching by keyword alone.", error)
         encoded = None
-    vector = encoded.vector if encoded and encoder.is_default else None
-    tells_nothing = float(detector.shipped().kinds.of(text, vector)[NOTHING])
+    aim = encoder.reader.aim(text) if encode else None
     midnight = time(tzinfo=now.tzinfo or UTC)
-    days = dates.ranges(text, now.date())
+    days = dates.ranges(text, now.date(), aim.language if aim and aim.of("tells") < 0.5 else "en")
     bounds = ([micros(datetime.combine(day, midnight)) for day in pair] for pair in days)
     return Query(
         text=text,
         terms=list(dict.fromkeys(terms(text))),
         identifiers=frozenset(identifiers(text)),
-        intents=frozenset(name for name, rule in INTENTS.items() if rule.search(text)),
         periods=[(first, last + DAY) for first, last in bounds],
         encoded=encoded,
         encoder=encoder,
-        purposes=detector.shipped().purposes.of(text, vector).tolist(),
-        asking=1.0 if "?" in text else min(1.0, 2 * tells_nothing),
+        aim=aim,
     )

@@ -56,4 +56,4 @@ def _nearest(index: SpaceIndex, query: Query, allowed: NDArray[np.bool_] | None 
     if not encoded or index.foreign or index.vectors.width != len(encoded.vector):
         return 0.0
     cosines = index.vectors.cosines(encoded.vector)
-    return encoded.legible * float((cosines if allowed is None else cosines[allowed]).max())
+    return float((cosines if allowed is None else cosines[allowed]).max())

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import Encoder, Floats
+from langmem_ext.encoders.encoder import Encoder
+from langmem_ext.reader import traits
 from langmem_ext.recall import screening
 from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.recall.index.sessions import DAY
@@ -16,14 +17,14 @@ from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.rank import fusion, ranker, relations
 from langmem_ext.recall.rank.fusion import RERANKED, Reranker
 from langmem_ext.recall.rank.relations import Candidate, Candidates
-from langmem_ext.recall.rank.signals import Pool, Signals
-from langmem_ext.recall.statements.detector import PERSONAL
+from langmem_ext.recall.rank.signals import Pool, Signals, speakers_named
 from langmem_ext.records import KINDS, SOURCES, STATUSES, Entry, Hit
 from langmem_ext.storage import entries, passages, withheld
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters, telemetry
-from langmem_ext.text.english.wording import without_names
+from langmem_ext.support.arrays import Floats
+from langmem_ext.text.english.names import without_names
 from langmem_ext.text.sentences import WITHHELD, Span, replaced
 from langmem_ext.text.terms import terms
 
@@ -46,8 +47,8 @@ class Found:
     score: float
     why: dict[str, float]
     merged: Sequence[int] = ()
-    informs: bool = False
-    """Whether it is a message in which the user tells something, and does not only ask."""
+    traits: int = 0
+    """Those of the passage."""
     hidden: Sequence[Span] = ()
     """The parts of the passage that are withheld."""
 
@@ -56,7 +57,8 @@ class Found:
         return replaced(self.entry.text[slice(*self.span)], self.hidden, WITHHELD)
 
     def hit(self) -> Hit:
-        return Hit(record=self.entry.public(), text=self.text, score=self.score, why=self.why)
+        record, topic = self.entry.public(), traits.topic(self.traits)
+        return Hit(record=record, text=self.text, score=self.score, why=self.why, topic=topic)
 
 
 class Searcher:
@@ -134,9 +136,9 @@ class Searcher:
                 allowed[relations.secondhand(index, query)] = False
             if not allowed.any():
                 return []
-            signals = Signals(
-                index, replace(query, encoded=None) if index.foreign else query, allowed
-            )
+            if (matched := as_matched(index, query)) is None:
+                return []
+            signals = Signals(index, matched, allowed)
             if len(index.graph):
                 also = [*also, *sorted(set(index.graph.named_in(query.text)))[-relations.LINKED :]]
             rows = signals.shortlist(size)
@@ -153,7 +155,7 @@ class Searcher:
                 now=None if scope.as_of else micros(scope.now),
             )[:most]
             shown = index.passages.at([c.row for c in best])
-            informs = index.records["informs"][shown["seq"]].tolist()
+            bits = shown["traits"].tolist()
             alone = shown["previous"] == shown["next"]
             spans = list(zip(shown["start"].tolist(), shown["stop"].tolist(), strict=True))
             on_topic = model.on_topic(pool, logits)
@@ -176,7 +178,7 @@ class Searcher:
                 score=on_topic * math.exp((c.logit - best[0].logit) / ranker.TEMPERATURE),
                 why=_shares({signal: column[i] for signal, column in columns.items()} | c.lifts),
                 merged=c.merged,
-                informs=informs[i],
+                traits=bits[i],
             )
             for i, (c, span) in enumerate(zip(best, spans, strict=True))
             if c.seq in stored  # Another thread may have taken the index past this snapshot.
@@ -220,14 +222,27 @@ def allowed_records(space: StoredSpace, index: SpaceIndex, scope: Scope) -> NDAr
     return np.asarray(allowed)
 
 
+def as_matched(index: SpaceIndex, query: Query) -> Query | None:
+    """The query with the vectors to search this index by. None until `parse_shortened` has run.
+
+    A speaker's name says whose words to search. In a vector, it would match every greeting.
+    """
+    if index.foreign or not query.encoded:
+        return replace(query, encoded=None)
+    if (rest := without_names(query.text, speakers_named(index, query)[1])) == query.text:
+        return query
+    parsed = query.shortened.setdefault(rest, None)  # Encoding would hold up the transaction.
+    return parsed and replace(query, encoded=parsed.encoded)
+
+
 def _beyond_names(query: Query, shared: set[str]) -> Query | None:
     """The rest of a question that shares only names with the space. A name is not a topic."""
-    if not query.encoded or not shared or query.purposes[PERSONAL] > 0.5:
+    if not query.encoded or not shared or query.personal > 0.5:
         return None
     rest = without_names(query.text, shared)
     if not (left := set(terms(rest))) or left & shared:
         return None
-    parsed = query.shortened.setdefault(rest, None)  # Encoding would hold up the transaction.
+    parsed = query.shortened.setdefault(rest, None)
     return parsed if parsed and parsed.encoded else None
 
 

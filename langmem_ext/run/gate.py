@@ -8,10 +8,12 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from langmem_ext.context.prompt import Footprint
 from langmem_ext.errors import StorageError
 from langmem_ext.jobs import summaries
+from langmem_ext.reader.context import Context
 from langmem_ext.records import Entry
 from langmem_ext.run.lines import Line
 from langmem_ext.run.owner import Owner
@@ -28,6 +30,8 @@ from langmem_ext.writing.observe.episodes import Batch, Heard, Occasion
 from langmem_ext.writing.observe.identity import Identities
 
 logger = logging.getLogger("langmem_ext")
+
+_CONTEXT_LINES = 24
 
 
 @dataclass(kw_only=True)
@@ -156,8 +160,21 @@ def _batch(
             lines[resent].origins = log.by_words(lines[resent])
             del fresh[resent]
     writer = replace(writer, encoder=writer.encoder.impatient())
-    identities = Identities(log.place.space.secret, writer.masker)
-    return lines, episodes.prepare(writer, identities, log.thread_id, heard, fresh, occasion)
+    space, thread_id = log.place.space, log.thread_id
+    before = partial(_context_of, lines[0], owner, transcript)
+    return lines, episodes.prepare(writer, space, thread_id, before, heard, fresh, occasion)
+
+
+def _context_of(first: Line, owner: Owner, transcript: Transcript) -> Context:
+    """Only what is stored in this space may colour how a message is read."""
+    log = transcript.log
+    if not (earlier := transcript.lines[: transcript.lines.index(first)][-_CONTEXT_LINES:]):
+        return episodes.context_after(owner.core.writer, log.place.space, log.stored)
+    return Context.of(
+        ("agent" if line.by_agent else line.said.source, line.said.text)
+        for line in earlier
+        if line.said and any(_is_stored_here(log, row) for row in line.origins)
+    )
 
 
 def _heard(line: Line, verdict: Verdict) -> Heard:

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from langmem_ext.core import Address
 from langmem_ext.records import Entry
@@ -18,7 +19,6 @@ from langmem_ext.storage.origins import PRIVATE, Origin
 from langmem_ext.storage.snapshot import Snapshot
 from langmem_ext.writing.observe import alignment, episodes
 from langmem_ext.writing.observe.episodes import Heard, Occasion
-from langmem_ext.writing.observe.identity import Identities
 
 
 def observe(
@@ -67,8 +67,9 @@ def _plan(owner: Owner, log: ThreadLog, lines: Sequence[Line], occasion: Occasio
         if (said := verdicts[line].said)
     ]
     new = {n: fresh[line] for n, line in enumerate(kept) if line in fresh}
-    identities = Identities(log.place.space.secret, owner.core.writer.masker)
-    batch = episodes.prepare(owner.core.writer, identities, log.thread_id, heard, new, occasion)
+    writer, space = owner.core.writer, log.place.space
+    before = partial(episodes.context_after, writer, space, log.stored)
+    batch = episodes.prepare(writer, space, log.thread_id, before, heard, new, occasion)
     marks = {line: verdicts[line] for line in fresh if verdicts[line].fate}
     return gate.Plan(heard=kept, batch=batch, marks=marks)
 

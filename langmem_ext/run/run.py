@@ -188,7 +188,7 @@ class Run:
     def _reading(self, *, to_search: bool = False) -> Iterator[Snapshot]:
         with suppress(EncoderError):  # A first load must not use up the search's deadline.
             if to_search:
-                self.owner.core.encoder.load()
+                self.owner.core.encoder.reader.load()
         db = self.owner.core.db
         with self._state.lock, db.decoding(), Snapshot(db) as snapshot:
             yield snapshot

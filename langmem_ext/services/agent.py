@@ -16,6 +16,7 @@ from langmem_ext.context.counting import Meter
 from langmem_ext.context.sections import rendering
 from langmem_ext.core import Address
 from langmem_ext.errors import AccessError, InputError, NotFoundError
+from langmem_ext.reader.context import Context
 from langmem_ext.records import TRUST, Entry, Hit, Source
 from langmem_ext.run.screening import Screen
 from langmem_ext.space import Space, address_of
@@ -56,7 +57,11 @@ class Agent:
         """The lines for the agent, and the source of each record in them."""
         self._require(self.may_read)
         limits: dict[str, Any] = {"k": 8, "min_score": 0.05, "max_tokens": _PAGE_TOKENS}
-        found = [*first, *Space(self.own).recall(query, now=self.now, **limits)]
+        found = [
+            *first,
+            *self._just_hidden(),
+            *Space(self.own).recall(query, now=self.now, **limits),
+        ]
         hits = {hit.record.id: hit for hit in found}
         lines = "\n".join(rendering.listed(hit, self.now) for hit in hits.values())
         return lines or "Nothing found.", {"sources": {i: h.record.source for i, h in hits.items()}}
@@ -134,10 +139,12 @@ class Agent:
         outside = [chat.text_of(m)[:50_000] for m in self.messages if chat.is_untrusted(m)]
         return Witness(
             said=clean(chat.text_of(self._spoken)),
-            before=clean(" ".join(map(chat.text_of, spoken))),
+            context=Context.of(
+                ("user" if m.type == "human" else "agent", clean(chat.text_of(m))) for m in spoken
+            ),
             outside=outside[-10:],
             tainted=bool(outside) or self._prompt_was_tainted(),
-            similarity=self.own.core.encoder.similarity,
+            reader=self.own.core.encoder.reader,
         )
 
     def _prompt_was_tainted(self) -> bool:
@@ -163,6 +170,13 @@ class Agent:
                 return []
             digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._spoken)
             return [e.id for d in digests if (e := entries.episode_of(own, self.thread_id, d))][:1]
+
+    def _just_hidden(self) -> list[Hit]:
+        """What this turn's message has hidden, so that the agent can forget it for good."""
+        with self.own.read() as own:
+            hidden = entries.hidden(own) if own and own.epoch else []
+        asked = self._episode_ids() if hidden else []
+        return [_as_hit(entry) for entry in hidden if entry.superseded_by in asked]
 
     def _source(self, quote: str | None) -> Source:
         """`quote` is the user's words, if they back the call."""
@@ -241,9 +255,13 @@ class Outsider:
         agent = self.agent()
         with self._address.read_all() as readable:
             found = [entry for space in readable for entry in entries.pinned(space, agent.now)]
-        pins = [Hit(record=e.public(), text=e.text, score=1, why={}) for e in found[-_MOST_PINS:]]
+        pins = list(map(_as_hit, found[-_MOST_PINS:]))
         text, sources = agent.search(query, pins)
         result = ToolMessage(text, tool_call_id="", name="search_memory", artifact=sources)
         if chat.is_untrusted(result):
             self._given.append(result)
         return text
+
+
+def _as_hit(entry: Entry) -> Hit:
+    return Hit(record=entry.public(), text=entry.text, score=1, why={})

@@ -72,7 +72,7 @@ def status(memory: Memory) -> dict[str, Any]:
 
 
 def to_review(space: Space) -> list[tuple[Record, list[Record]]]:
-    """Each quarantined or disputed record, with those it would replace or is at odds with."""
+    """Each quarantined or disputed record, with what it replaces, disputes or was hidden by."""
     found, address = [], address_of(space)
     with address.read_own() as own:
         for stored in own:
@@ -81,7 +81,8 @@ def to_review(space: Space) -> list[tuple[Record, list[Record]]]:
             for entry in entries.listing(stored, address.core.clock(), KINDS, waiting):  # type: ignore[arg-type]
                 others = rivals(entry, disputed)
                 if entry.status == "quarantined":
-                    named = entries.by_ids(stored, [entry.target] if entry.target else [])
+                    about = entry.superseded_by if entry.is_hidden else entry.target
+                    named = entries.by_ids(stored, [about] if about else [])
                     slot = entries.in_slot(stored, entry.slot)
                     others = named or [e for e in slot if e.status in CURRENT]
                 found.append((entry.public(), [other.public() for other in others]))

@@ -11,16 +11,18 @@ from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Ki
 from langmem_ext.storage import keys as stored_keys
 from langmem_ext.storage import passages
 from langmem_ext.storage.columns import Name, micros
-from langmem_ext.storage.schema import records, sightings
+from langmem_ext.storage.schema import WAITING, records, sightings
 from langmem_ext.storage.schema import spaces as all_spaces
 from langmem_ext.storage.sightings import STORED, seqs_of
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches, send, upsert
 
-_DAY, _FEW = 86_400, 20
+_DAY, _FEW, _LATEST_REPLIES = 86_400, 20, 500
 _c = records.c
-_FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope")]
-_SELECT = sa.select(*(_c[name] for name in _FIELDS)).where(_c.space_id == sa.bindparam("space"))
+_FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope", "traits")]
+_SELECT = sa.select(
+    *(_c[name] for name in _FIELDS), passages.TRAITS_OF_RECORD.label("traits")
+).where(_c.space_id == sa.bindparam("space"))
 _BY_SEQ = _SELECT.where(_c.seq.in_(sa.bindparam("values", expanding=True)))
 _SEEN = sightings.c.seq
 _asked = records.alias("asked")
@@ -179,6 +181,17 @@ def disputed(space: StoredSpace) -> list[Entry]:
     return _matching(space, _IS_MEMORY, _c.status == "disputed")
 
 
+def hidden(space: StoredSpace) -> list[Entry]:
+    return [entry for entry in _matching(space, sa.text(WAITING), _c.withdrawn) if entry.is_hidden]
+
+
+def repeating(space: StoredSpace, ids: Sequence[str]) -> list[Entry]:
+    """The latest replies whose prompts held one of these records."""
+    shown = sa.type_coerce(_c.shown, sa.Text)
+    held = sa.or_(*(shown.contains(record_id, autoescape=True) for record_id in ids[:_FEW]))
+    return _run(space, _SELECT.where(held).order_by(_c.seq.desc()).limit(_LATEST_REPLIES))
+
+
 def same_text(space: StoredSpace, kind: Kind, text: str) -> list[Entry]:
     return _matching(space, _c.kind == kind, _c.text == text)
 
@@ -316,7 +329,9 @@ def status_at(now: datetime) -> sa.ColumnElement[str]:
     )
 
 
-def _matching(space: StoredSpace, *conditions: sa.ColumnElement[bool]) -> list[Entry]:
+def _matching(
+    space: StoredSpace, *conditions: sa.ColumnElement[bool] | sa.TextClause
+) -> list[Entry]:
     # Sorted here: ORDER BY tempts SQLite to walk the whole space in key order.
     return sorted(_run(space, _SELECT.where(*conditions)), key=lambda entry: entry.seq)
 
@@ -329,7 +344,8 @@ def _run(space: StoredSpace, query: Any, **values: Any) -> list[Entry]:
 def _entry(space: StoredSpace, row: Sequence[Any]) -> Entry:
     entry = object.__new__(Entry)  # A frozen class's own __init__ is several times slower.
     columns = vars(entry)
-    columns.update(zip(_FIELDS, row, strict=True), space=space.name, scope=space.key.scope)
+    columns.update(zip(_FIELDS, row[:-1], strict=True), space=space.name, scope=space.key.scope)
+    columns["traits"] = row[-1] or 0
     columns["triple"] = entry.triple or None
     # SQLite lets any column hold anything.
     if not -_DAY < (entry.utc_offset or 0) < _DAY:

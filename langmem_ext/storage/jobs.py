@@ -90,6 +90,16 @@ def last_queued(space: StoredSpace, kind: JobKind, thread_id: str) -> int:
     return int(space.conn.scalar(query) or 0)
 
 
+def will_extract(space: StoredSpace, seq: int) -> bool:
+    covering = (
+        _c.space_id == space.id,
+        _c.kind == "extract",
+        _c.first_seq <= seq,
+        _c.last_seq >= seq,
+    )
+    return space.conn.scalar(select(_c.id).where(*covering).limit(1)) is not None
+
+
 def queued(conn: Connection, kinds: Collection[JobKind] = ("extract", "summarize")) -> list[Job]:
     return _run(conn, _SELECT.where(_c.kind.in_(kinds)).order_by(_c.space_id, _c.id))
 

@@ -1,14 +1,15 @@
 """What the search index is built from: each record's passages, with their terms and vectors."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import sqlalchemy as sa
 
 from langmem_ext.encoders.encoder import Encoded
+from langmem_ext.reader import traits
 from langmem_ext.storage import spaces
-from langmem_ext.storage.schema import passages, records, removals
+from langmem_ext.storage.schema import UNREAD, passages, records, removals
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches, send
 
@@ -22,12 +23,16 @@ _PAGE = 5_000
 
 @dataclass(frozen=True, slots=True)
 class Passage:
+    """A part of a record's text, a cue, or one of the sentences that the reader found."""
+
     start: int
     stop: int
     traits: int
     terms: bytes
     vector: bytes | None = None
     tokens: bytes | None = None
+    labels: bytes | None = b""
+    """A sentence's chances. A record that waits for the reader has None in its first passage."""
 
 
 _p, _r = passages.c, records.c
@@ -35,10 +40,29 @@ _IN_SPACE = _p.space_id == sa.bindparam("space")
 _IDS = _p.id.in_(sa.bindparam("ids", expanding=True))
 _TOKENS = sa.select(_p.id, _p.tokens).where(_IN_SPACE, _IDS)
 _VECTORS = sa.select(_p.id, _p.vector).where(_IN_SPACE, _IDS, _p.vector.is_not(None))
-_INDEXED = sa.select(_p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector).order_by(_p.id)
+_INDEXED = sa.select(_p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector, _p.labels).order_by(
+    _p.id
+)
 _AFTER = _INDEXED.where(_IN_SPACE, _p.id > sa.bindparam("after")).limit(_PAGE)
 _OF_RECORD = _p.id.between(sa.bindparam("low"), sa.bindparam("high"))
-_INDEXED_OF_RECORD = _INDEXED.where(_IN_SPACE, _OF_RECORD)
+_FIRST_ID = _r.seq * sa.literal_column(str(1 << NUMBER_BITS), sa.BigInteger)
+_OF_RECORDS = (
+    _r.space_id == sa.bindparam("space"),
+    _r.seq.in_(sa.bindparam("seqs", expanding=True)),
+    _p.space_id == _r.space_id,
+    _p.id.between(_FIRST_ID, _FIRST_ID + sa.literal_column(str((1 << NUMBER_BITS) - 1))),
+)
+_INDEXED_OF_RECORDS = _INDEXED.order_by(None).where(*_OF_RECORDS)
+_WHOLE_OF_RECORDS = sa.select(_p.id, *(_p[name] for name in Passage.__slots__)).where(*_OF_RECORDS)
+_UNREAD = sa.select(_p.space_id, _p.id).where(sa.text(UNREAD))
+TRAITS_OF_RECORD = (
+    sa.select(
+        sa.case((_p.labels.is_(None), sa.literal_column(str(traits.UNREAD))), else_=_p.traits)
+    )
+    .where(_p.space_id == _r.space_id, _p.id == _FIRST_ID)
+    .correlate(records)
+    .scalar_subquery()
+)
 _REMOVED = sa.select(removals.c.epoch, removals.c.seq).where(
     removals.c.space_id == sa.bindparam("space"), removals.c.epoch > sa.bindparam("epoch")
 )
@@ -57,13 +81,7 @@ _CHANGED = sa.select(
 
 
 def add(space: StoredSpace, by_seq: Iterable[tuple[int, Sequence[Passage]]]) -> None:
-    rows = [
-        {"space_id": space.id, "id": seq << NUMBER_BITS | number}
-        | {name: getattr(passage, name) for name in Passage.__slots__}
-        for seq, found in by_seq
-        for number, passage in enumerate(found)
-    ]
-    if rows:
+    if rows := _rows(space, by_seq):
         send(space.conn, sa.insert(passages), rows)
 
 
@@ -105,10 +123,9 @@ def after(space: StoredSpace, seq: int) -> Iterator[Sequence[Row]]:
         last = rows[-1].id
 
 
-def of_seqs(space: StoredSpace, seqs: Iterable[int]) -> list[Row]:
+def of_seqs(space: StoredSpace, seqs: Collection[int]) -> list[Row]:
     """As `after` gives them."""
-    found = (space.conn.execute(_INDEXED_OF_RECORD, _ids_of(space, seq)) for seq in seqs)
-    return [row for rows in found for row in rows]
+    return _of_seqs(space, _INDEXED_OF_RECORDS, seqs)
 
 
 def tokens(space: StoredSpace, ids: Collection[int]) -> dict[int, bytes | None]:
@@ -121,17 +138,25 @@ def vectors(space: StoredSpace, ids: Collection[int]) -> dict[int, bytes]:
 
 def pending(conn: sa.Connection, limit: int) -> Sequence[Row]:
     """Passages that wait for the encoder."""
-    query = sa.select(_p.space_id, _p.id, _p.start, _p.stop, _p.traits).where(_p.vector.is_(None))
+    query = sa.select(_p.space_id, _p.id, _p.start, _p.stop).where(_p.vector.is_(None))
     return conn.execute(query.order_by(_p.space_id, _p.id).limit(limit)).all()
 
 
+def unread(conn: sa.Connection, limit: int) -> Sequence[Row]:
+    """The first passages of records that are encoded, and wait for the reader."""
+    return conn.execute(_UNREAD.order_by(_p.space_id, _p.id).limit(limit)).all()
+
+
+def any_waiting(conn: sa.Connection) -> bool:
+    return bool(pending(conn, 1) or unread(conn, 1))
+
+
 def count_pending(conn: sa.Connection, space_ids: Collection[int] | None = None) -> int:
-    query = sa.select(sa.func.count()).where(_p.vector.is_(None))
-    parts = (
-        [query]
-        if space_ids is None
-        else (query.where(_p.space_id.in_(b)) for b in batches(space_ids))
-    )
+    """How many passages wait for the encoder or the reader."""
+    counting = sa.select(sa.func.count()).select_from(passages)
+    parts = [counting.where(_p.vector.is_(None)), counting.where(sa.text(UNREAD))]
+    if space_ids is not None:
+        parts = [part.where(_p.space_id.in_(b)) for part in parts for b in batches(space_ids)]
     return sum(conn.scalar(part) or 0 for part in parts)
 
 
@@ -144,20 +169,49 @@ def fill(
         this = sa.update(passages).where(_p.space_id == read.id, _p.id == sa.bindparam("which"))
         rows = zip(ids, encoded, strict=True)
         conn.execute(this, [{"which": i, "vector": e.vector, "tokens": e.tokens} for i, e in rows])
-        owners = _r.seq.in_({passage_id >> NUMBER_BITS for passage_id in ids})
-        touched = sa.update(records).where(_r.space_id == read.id, owners)
-        conn.execute(touched.values(changed=spaces.lock(conn, read.id).version))
+        _touch(spaces.lock(conn, read.id), {passage_id >> NUMBER_BITS for passage_id in ids})
 
 
-def of_records(space: StoredSpace, seqs: Sequence[int]) -> dict[int, list[Passage]]:
-    """`seqs` are in order, and near each other."""
+def label(space: StoredSpace, by_seq: Mapping[int, Sequence[Passage]]) -> None:
+    """Store what the reader found: its traits of each passage, and the sentences that follow."""
+    rows = _rows(space, by_seq.items())
+    this = sa.update(passages).where(_p.space_id == space.id, _p.id == sa.bindparam("which"))
+    known = [row for row in rows if not row["traits"] & traits.SENTENCE]
+    if known:
+        changes = [{"which": row["id"], "traits": row["traits"], "labels": b""} for row in known]
+        space.conn.execute(this, changes)
+        _touch(space, by_seq)
+    if new := [row for row in rows if row["traits"] & traits.SENTENCE]:
+        space.conn.execute(sa.insert(passages), new)
+
+
+def of_records(space: StoredSpace, seqs: Collection[int]) -> dict[int, list[Passage]]:
     found: dict[int, list[Passage]] = {seq: [] for seq in seqs}
-    low, high = (seqs[0], seqs[-1] + 1) if seqs else (0, 0)
-    query = sa.select(_p.id, *(_p[name] for name in Passage.__slots__)).order_by(_p.id)
-    query = query.where(_IN_SPACE, _p.id.between(low << NUMBER_BITS, (high << NUMBER_BITS) - 1))
-    for passage_id, *columns in space.conn.execute(query, {"space": space.id}):
-        found.get(passage_id >> NUMBER_BITS, []).append(Passage(*columns))
+    for passage_id, *columns in _of_seqs(space, _WHOLE_OF_RECORDS, found):
+        found[passage_id >> NUMBER_BITS].append(Passage(*columns))
     return found
+
+
+def _of_seqs(space: StoredSpace, query: Any, seqs: Collection[int]) -> list[Row]:
+    # Sorted here: ORDER BY tempts SQLite to walk all of the space's passages.
+    found = (space.conn.execute(query, {"space": space.id, "seqs": b}) for b in batches(seqs))
+    return sorted((row for rows in found for row in rows), key=lambda row: row.id)
+
+
+def _touch(space: StoredSpace, seqs: Collection[int]) -> None:
+    touched = sa.update(records).where(_r.space_id == space.id, _r.seq.in_(list(seqs)))
+    space.conn.execute(touched.values(changed=space.version))
+
+
+def _rows(
+    space: StoredSpace, by_seq: Iterable[tuple[int, Sequence[Passage]]]
+) -> list[dict[str, Any]]:
+    return [
+        {"space_id": space.id, "id": seq << NUMBER_BITS | number}
+        | {name: getattr(passage, name) for name in Passage.__slots__}
+        for seq, found in by_seq
+        for number, passage in enumerate(found)
+    ]
 
 
 def _ids_of(space: StoredSpace, seq: int) -> dict[str, int]:

@@ -26,6 +26,7 @@ from langmem_ext.storage.keys import Keyed
 metadata = MetaData()
 WAITING = "status IN ('quarantined', 'disputed')"
 """A query gets the use of a partial index only by repeating its condition word for word."""
+UNREAD = "labels IS NULL AND vector IS NOT NULL"
 
 
 def _key(name: str, type_: Any = Number) -> Column[Any]:
@@ -144,7 +145,9 @@ passages = Table(
     _required("terms", LargeBinary),
     Column("vector", LargeBinary),
     Column("tokens", LargeBinary),
+    Column("labels", LargeBinary, info=_since(3)),
     Index("lm_passages_pending", "space_id", "id", **_where("vector IS NULL")),
+    Index("lm_passages_unread", "space_id", "id", info=_since(3), **_where(UNREAD)),
 )
 
 # The records whose passages each of the latest epochs removed, for the indexes to follow.

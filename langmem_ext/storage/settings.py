@@ -8,6 +8,7 @@ from sqlalchemy import Connection, bindparam, select, update
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError
+from langmem_ext.reader import traits
 from langmem_ext.storage import schema
 from langmem_ext.storage.statements import insert_new, upsert
 
@@ -96,9 +97,14 @@ def change_derivation(conn: Connection, new: Derivation) -> None:
         spaces, collections = schema.spaces, schema.collections
         conn.execute(update(spaces).values(version=spaces.c.version + 1, epoch=spaces.c.epoch + 1))
         conn.execute(update(collections).values(version=collections.c.version + 1))
-        for table in (schema.passages, schema.chunks):
-            conn.execute(update(table).values(vector=None, tokens=None))
+        # Sentences have the reader's vectors, whichever model encodes passages.
+        whole = schema.passages.c.traits.bitwise_and(traits.SENTENCE) == 0
+        conn.execute(update(schema.passages).where(whole).values(vector=None, tokens=None))
+        conn.execute(update(schema.chunks).values(vector=None, tokens=None))
         conn.execute(update(schema.items).values(vectors=None))
+    if old.analyzer != new.analyzer:
+        labelled = schema.passages.c.labels.is_not(None)
+        conn.execute(update(schema.passages).where(labelled).values(labels=None))
     put(conn, "analyzer", new.analyzer)
     if old.analyzer != new.analyzer or reindex_cursor(conn) is None:
         move_reindex_cursor(conn, (0, 0))

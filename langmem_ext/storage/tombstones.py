@@ -27,6 +27,17 @@ def among(space: StoredSpace, names: Iterable[str]) -> set[str]:
     return {by_digest[each] for rows in found for each in rows}
 
 
+def first_denial(space: StoredSpace, message_id: str) -> bool:
+    """Note that a message's denials were acted on, so that reading it again overrules no one.
+
+    The note has no key, and so still holds in a space that an export was imported into.
+    """
+    mark = digest(b"", f"denials of {message_id}")
+    known = space.conn.scalar(select(_c.digest).where(_c.space_id == space.id, _c.digest == mark))
+    load(space, [mark])
+    return known is None
+
+
 def dump(space: StoredSpace) -> list[int]:
     return sorted(space.conn.scalars(select(_c.digest).where(_c.space_id == space.id)))
 

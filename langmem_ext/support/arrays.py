@@ -6,14 +6,15 @@ product is cut into pieces that are too small to share.
 """
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
+Floats = NDArray[np.float32]
 _UNSHARED = 262_144
 """The most multiplications for which OpenBLAS uses one thread."""
 _WIDEST = 24
 
 
-def dots(rows: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.float32]:
+def dots(rows: Floats, others: Floats) -> Floats:
     """`rows @ others.T`. `others` may be one vector."""
     if others.ndim == 1:
         return np.asarray(np.vecdot(rows, others))
@@ -32,3 +33,9 @@ def dots(rows: NDArray[np.float32], others: NDArray[np.float32]) -> NDArray[np.f
     )
     np.matmul(rows[whole:], columns, out=found[whole:])
     return found
+
+
+def unit(vectors: ArrayLike) -> Floats:
+    array = np.asarray(vectors, dtype=np.float32)
+    lengths = np.sqrt(np.einsum("...i,...i->...", array, array))[..., None]
+    return np.asarray(array / np.maximum(lengths, np.float32(1e-12)))

@@ -2,7 +2,9 @@
 
 import math
 import re
-from collections.abc import Mapping
+from typing import Protocol
+
+from langmem_ext.text.english.words import STOP_WORDS
 
 _PIECES = re.compile(
     r"(?P<short> ?(?:I'(?:m|ve|ll)|[Ii]t's|don't)(?![\w']))|(?P<word> ?[A-Z]?[a-z]+)"
@@ -13,24 +15,36 @@ _PIECES = re.compile(
 )
 # Greek, Cyrillic, Hebrew, Arabic, typographic marks, kana and Han: the usual ones save a byte.
 _WELL_SERVED = re.compile("[\u03b1-\u045f\u05d0-\u064a\u2013-\u2026\u3001-\u9fff]")
-# The encoder's vocabulary is in order of frequency, and rarer words take more of OpenAI's tokens.
-_COMMON_RANK = 3_500
-_COSTS = ((_COMMON_RANK, 1.02), (8_000, 1.2), (14_000, 1.4), (math.inf, 1.8))
+# The reader's vocabulary is in order of frequency, and rarer pieces take more of OpenAI's tokens.
+_COMMON_RANK, _USUAL_CHARACTER = 8_000, 30_000
+_COSTS = ((_COMMON_RANK, 1.02), (30_000, 1.2), (80_000, 1.5), (math.inf, 1.9))
+_RARITY_IN_ENGLISH, _ENGLISH_SHARE = 0.3, 0.18
+"""Where this share of the words are English stop words, a rare word is far less dear."""
 _CAPITAL_COST, _UNSPACED_COST = 0.35, 0.55
-_LONGEST_PIECE = 18
+_LONGEST_WORD = 36
 _MARGIN = 1
 
 
-def estimate(text: str, word_pieces: Mapping[str, int]) -> int:
-    """Count a word by how rare it is among the encoder's `word_pieces`, and the rest at its worst.
+class Pieces(Protocol):
+    """A vocabulary that knows how common words and characters are. Rank 0 is unknown."""
 
-    With no word pieces, every word counts as random letters would.
+    def ranks(self, word: str) -> list[int]: ...
+
+    def rank(self, piece: str) -> int: ...
+
+
+def estimate(text: str, pieces: Pieces | None) -> int:
+    """Count a word by how rare it is among the reader's `pieces`, and the rest at its worst.
+
+    With no pieces, every word counts as random letters would.
     """
-    total, guessed = 0.0, False
+    total, guessed, words = 0.0, False, text.lower().split()
+    english = sum(len(w) > 1 and w in STOP_WORDS for w in words) > _ENGLISH_SHARE * len(words)
+    rarity = _RARITY_IN_ENGLISH if english else 1
     for match in _PIECES.finditer(text):
         piece = match[0]
         if match["word"]:
-            cost = _word(piece, word_pieces)
+            cost = _word(piece, pieces, rarity)
             total, guessed = total + cost, guessed or cost > _COSTS[0][1]
         elif match["digits"]:
             total += math.ceil(len(piece) / 3)
@@ -39,35 +53,29 @@ def estimate(text: str, word_pieces: Mapping[str, int]) -> int:
         elif match["single"] or piece.isascii():
             total += 1
         else:
-            known = piece in word_pieces and bool(_WELL_SERVED.match(piece))
+            known = bool(
+                pieces and _WELL_SERVED.match(piece) and 0 < pieces.rank(piece) < _USUAL_CHARACTER
+            )
             total += len(piece.encode(errors="surrogatepass")) - known
     # Errors even out over a long text, and not over a short one.
     return math.ceil(total) + _MARGIN * guessed
 
 
-def _word(piece: str, word_pieces: Mapping[str, int]) -> float:
+def _word(piece: str, pieces: Pieces | None, rarity: float) -> float:
     word = piece.lstrip().lower()
     as_random_letters = (3 * len(piece) + 3) // 4
-    rank = word_pieces.get(word)
-    if rank is None:
-        parts = _parts(word, word_pieces)
+    if pieces is None or len(word) > _LONGEST_WORD:
+        return as_random_letters
+    if (parts := len(ranks := pieces.ranks(word))) > 1:
         # Letters that make no word fall into pieces of one or two.
-        return as_random_letters if len(word) < 2.5 * parts else min(parts + 1, as_random_letters)
-    if len(word) < 4 and rank >= _COMMON_RANK:
-        return min(2, as_random_letters)
-    cost = next(cost for limit, cost in _COSTS if rank < limit)
+        return (
+            as_random_letters
+            if len(word) < (2 + rarity / 2) * parts
+            else min(parts + rarity - 0.3, as_random_letters)
+        )
+    is_common = ranks[0] < _COMMON_RANK
+    if len(word) < 4 and not is_common:
+        return min(1 + rarity, as_random_letters)
+    cost = 1 + rarity * next(cost - 1 for limit, cost in _COSTS if ranks[0] < limit)
     unusual = _CAPITAL_COST * (piece != piece.lower()) + _UNSPACED_COST * (piece[0] != " ")
-    return min(cost + unusual * (0.4 if rank < _COMMON_RANK else 1), as_random_letters)
-
-
-def _parts(word: str, word_pieces: Mapping[str, int]) -> int:
-    """How many word pieces it takes, choosing the longest each time."""
-    if len(word) > 2 * _LONGEST_PIECE or not word_pieces:
-        return len(word)
-    start = parts = 0
-    while start < len(word):
-        lead = "##" if start else ""
-        stops = range(min(len(word), start + _LONGEST_PIECE), start, -1)
-        start = next((stop for stop in stops if lead + word[start:stop] in word_pieces), start + 1)
-        parts += 1
-    return parts
+    return min(cost + unusual * (0.4 if is_common else 1), as_random_letters)

@@ -41,6 +41,11 @@ def locate(quote: str, text: str) -> str | None:
     return text[start:stop]
 
 
+def overlap(quote: str, other: str) -> bool:
+    """Whether one of two quotes from a message holds the other."""
+    return quote in other or other in quote
+
+
 def _words(text: str) -> list[re.Match[str]]:
     return [match for match in _WORD.finditer(text) if match["word"]]
 

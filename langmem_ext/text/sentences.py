@@ -16,6 +16,7 @@ _BREAK_IN_DATA = re.compile(rf'{_BREAK.pattern}|\\n|\\?"|[<>]')
 _WORD = re.compile(r"\w+")
 _SHORTEST = 8
 _LONGEST = 4_000
+_CLAUSE_REACH = 600
 _BORROWED_SHARE = 0.6
 
 
@@ -35,6 +36,14 @@ def around(quote: str, text: str, breaks: re.Pattern[str] = _BREAK) -> list[str]
     if not quote or (start := text.find(quote)) < 0:
         return []
     return [text[a:b] for a, b in sentences(text, breaks) if a < start + len(quote) and start < b]
+
+
+def sentence_around(text: str, span: Span) -> Span:
+    """The whole sentence of what may be only a clause of it."""
+    offset = max(span[0] - _CLAUSE_REACH, 0)
+    near = ((offset + a, offset + b) for a, b in sentences(text[offset : span[1] + _CLAUSE_REACH]))
+    whole = next(((a, b) for a, b in near if a <= span[0] and span[1] <= b), span)
+    return whole if whole[1] - whole[0] < _CLAUSE_REACH else span
 
 
 def replaced(text: str, spans: Iterable[Span], marker: str) -> str:

@@ -2,11 +2,11 @@
 
 import logging
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from functools import cache, partial
 
 from langmem_ext.support import memo, process
-from langmem_ext.text.estimate import estimate
+from langmem_ext.text.estimate import Pieces, estimate
 
 logger = logging.getLogger("langmem_ext")
 
@@ -16,11 +16,11 @@ _WAIT_SECONDS = 10.0
 _CHUNK = 4_000
 
 
-def default_counter(word_pieces: Callable[[], Mapping[str, int]] = dict) -> Counter:
-    """`word_pieces` gives the encoder's vocabulary, which only the estimate needs."""
+def default_counter(pieces: Callable[[], Pieces | None] = lambda: None) -> Counter:
+    """`pieces` gives the reader's vocabulary, which only the estimate needs."""
     with _loading:
         exact = _vocabulary().counter
-    return exact or partial(estimate, word_pieces=word_pieces())
+    return exact or partial(estimate, pieces=pieces())
 
 
 class _Vocabulary:

@@ -81,6 +81,8 @@ def approve(change: Change, entry: Entry) -> Entry:
             f"Record {entry.id} is {entry.status}; only a quarantined one is approved."
         )
     change.log("approve", entry.id, "by request")
+    if entry.is_hidden:
+        return show_again(change, entry, "shown again by request")
     target = entries.get(change.space, entry.target) if entry.target else None
     slots = {entry.slot, (target or entry).slot}
     others = [e for slot in slots for e in reconcile.timeline(entries.in_slot(change.space, slot))]
@@ -92,6 +94,16 @@ def approve(change: Change, entry: Entry) -> Entry:
     return change.get(entry.id)
 
 
+def show_again(change: Change, hidden: Entry, reason: str) -> Entry:
+    """Undo what a denial, or a request to forget, did to a record."""
+    shown = replace(hidden, status="active", withdrawn=False, superseded_by=None)
+    change.update([shown], reason, [hidden])
+    change.reconcile(shown)
+    for record_id in filter(None, (hidden.id, hidden.superseded_by)):
+        withheld.release(change.space.conn, record_id)
+    return change.get(hidden.id)
+
+
 def restore(change: Change, entry: Entry) -> Entry:
     """Make a retired record current again.
 
@@ -100,6 +112,8 @@ def restore(change: Change, entry: Entry) -> Entry:
     """
     if entry.verdict == "version":
         return _undo_edit(change, entry)
+    if entry.is_hidden:
+        return approve(change, entry)
     if not entry.searchable:
         raise InputError(
             f"Record {entry.id} is part of another's history. Edit or restore that one."

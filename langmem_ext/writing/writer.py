@@ -9,7 +9,9 @@ from typing import Any
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import AccessError, NotFoundError
+from langmem_ext.reader.traits import is_vital
 from langmem_ext.recall.index import indexing
+from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.records import ACCESSES, CURRENT, TRUST, Access, Entry, Source
 from langmem_ext.storage import audit, entries, passages, scrubbing, settings, spaces, withheld
 from langmem_ext.storage.database import Connection, Database
@@ -17,7 +19,6 @@ from langmem_ext.storage.jobs import JobKind
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import inputs
-from langmem_ext.text.english.own_words import is_vital
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.text.sentences import planted
 from langmem_ext.writing import reconcile, trust
@@ -41,6 +42,7 @@ class Target:
 class Writer:
     db: Database
     encoder: Encoder
+    indexes: IndexCache
     clock: Callable[[], datetime]
     masker: Masker
     auto_pin: int
@@ -137,7 +139,7 @@ class Change:
         self.now = writer.clock()
         self.review = review
         self.events: list[tuple[str, str | None, str]] = []
-        self.left_work = self.discarded = self.deleted = False
+        self.left_work = self.discarded = self.deleted = self.hid = False
         self.trust = trust.of_actor(actor, member=member is not None)
 
     @contextmanager
@@ -193,9 +195,9 @@ class Change:
 
     def index(self, new: Sequence[Entry], prepared: Sequence[Sequence[Passage]]) -> None:
         pairs = [(e.seq, found) for e, found in zip(new, prepared, strict=True) if e.searchable]
-        vectors = [passage.vector for _, found in pairs for passage in found]
+        vectors = [p.vector for _, found in pairs for p in found if not p.labels]
         settings.claim_encoder(self.space.conn, self.writer.encoder, vectors)
-        self.left_work |= None in vectors
+        self.left_work |= None in vectors or any(indexing.is_unread(found) for _, found in pairs)
         passages.add(self.space, pairs)
 
     def rewrite(self, entry: Entry, prepared: Sequence[Passage] | None = None) -> None:
@@ -270,8 +272,8 @@ class Change:
         if (stored := next((entry for entry in written if entry.id == new.id), None)) is None:
             return self.get(new.target or "")
         self.index([stored], [prepared])
-        if stored.auto_pinned:
-            self._cap_pins()
+        if stored.pinned and stored.auto_pinned:
+            self.cap_pins()
         return stored
 
     def _bearing_on(self, new: Entry) -> list[Entry]:
@@ -307,10 +309,10 @@ class Change:
         successor = old.key and old.superseded_by and entries.get(self.space, old.superseded_by)
         return bool(successor and successor.valid_from == old.valid_from)
 
-    def _cap_pins(self) -> None:
+    def cap_pins(self) -> None:
         """Unpin automatic pins beyond the cap: the least trusted, then the oldest, health last."""
         pins = [entry for entry in entries.pinned(self.space, self.now) if entry.auto_pinned]
-        pins.sort(key=lambda entry: (entry.trust, is_vital(entry)))
+        pins.sort(key=lambda entry: (entry.trust, is_vital(entry.traits)))
         extra = [
             e for e in pins[: max(len(pins) - self.writer.auto_pin, 0)] if self.permits(e, None)
         ]

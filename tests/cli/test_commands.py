@@ -257,7 +257,7 @@ def test_reindex_changes_encoder_and_other_commands_work_without_it(cli):
         "passages_encoded"
     ] in (0, 1)
 
-    assert cli("status", "--json")["encoder"] == "Switchable:minilm"
+    assert cli("status", "--json")["encoder"] == "Switchable:reader"
     assert cli("recall", "woodwind", "--embeddings", "tests.helpers:Switchable", "--json")
     assert (len(cli("recall", "woodwind", "--json")), len(cli("recall", "clarinet", "--json"))) == (
         0,

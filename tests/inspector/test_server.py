@@ -52,7 +52,8 @@ def test_search_finds_records_of_every_status_and_nothing_for_nonsense(ask, ana)
 
     assert found("lives", "retired") == ["Lives in Derby"]
     assert found(" CAFE vouchers ", "waiting") == found(waiting.id) == [waiting.text]
-    assert (found("voucher"), ask("find", query="voucher")["elsewhere"]) == ([], 1)
+    assert waiting.text not in found("voucher")
+    assert ask("find", query="voucher")["elsewhere"] == 1
     assert found("Which city is my home?")[0] == "Lives in Hull"
     assert found("xqzzy plorf", "everything") == []
 

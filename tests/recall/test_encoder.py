@@ -1,7 +1,3 @@
-import os
-import shutil
-import socket
-
 import pytest
 from langchain_core.documents import Document
 from langchain_core.stores import InMemoryByteStore
@@ -9,28 +5,11 @@ from langchain_core.vectorstores import InMemoryVectorStore
 from langchain_openai import AzureOpenAIEmbeddings
 
 from langmem_ext import Documents, EncoderError, Memory, MemoryStore, WriteError
-from langmem_ext.encoders import minilm
 from langmem_ext.encoders.encoder import LocalEncoder
 from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.recall.index import indexing
 from langmem_ext.storage import schema, settings
-from tests.helpers import Switchable, finish, python, texts, user
-
-
-def test_with_no_encoder_a_message_is_stored_found_by_keyword_and_encoded_later(
-    open_memory, tmp_path
-):
-    blind = open_memory(model_dir=tmp_path / "nothing here")
-    blind.user("ana").observe([user("I started the clarinet"), user("It rained")], thread_id="T")
-
-    assert texts(blind.user("ana").recall("clarinet")) == ["I started the clarinet"]
-    assert blind.user("ana").recall("musical instrument") == []
-    with pytest.raises(WriteError, match="nothing here has no"):
-        blind.flush()
-
-    seeing = open_memory()
-    seeing.flush()
-    assert seeing.user("ana").recall("musical instrument")[0].text == "I started the clarinet"
+from tests.helpers import Switchable, texts
 
 
 def test_a_loaded_index_picks_up_vectors_that_arrive_later(open_memory):
@@ -46,16 +25,6 @@ def test_a_loaded_index_picks_up_vectors_that_arrive_later(open_memory):
 
     best = memory.user("lena").recall("Which foods make me ill?")[0]
     assert (best.text, "meaning" in best.why) == ("I am allergic to sesame", True)
-
-
-def test_the_model_can_come_from_a_folder(tmp_path):
-    for path in minilm.locate(None):
-        shutil.copy(path, tmp_path)
-
-    with Memory(tmp_path / "x.db", model_dir=tmp_path) as memory:
-        memory.user("ana").remember("I started the clarinet")
-
-        assert memory.user("ana").recall("musical instrument")[0].score > 0.5
 
 
 def test_a_model_whose_similarities_are_all_high_still_gives_honest_scores(tmp_path):
@@ -122,7 +91,7 @@ def test_terms_and_traits_are_derived_again_while_search_goes_on(open_memory, mo
     Documents(first, vectorstore=InMemoryVectorStore(first.embeddings)).add(Document("Refunds"))
     sound, step = stored(), reindexing.step
     with first._core.db.write() as conn:
-        conn.execute(schema.passages.update().values(terms=b"", traits=0))
+        conn.execute(schema.passages.update().values(terms=b""))
         conn.execute(schema.chunks.update().values(terms=b""))
 
     def searching(db):
@@ -203,38 +172,3 @@ def test_two_deployments_or_two_cached_models_are_two_encoders(tmp_path, make, r
         Memory(tmp_path / "x.db", embeddings=make("small")).close()
     with pytest.raises(EncoderError, match=r"small, not .*large"):
         Memory(tmp_path / "x.db", embeddings=make("large"))
-
-
-TURNS = """
-from langmem_ext import Memory
-from langmem_ext.encoders import loading
-loading.FIRST_WAIT_SECONDS = 0.2
-ana = Memory(":memory:").user("ana")
-for text in ("I started the clarinet", "It rained"):
-    ana.observe([("user", text)], thread_id="T")
-print(ana.recall("clarinet")[0].text)
-"""
-
-
-def test_turns_go_on_by_keyword_while_the_hub_is_silent(tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as silent:
-        hub = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{silent.getsockname()[1]}",
-            "HF_HUB_CACHE": str(tmp_path),
-        }
-        hub |= {"HF_HUB_ETAG_TIMEOUT": "9999", "NO_PROXY": "127.0.0.1", "no_proxy": "127.0.0.1"}
-
-        assert finish(python(TURNS, env=os.environ | hub)) == "I started the clarinet\n"
-
-
-def test_a_file_with_another_checksum_is_refused_in_the_cache_and_reported_in_a_folder(
-    tmp_path, monkeypatch, caplog
-):
-    for path in minilm.locate(None):
-        (tmp_path / path.name).write_bytes(path.read_bytes() + b" ")
-    monkeypatch.setattr(minilm, "_cached", lambda name: tmp_path / name.split("/")[-1])
-
-    with pytest.raises(ValueError, match="checksum"):
-        minilm.locate(None, download=False)
-    minilm.locate(tmp_path)
-    assert "tokenizer.json is not that of" in caplog.text

@@ -11,6 +11,7 @@ import pytest
 from sqlalchemy import inspect
 
 from langmem_ext import ContextNode, Documents, MemoryStore, import_file
+from langmem_ext.services import databases
 from langmem_ext.storage import schema
 from tests.helpers import ANA, FakeModel, chat_graph, flat, run, texts, user
 from tests.released import contents
@@ -53,6 +54,7 @@ def narrowed(now, then):
 
 def test_a_released_database_reads_back_all_that_it_did(old, release, kind):
     then = json.loads(frozen(release, f"{kind}.json"))
+    databases.catch_up(old, lambda *_: None)
 
     assert narrowed(contents.read(old), then) == then
 
@@ -68,6 +70,8 @@ def test_it_has_todays_tables_once_migrated(old):
 def test_it_can_be_searched_and_carried_on_with(old, open_memory):
     ana, model = old.user(ANA), FakeModel()
 
+    assert "beagle" in ana.recall("beagle")[0].text
+    databases.catch_up(old, lambda *_: None)
     assert "beagle" in ana.recall("What breed is my pet?")[0].text
     assert MemoryStore(old).search(("notes",), query="canoes")[0].key == "hobby"
     assert Documents(old).as_retriever().invoke("refund")[0].metadata["source"] == "policy"

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from langmem_ext import Documents, Memory, MemoryStore
 from langmem_ext.recall.index import indexing
+from langmem_ext.services import databases
 from langmem_ext.storage import entries, schema
 from tests.helpers import ANA, FakeModel, chat_graph, run, texts, user
 
@@ -22,6 +23,7 @@ def old(request, tmp_path):
 def test_a_database_in_each_released_format_opens_whole(old):
     ana, model = old.user(ANA), FakeModel()
 
+    databases.catch_up(old, lambda *_: None)
     assert "clarinet" in ana.recall("woodwind instrument")[0].text
     assert texts(ana.history(ana.neighbours("Max")[0].id)) == [
         "On the Lite plan",

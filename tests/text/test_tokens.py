@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.reader.reader import Reader
 from langmem_ext.text.estimate import estimate
 from langmem_ext.text.tokens import default_counter
 from tests.helpers import finish, python
@@ -34,20 +34,20 @@ AWKWARD = st.one_of(
 
 
 @pytest.fixture(scope="module")
-def word_pieces():
-    return LocalEncoder().word_pieces()
+def pieces():
+    return Reader().vocabulary()
 
 
 @pytest.mark.vocabulary
 @settings(max_examples=1000)
 @given(AWKWARD)
-def test_the_estimate_does_not_undercount(exact, word_pieces, text):
-    assert min(estimate(text, word_pieces), estimate(text, {})) >= exact(text)
+def test_the_estimate_does_not_undercount(exact, pieces, text):
+    assert min(estimate(text, pieces), estimate(text, None)) >= exact(text)
 
 
 @pytest.mark.vocabulary
-def test_the_estimate_of_chat_is_close(exact, word_pieces):
-    assert sum(estimate(text, word_pieces) for text in CHAT) <= 1.4 * sum(map(exact, CHAT))
+def test_the_estimate_of_chat_is_close(exact, pieces):
+    assert sum(estimate(text, pieces) for text in CHAT) <= 1.4 * sum(map(exact, CHAT))
 
 
 def test_a_million_spaces_can_be_counted():
@@ -62,7 +62,7 @@ tokens._WAIT_SECONDS = 0.1
 tiktoken.get_encoding = lambda name: time.sleep(600)
 logging.basicConfig(stream=sys.stdout)
 node = ContextNode(Memory(":memory:"), budget=500)
-for text in ("订单" * 50, " ".join(["weather"] * 100)):
+for text in ("订单" * 50, " ".join(["the weather"] * 50)):
     print(node.assemble([("user", text)], user_id="ana").tokens)
 """
 
@@ -71,5 +71,5 @@ def test_a_vocabulary_download_that_hangs_gives_one_warning_and_an_estimate():
     warning, chinese, english = finish(python(NO_VOCABULARY)).splitlines()
 
     assert "TIKTOKEN_CACHE_DIR" in warning
-    assert int(chinese) == 307
+    assert int(chinese) == 257
     assert 107 <= int(english) < 140

@@ -103,7 +103,7 @@ def test_a_near_match_of_a_proposal_is_offered_once_more(tmp_path, text, asked):
     [
         ("Thanks so much!", False),
         ("Hi there. What is the capital of Peru?", False),
-        ("Write a limerick about a lighthouse.", False),
+        ("Explain how a lighthouse works.", False),
         ("Yes", True),
         ("No, use pnpm.", True),
         ("Soy vegano", True),

@@ -251,8 +251,8 @@ def test_a_members_forget_stops_at_what_an_operator_has_set(open_memory):
     memory = open_memory()
     team, will = memory.shared("team"), memory.shared("team", as_user="will")
     team.grant("will", "write")
-    (said,) = will.observe([user("Never deploy on Fridays.")], thread_id="T")
-    rule = team.edit(team.records()[0].id, "Never deploy on Fridays or at night.")
+    (said,) = will.observe([user("Never use emoji in any answer.")], thread_id="T")
+    rule = team.edit(team.records()[0].id, "Never use emoji or slang.")
 
     with pytest.raises(AccessError):
         will.forget(rule.id)

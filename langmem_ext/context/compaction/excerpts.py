@@ -9,7 +9,7 @@ from typing import Any
 
 from langmem_ext.context.compaction import ledger
 from langmem_ext.context.counting import Meter
-from langmem_ext.text.english.wording import TROUBLE
+from langmem_ext.text.english.failures import TROUBLE
 from langmem_ext.text.splitting import DEFINITION, split
 from langmem_ext.text.terms import fold, terms
 

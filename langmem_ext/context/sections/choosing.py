@@ -7,25 +7,24 @@ from datetime import timedelta
 
 from langmem_ext.context.prompt import Request
 from langmem_ext.context.sections import companions, overview, own_statements
-from langmem_ext.context.sections.memories import note_of, with_rivals
+from langmem_ext.context.sections.memories import leans_on_context, note_of, with_rivals
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
+from langmem_ext.reader import traits
 from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.search import Found, allowed_records
-from langmem_ext.recall.statements.bearing import Statements
-from langmem_ext.recall.statements.detector import IMPERSONAL, PERSONAL, RECALLS
+from langmem_ext.recall.statements import Statements
 from langmem_ext.records import Kind
 from langmem_ext.storage import entries
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.english.wording import asks_for_overview, leans_on_context
 from langmem_ext.text.sentences import WITHHELD
 from langmem_ext.text.splitting import split
 
 ADVICE_ON_TOPIC = 0.2
 """A lesson is worded for the task it came from, and missing one costs more than showing it."""
-_BARS = {RECALLS: -4.0, PERSONAL: 0.0, IMPERSONAL: 3.0}
-"""For each purpose, the log odds of being on topic that the best hit needs."""
+_ASKING_BACK_BAR, _GENERAL_BAR = -4.0, 3.0
+"""For these purposes, the log odds of being on topic that the best hit needs."""
 _LEAST_SHARE, _LEAST_SHARE_OF_A_REQUEST = 0.03, 0.1
 _SURELY_ON_TOPIC = 0.99
 _LESSON_FITS = 0.6
@@ -71,7 +70,7 @@ class Recall:
         found, advice = self.address.searches(parsed, wanted) if parsed else ([], [])
         with self.address.read_all() as readable:
             notes = self._notes(readable, parsed, scope, found, advice) if parsed else []
-            if self.opens_thread and leans_on_context(self.text):
+            if self.opens_thread and leans_on_context(self.text, parsed.aim if parsed else None):
                 notes[3:3] = self._last_ending(readable)
             elif self.opens_thread and any(not note.loose for note in notes):
                 ending = self._last_ending(readable)
@@ -103,7 +102,7 @@ class Recall:
             for part in companions.gist_first(spaces[hit.space_id], hit, parsed.text)
         ]
         notes += around
-        wants_overview = asks_for_overview(self.text)
+        wants_overview = bool(parsed.aim and parsed.aim.of("overview") > 0.5)
         notes = [] if wants_overview else notes
         for own in (space for space in readable if not space.shared):
             with searcher.indexes.use(own) as index:
@@ -116,7 +115,8 @@ class Recall:
                 else:
                     notes += list(own_statements.bearing(own, said, parsed, notes, scope.now))
                 notes.sort(key=lambda note: -note.score)
-                notes = list(own_statements.with_updates(own, said, parsed, notes, _LEADERS))
+                notes = list(own_statements.with_updates(own, said, notes, _LEADERS))
+        advice_bar = ADVICE_ON_TOPIC + parsed.general * (_LESSON_FITS - ADVICE_ON_TOPIC)
         notes[2:2] = [
             noted(
                 replace(hit, span=(0, len(hit.entry.text)))
@@ -125,7 +125,7 @@ class Recall:
                 1,
             )
             for hit in advice
-            if hit.score >= (_LESSON_FITS if hit.entry.source == "tool" else ADVICE_ON_TOPIC)
+            if hit.score >= (_LESSON_FITS if hit.entry.source == "tool" else advice_bar)
         ]
         notes[:_LEADERS] = companions.with_choices(spaces, notes[:_LEADERS])
         return list(companions.with_antecedents(spaces, [n for n in notes if n.text != WITHHELD]))
@@ -164,17 +164,17 @@ def lessons_for(
 
 def _weighed(found: Sequence[Found], parsed: Query) -> Iterator[tuple[Found, float]]:
     """The hits that are worth showing, each with its share of the best one's claim to room."""
-    bar = sum(parsed.purposes[purpose] * odds for purpose, odds in _BARS.items())
+    bar = parsed.asks_back * _ASKING_BACK_BAR + parsed.general * _GENERAL_BAR
     best = {hit.space_id: hit.score for hit in reversed(found)}
     # A question of fact that memory matches this closely is about the user's own things.
-    asks_back = parsed.purposes[RECALLS] + parsed.purposes[IMPERSONAL] * any(
+    asks_back = parsed.asks_back + parsed.general * any(
         hit.score > _SURELY_ON_TOPIC for hit in found[:1]
     )
     least = _LEAST_SHARE + (1 - asks_back) ** 2 * (_LEAST_SHARE_OF_A_REQUEST - _LEAST_SHARE)
     for hit in found:
         if best[hit.space_id] >= 1 / (1 + math.exp(-bar)):
             weight = 1.0
-            if hit.entry.kind == "episode" and not hit.informs:
+            if hit.entry.kind == "episode" and not hit.traits & traits.TELLS:
                 weight = _IDLE_WEIGHT if hit.entry.source == "user" else _REPLY_WEIGHT
             if (share := hit.score / found[0].score) >= least:
                 yield hit, share * (asks_back + (1 - asks_back) * weight * found[0].score)

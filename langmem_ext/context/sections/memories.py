@@ -8,25 +8,32 @@ from typing import Any
 
 from langmem_ext.context.conversation import Conversation
 from langmem_ext.context.sections.rendering import Note
+from langmem_ext.reader.labels import Aim
+from langmem_ext.reader.reader import Reader
+from langmem_ext.reader.traits import is_vital
 from langmem_ext.records import TRUST, Entry
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.turn_state import Shown
-from langmem_ext.support import filters
-from langmem_ext.text.english.own_words import is_vital
-from langmem_ext.text.english.wording import leans_on_context
+from langmem_ext.support import filters, inputs
 from langmem_ext.text.messages import shorten, text_of
 from langmem_ext.text.sentences import Span
+from langmem_ext.text.terms import terms
 from langmem_ext.writing.reconcile import outdating, rivals
 
 _DUE_SOON, _OVERDUE, _MOST_DUE = timedelta(days=7), timedelta(days=3), 5
 _CHARS_PER_TOKEN, _LONG_PIN = 8, 300
 
 
-def search_text(conversation: Conversation) -> str:
+def leans_on_context(text: str, aim: Aim | None) -> bool:
+    """Whether a message makes little sense without what came before it."""
+    return not terms(text[:500]) or bool(aim and max(aim.of("leaning"), aim.of("resume")) > 0.5)
+
+
+def search_text(conversation: Conversation, reader: Reader) -> str:
     """The user's message and, if it is a short follow-up, the turn before it."""
     text = text_of(conversation.question)
-    if not leans_on_context(text):
+    if not leans_on_context(text, reader.aim(inputs.clean(shorten(text, 2_000)))):
         return text
     spoken = (
         s.messages[0] for s in conversation.backwards(conversation.position) if len(s.messages) == 1
@@ -55,7 +62,7 @@ def pinned(
     ordered, characters = [], 0
     for space, entry, why in sorted(
         found.values(),
-        key=lambda f: (f[0].shared, not is_vital(f[1]), f[2] != "profile", f[1].auto_pinned),
+        key=lambda f: (f[0].shared, not is_vital(f[1].traits), f[2] != "profile", f[1].auto_pinned),
     ):
         if space.shared and characters > _CHARS_PER_TOKEN * room:
             break
@@ -91,7 +98,7 @@ def pins_within(pins: Iterable[Note], where: Mapping[str, Any]) -> list[Note]:
 
     def holds(pin: Note) -> bool:
         unmarked = filters.fields(where).isdisjoint(pin.entry.metadata)
-        everywhere = not pin.shared and (unmarked or is_vital(pin.entry))
+        everywhere = not pin.shared and (unmarked or is_vital(pin.entry.traits))
         return everywhere or filters.matches(pin.entry.metadata, where)
 
     return [replace(p, companions=pins_within(p.companions, where)) for p in filter(holds, pins)]

@@ -7,11 +7,11 @@ from itertools import zip_longest
 from langmem_ext.context.sections.memories import note_of
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.recall.query import Scope
-from langmem_ext.recall.statements.bearing import Statements
+from langmem_ext.recall.statements import Statements
 from langmem_ext.records import CURRENT, Kind
 from langmem_ext.storage import entries
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.text.english.own_words import sentence_around
+from langmem_ext.text.sentences import sentence_around
 
 _KINDS: tuple[Kind, ...] = ("fact", "preference", "task")
 _MOST = 80

@@ -9,10 +9,11 @@ from itertools import groupby
 
 from langchain_core.documents import Document
 
+from langmem_ext.reader import traits
 from langmem_ext.records import Entry, Hit, Record
 from langmem_ext.storage.turn_state import Shown
 from langmem_ext.support.inputs import clean
-from langmem_ext.text.english.dates import annotate
+from langmem_ext.text.dates import annotate
 from langmem_ext.text.forgery import escape_tags, speaker
 from langmem_ext.text.sentences import WITHHELD, Span, replaced
 
@@ -77,7 +78,8 @@ def _line(note: Note, now: datetime) -> str:
     if entry.kind != "episode":
         who = f"{note.label or entry.kind}, from {who}"
     if entry.source != "tool" and (entry.kind == "episode" or entry.text == entry.quote):
-        text = annotate(text, _local(entry, entry.said_at or entry.valid_from, now).date())
+        said = _local(entry, entry.said_at or entry.valid_from, now).date()
+        text = annotate(text, said, traits.language(entry.traits))
     marks = [
         *([f"shared in {_label(entry.space)}"] if note.shared else []),
         *(["disputed: ask which holds"] if entry.status == "disputed" else []),

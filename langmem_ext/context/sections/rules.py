@@ -10,10 +10,11 @@ from pathlib import Path
 from langmem_ext.context.compaction.excerpts import relevance
 from langmem_ext.context.counting import Meter
 from langmem_ext.context.prompt import item
-from langmem_ext.encoders.encoder import Encoder, Floats
+from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError, InputError
 from langmem_ext.records import Fate, Item
 from langmem_ext.support import inputs
+from langmem_ext.support.arrays import Floats
 from langmem_ext.text import textfiles
 from langmem_ext.text.splitting import split
 

@@ -34,6 +34,7 @@ export const term = (name) => TERMS[name] ?? name;
 
 export const WAITS = {
   asks_to_forget: "The agent asked to forget a record, and the user's own words did not back that.",
+  hidden: "The user denied this, or asked for it to be forgotten, so it is kept out of every prompt. Approving shows it again.",
   proposed: "Its author may only propose records to this shared space.",
   from_a_tool: "It came from a tool or a document, and would set how the agent behaves. Such text can be planted.",
   less_trusted: "It would change a record that came from someone more trusted.",

@@ -5,7 +5,6 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import TypeVar
 
-from langmem_ext.encoders.encoder import LocalEncoder
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.storage import passages, settings, spaces
 from langmem_ext.storage.database import Connection
@@ -78,13 +77,7 @@ class IndexCache:
         removed = passages.removed_since(space, index.epoch) if index else None
         if index is None or removed is None or index.wasteful:
             stored = settings.get(space.conn, "encoder") or self._encoder_name
-            index, removed = (
-                SpaceIndex(
-                    default_encoder=stored == LocalEncoder.name,
-                    foreign=stored != self._encoder_name,
-                ),
-                [],
-            )
+            index, removed = SpaceIndex(foreign=stored != self._encoder_name), []
         with index.reading(space):
             index.catch_up(space, removed)
         holder.index, holder.nbytes = index, index.nbytes

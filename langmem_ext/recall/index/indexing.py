@@ -1,115 +1,159 @@
 """What is indexed of a record, of a document's chunk and of a store item."""
 
-import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from itertools import islice
 from typing import Any
 
-from langmem_ext.encoders.encoder import Encoded, Encoder
+from langmem_ext.encoders.encoder import Encoder, quantize, report
 from langmem_ext.errors import EncoderError
-from langmem_ext.recall.statements import detector
+from langmem_ext.reader import reader, traits
+from langmem_ext.reader.context import Context
+from langmem_ext.reader.labels import Labels
+from langmem_ext.reader.loading import NoReaderError
+from langmem_ext.reader.reader import Reader
 from langmem_ext.records import Record
 from langmem_ext.storage.passages import CUE, Passage
 from langmem_ext.support.inputs import clean
-from langmem_ext.text.english import own_words
-from langmem_ext.text.english.wording import TRAITS
-from langmem_ext.text.splitting import split
+from langmem_ext.text import prose
+from langmem_ext.text.sentences import Span
 from langmem_ext.text.terms import hashes, terms
 
-logger = logging.getLogger("langmem_ext")
-
-ANALYZER = "3"
+ANALYZER = f"4:{reader.REVISION}"
 """Raise this when passages, terms or traits change. Each database then derives them again."""
-STATEMENT, LEANS, GUESS_SHIFT = 1 << 12, 1 << 13, 16
-"""Beside a passage's traits: whether it is a statement or a choice, and the detector's guess."""
-_STATEMENTS_PER_MESSAGE = 12
-_SURELY_NOTHING = 0.97
-_PASSAGES_PER_ITEM = 64
 INLINE_PASSAGES = 16
 """The writer's caller waits for this many passages of a record; the worker encodes the rest."""
+_PASSAGES_PER_ITEM = 64
+_WORTH_KEEPING = 0.15
+
+
+def texts_of(record: Record) -> dict[Span, str]:
+    """The text of each of a record's passages and cues, by its start and stop."""
+    return prose.passages(record.text) | {(CUE, n): cue for n, cue in enumerate(record.cues)}
 
 
 def passages_of(record: Record) -> list[Passage]:
-    """A record's passages, cues and statements, not yet encoded."""
-    spans = split(record.text) + [(CUE, position) for position in range(len(record.cues))]
-    found, by_user = [], (record.kind, record.source) == ("episode", "user")
-    for start, stop in spans:
-        text = passage_text(record, start, stop)
-        traits = sum(1 << bit for bit, rule in enumerate(TRAITS.values()) if rule.search(text))
-        traits |= detector.shipped().purposes.guess(text) << GUESS_SHIFT if by_user else 0
-        found.append(Passage(start, stop, traits, hashes(terms(text)).tobytes()))
-    return [*found, *islice(_statements(record.text) if by_user else (), _STATEMENTS_PER_MESSAGE)]
-
-
-def _statements(message: str) -> Iterator[Passage]:
-    head, leans = detector.shipped().kinds, LEANS * own_words.picks(message)
-    for start, stop in own_words.statements(message):
-        text = message[start:stop]
-        guess = head.guess(text)
-        if leans or head.given(guess, None)[detector.NOTHING] < _SURELY_NOTHING:
-            traits = STATEMENT | leans | guess << GUESS_SHIFT
-            yield Passage(start, stop, traits, hashes(terms(text)).tobytes())
-
-
-def all_statements(
-    message: Record,
-    prepared: Sequence[Passage],
-    encoder: Encoder,
-    wanted: Callable[[Passage], bool],
-) -> list[Passage]:
-    """Those that `prepare` gave it, and the `wanted` ones that were past its limits, encoded."""
-    early = [passage for passage in prepared[:INLINE_PASSAGES] if passage.traits & STATEMENT]
-    if len(early) < _STATEMENTS_PER_MESSAGE and len(prepared) <= INLINE_PASSAGES:
-        return early
-    by_user = (message.kind, message.source) == ("episode", "user")
-    late = list(filter(wanted, islice(_statements(message.text), len(early), None))) * by_user
-    with suppress(EncoderError):  # Their words alone then decide.
-        texts = [message.text[passage.start : passage.stop] for passage in late]
-        encoded = encode(texts, [passage.traits for passage in late], encoder)
-        late = [replace(p, vector=each.vector) for p, each in zip(late, encoded, strict=True)]
-    return early + late
-
-
-def passage_text(record: Record, start: int, stop: int) -> str:
-    return record.cues[stop] if start == CUE else record.text[start:stop]
+    """A record's passages and cues, not yet encoded or read."""
+    return _passages(record, texts_of(record))
 
 
 def prepare(
-    records: Sequence[Record], encoder: Encoder, now: Callable[[Passage], bool] = lambda _: True
+    records: Sequence[Record],
+    encoder: Encoder,
+    contexts: Sequence[Context] = (),
+    *,
+    encode: bool = True,
 ) -> list[list[Passage]]:
-    """Each record's passages, with vectors for those that are wanted `now`.
+    """Each record's passages and sentences. What cannot be encoded or read now is done later."""
+    prepared = encoded(records, encoder) if encode else list(map(passages_of, records))
+    with suppress(NoReaderError):
+        for n, record in enumerate(records):
+            context = contexts[n] if contexts else None
+            prepared[n] = read(record, prepared[n], encoder.reader, context)
+    return prepared
 
-    The rest are encoded later, as all are if the encoder fails.
-    """
-    prepared = [passages_of(record) for record in records]
+
+def encoded(records: Sequence[Record], encoder: Encoder) -> list[list[Passage]]:
+    """Each record's passages, with vectors for the first ones unless the encoder fails."""
+    texts = list(map(texts_of, records))
+    prepared = list(map(_passages, records, texts))
     inline = {
-        (r, n): passage_text(records[r], passage.start, passage.stop)
-        for r, found in enumerate(prepared)
-        for n, passage in enumerate(found[:INLINE_PASSAGES])
+        (r, n): text
+        for r, found in enumerate(texts)
+        for n, text in enumerate(list(found.values())[:INLINE_PASSAGES])
     }
-    wanted = {text for (r, n), text in inline.items() if now(prepared[r][n])}
-    places = [place for place, text in inline.items() if text in wanted]
-    texts = [inline[place] for place in places]
+    unique = list(dict.fromkeys(inline.values()))
     try:
-        encoded = encode(texts, [prepared[r][n].traits for r, n in places], encoder)
+        by_text = dict(zip(unique, encoder.passages(unique) if unique else [], strict=True))
     except EncoderError as error:
-        logger.warning("Storing text for keyword search, to be encoded later. %s", error)
+        report("Storing text for keyword search, to be encoded later.", error)
         return prepared
-    for (r, n), item in zip(places, encoded, strict=True):
+    for (r, n), text in inline.items():
+        item = by_text[text]
         prepared[r][n] = replace(prepared[r][n], vector=item.vector, tokens=item.tokens)
     return prepared
 
 
-def encode(texts: Sequence[str], traits: Sequence[int], encoder: Encoder) -> list[Encoded]:
-    """Passages as they are stored: a statement needs no token vectors."""
-    unique = list(dict.fromkeys(texts))  # A message of one sentence is its own statement.
-    by_text = dict(zip(unique, encoder.passages(unique) if unique else [], strict=True))
-    return [
-        Encoded(by_text[text].vector) if bits & STATEMENT else by_text[text]
-        for text, bits in zip(texts, traits, strict=True)
+def is_unread(passages: Sequence[Passage]) -> bool:
+    return bool(passages) and passages[0].labels is None
+
+
+def read(
+    record: Record, passages: list[Passage], by: Reader, context: Context | None
+) -> list[Passage]:
+    """The passages with what the reader finds in them, unless they have that already."""
+    if not is_unread(passages):
+        return passages
+    reading, text = by.read(record.text, context), prose.readable(record.text)
+    found = [
+        Passage(a, b, traits.SENTENCE, _terms(text[a:b]), quantize(vector), b"", labels)
+        for (a, b), vector, labels in zip(
+            reading.spans, reading.vectors, reading.labels.to_bytes(), strict=True
+        )
     ]
+    return with_sentences(passages, found, reading.language)
+
+
+def with_sentences(
+    passages: Sequence[Passage], found: Sequence[Passage], language: str
+) -> list[Passage]:
+    """Passages with the traits of their sentences, and then the sentences that tell something."""
+    labels, labelled = labels_of(found), []
+    for number, passage in enumerate(passages):
+        inside = [n for n, each in enumerate(found) if passage.start <= each.start < passage.stop]
+        bits = passage.traits & traits.OF_FORM | (0 if number else traits.of_record(labels))
+        if inside and passage.start != CUE:
+            bits |= traits.of_sentences(labels[inside], language)
+        labelled.append(replace(passage, traits=bits, labels=b""))
+    worth = (labels.telling > _WORTH_KEEPING) | (labels.of("choice") > 0.5)
+    return [*labelled, *(each for each, kept in zip(found, worth, strict=True) if kept)]
+
+
+def as_quoted(passages: Sequence[Passage], source: Sequence[Passage], span: Span) -> list[Passage]:
+    """The passages of words that are taken from a message, with the labels they have there."""
+    start, stop = span
+    inside = [
+        replace(each, start=max(each.start - start, 0), stop=min(each.stop, stop) - start)
+        for each in sentences_in(source)
+        if each.start < stop and start < each.stop
+    ]
+    return with_sentences(passages, inside, traits.language(source[0].traits))
+
+
+def sentences_in(passages: Sequence[Passage]) -> list[Passage]:
+    return [each for each in passages if each.traits & traits.SENTENCE and each.labels]
+
+
+def labels_of(sentences: Sequence[Passage]) -> Labels:
+    return Labels.stored([each.labels or b"" for each in sentences])
+
+
+def derived_again(record: Record, stored: Sequence[Passage]) -> list[Passage]:
+    """With new terms and traits. Vectors stay, and so do labels that are still the reader's."""
+    old = {(each.start, each.stop): each for each in stored if not each.traits & traits.SENTENCE}
+    text, derived = prose.readable(record.text), []
+    for new in passages_of(record):
+        kept = old.get((new.start, new.stop), new)
+        if not is_unread(stored) and kept is not new:
+            new = replace(new, traits=new.traits | kept.traits & ~traits.OF_FORM, labels=b"")
+        derived.append(replace(new, vector=kept.vector, tokens=kept.tokens))
+    said = [] if is_unread(derived) else sentences_in(stored)
+    return derived + [replace(each, terms=_terms(text[each.start : each.stop])) for each in said]
+
+
+def _passages(record: Record, texts: Mapping[Span, str]) -> list[Passage]:
+    """The first one's lack of labels is what puts a record in the reader's queue."""
+    is_read = record.source == "user" if record.kind == "episode" else record.kind != "summary"
+    return [
+        Passage(
+            *span, traits.of_form(text), _terms(text), labels=None if is_read and not n else b""
+        )
+        for n, (span, text) in enumerate(texts.items())
+    ]
+
+
+def _terms(text: str) -> bytes:
+    return hashes(terms(text)).tobytes()
 
 
 def chunk_text(text: str, metadata: Mapping[str, Any]) -> str:
@@ -117,7 +161,7 @@ def chunk_text(text: str, metadata: Mapping[str, Any]) -> str:
 
 
 def chunk_terms(text: str, metadata: Mapping[str, Any]) -> bytes:
-    return hashes(terms(chunk_text(text, metadata))).tobytes()
+    return _terms(chunk_text(text, metadata))
 
 
 def item_texts(value: dict[str, Any], fields: Sequence[str]) -> list[str]:
@@ -127,7 +171,7 @@ def item_texts(value: dict[str, Any], fields: Sequence[str]) -> list[str]:
         ["\n".join(_strings(value))] if f == "$" else get_text_at_path(value, f) for f in fields
     )
     texts = (clean(text[:100_000]) for listed in found for text in listed)
-    return [text[a:b] for text in texts for a, b in split(text)][:_PASSAGES_PER_ITEM]
+    return [part for text in texts for part in prose.passages(text).values()][:_PASSAGES_PER_ITEM]
 
 
 def _strings(value: object) -> Iterator[str]:

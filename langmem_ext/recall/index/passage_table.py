@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
-from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.index.columns import Columns, Rows
 from langmem_ext.recall.index.vectors import Vectors
 from langmem_ext.storage.passages import NUMBER_BITS
+from langmem_ext.support.arrays import Floats
 
 VectorsById = Callable[[list[int]], Mapping[int, bytes]]
 
@@ -66,7 +66,7 @@ class PassageTable(Columns):
         """Add rows of the database, without their vectors."""
         rows = np.arange(len(self), len(self) + len(stored))
         self.grow(len(self) + len(stored))
-        *numbers, terms, _ = zip(*stored, strict=True)
+        *numbers, terms, _, _ = zip(*stored, strict=True)
         for name, values in zip(("id", "start", "stop", "traits"), numbers, strict=True):
             self[name][rows] = values
         self["seq"][rows] = self["id"][rows] >> NUMBER_BITS

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.index.columns import Rows
+from langmem_ext.support.arrays import Floats
 
 _K1, _B = 1.2, 0.6
 _SEGMENT_ROWS = 65_536

@@ -2,23 +2,24 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
+from langmem_ext.reader import traits
+from langmem_ext.reader.labels import Labels
 from langmem_ext.recall.graph import Graph
 from langmem_ext.recall.index.columns import Columns, Rows
-from langmem_ext.recall.index.indexing import GUESS_SHIFT, STATEMENT
 from langmem_ext.recall.index.passage_table import PassageTable
 from langmem_ext.recall.index.postings import Postings
 from langmem_ext.recall.index.sessions import Sessions
-from langmem_ext.recall.statements import detector
 from langmem_ext.records import KINDS, SOURCES, STATUSES
 from langmem_ext.storage import entries, passages
 from langmem_ext.storage.passages import NUMBER_BITS
 from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.support.arrays import Floats
 
 NEVER = np.iinfo(np.int64).max
 _TOKEN_CACHE = 4_000
@@ -27,6 +28,15 @@ _STORED = {
     **dict.fromkeys(("confidence", "feedback"), "f4"),
     **dict.fromkeys(("author", "thread"), "i4"),
     **dict.fromkeys(("kind", "status", "source"), "i1"),
+}
+
+
+_CHANCES: dict[str, Callable[[Labels], Floats]] = {
+    "telling": lambda labels: labels.of("own") * labels.telling,
+    "passing": lambda labels: labels.of("state"),
+    "wish": lambda labels: labels.of("safety", "always", "rule", "taste"),
+    "change": lambda labels: labels.of("change", "deny"),
+    "choice": lambda labels: labels.of("own") * labels.of("choice"),
 }
 
 
@@ -47,19 +57,20 @@ class _Source:
 class SpaceIndex:
     """`records` is indexed by seq. `passages`, `vectors` and `postings` share their rows.
 
-    A record `informs` if it has a statement that is more likely something than nothing.
+    `statements` are the sentences that tell something, with the chances that recall asks about.
     """
 
-    def __init__(self, *, default_encoder: bool = False, foreign: bool = False) -> None:
+    def __init__(self, *, foreign: bool = False) -> None:
         self.version = self.epoch = -1
-        self.default_encoder = default_encoder
         self.foreign = foreign
         """Whether the database has changed to another encoder, so that only keywords will do."""
         self._source = _Source()
-        self.records = Columns(**_STORED, informs="?")
+        self.records = Columns(**_STORED)
         chain = dict.fromkeys(("length", "previous", "next", "session", "turn"), "i4")
-        self.passages = PassageTable(self._source.vectors, **chain, asks_back="?")
-        self.statements = PassageTable(self._source.vectors, kinds=("f4", len(detector.KINDS)))
+        self.passages = PassageTable(self._source.vectors, **chain)
+        self.statements = PassageTable(
+            self._source.vectors, **dict.fromkeys(_CHANCES, "f2"), topic="u1"
+        )
         self.vectors = self.passages.vectors
         self.sessions = Sessions(self.passages)
         self.postings = Postings()
@@ -116,7 +127,7 @@ class SpaceIndex:
         changed = bool(removed)
         for rows in passages.changed_records(space, self.version):
             self._note_records(space, rows)
-            self._fill_vectors([row.seq for row in rows if row.seq <= known])
+            self._fill(space, [row.seq for row in rows if row.seq <= known])
             changed = True
         for rows in passages.after(space, known) if changed else ():
             self._chain(self._append(rows))
@@ -175,7 +186,6 @@ class SpaceIndex:
         table = self.passages
         old = table.at(rows := table.remove(seqs))
         self.statements.remove(seqs)
-        self.records["informs"][seqs] = False
         self.postings.remove(rows, old["length"])
         for passage_id in old["id"].tolist():
             self._tokens.pop(passage_id, None)
@@ -188,14 +198,28 @@ class SpaceIndex:
 
     def _append(self, stored: Sequence[Any]) -> Rows:
         """Returns the new rows of `passages`."""
-        if said := [row for row in stored if row.traits & STATEMENT]:
-            self._encode_statements(self.statements.append(said), [row.vector for row in said])
-        if not (whole := [row for row in stored if not row.traits & STATEMENT]):
+        self._append_statements(stored)
+        if not (whole := [row for row in stored if not row.traits & traits.SENTENCE]):
             return np.zeros(0, np.intp)
         rows = self.passages.append(whole)
         self.passages["length"][rows] = self.postings.extend([row.terms for row in whole])
-        self._encode_passages(rows, [row.vector for row in whole])
+        self._describe(rows, whole)
         return rows
+
+    def _append_statements(self, stored: Sequence[Any]) -> None:
+        if said := [row for row in stored if row.traits & traits.SENTENCE and row.labels]:
+            rows, labels = self.statements.append(said), Labels.stored([row.labels for row in said])
+            self.statements.set_vectors(rows, [row.vector for row in said])
+            self.statements["topic"][rows] = labels.topics.argmax(axis=1)
+            for name, chance in _CHANCES.items():
+                self.statements[name][rows] = chance(labels)
+
+    def _describe(self, rows: Rows, stored: Sequence[Any]) -> None:
+        self.passages.set_vectors(rows, [row.vector for row in stored])
+        self.passages["traits"][rows] = [
+            row.traits & traits.OF_FORM | traits.UNREAD if row.labels is None else row.traits
+            for row in stored
+        ]
 
     def _chain(self, rows: Rows) -> None:
         if len(rows):
@@ -203,30 +227,13 @@ class SpaceIndex:
             threads = np.where(owners["kind"] == KINDS.index("episode"), owners["thread"], 0)
             self.sessions.extend(rows, threads, owners["valid_from"])
 
-    def _fill_vectors(self, seqs: list[int]) -> None:
-        for table, encode in (
-            (self.passages, self._encode_passages),
-            (self.statements, self._encode_statements),
-        ):
-            rows = table.of(seqs)
-            if len(rows := rows[~table["encoded"][rows]]):
-                encode(rows, table.stored_vectors(rows))
-
-    def _encode_passages(self, rows: Rows, stored: Sequence[bytes | None]) -> None:
-        purposes = self._chances(self.passages, detector.shipped().purposes, rows, stored)
-        guessed = self.passages["traits"][rows] >> GUESS_SHIFT > 0
-        self.passages["asks_back"][rows] = guessed & (purposes[:, detector.RECALLS] > 0.5)
-
-    def _encode_statements(self, rows: Rows, stored: Sequence[bytes | None]) -> None:
-        table = self.statements
-        table["kinds"][rows] = self._chances(table, detector.shipped().kinds, rows, stored)
-        self.records["informs"][seqs := np.unique(table["seq"][rows])] = False
-        theirs = table.at(table.of(seqs))
-        self.records["informs"][theirs["seq"][theirs["kinds"][:, detector.NOTHING] < 0.5]] = True
-
-    def _chances(
-        self, table: PassageTable, head: detector.Head, rows: Rows, stored: Sequence[bytes | None]
-    ) -> Any:
-        vectors = table.set_vectors(rows, stored)
-        guesses = table["traits"][rows] >> GUESS_SHIFT
-        return head.chances(guesses, vectors if self.default_encoder else None)
+    def _fill(self, space: StoredSpace, seqs: list[int]) -> None:
+        """Pick up the vectors and the labels that these records have been given since."""
+        here = self.passages.at(self.passages.of(seqs))
+        unread = here["traits"] & traits.UNREAD > 0
+        rows = self.passages.of(waiting := np.unique(here["seq"][unread | ~here["encoded"]]))
+        if len(rows):
+            stored = {row.id: row for row in passages.of_seqs(space, waiting.tolist())}
+            ids, newly = self.passages["id"][rows].tolist(), set(here["seq"][unread].tolist())
+            self._describe(rows, [stored[passage_id] for passage_id in ids])
+            self._append_statements([r for r in stored.values() if r.id >> NUMBER_BITS in newly])

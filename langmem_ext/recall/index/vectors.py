@@ -5,9 +5,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from langmem_ext.encoders.encoder import Floats, to_matrix, unit
+from langmem_ext.encoders.encoder import to_matrix
 from langmem_ext.recall.index.columns import Rows, highest, with_room
-from langmem_ext.support.arrays import dots
+from langmem_ext.support.arrays import Floats, dots, unit
 
 WHOLE_BYTES = 64_000_000
 """The most that whole vectors may take: about 42,000 of the default encoder's."""

@@ -5,8 +5,8 @@ from typing import Protocol
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import Floats
 from langmem_ext.errors import hosts_code
+from langmem_ext.support.arrays import Floats
 
 RERANKED = 30
 

@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import EncodedQuery, Floats
-from langmem_ext.support.arrays import dots
+from langmem_ext.encoders.encoder import EncodedQuery
+from langmem_ext.support.arrays import Floats, dots
 from langmem_ext.text.english.words import STOP_WORDS
 from langmem_ext.text.terms import terms
 

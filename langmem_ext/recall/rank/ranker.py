@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import Floats
 from langmem_ext.recall.rank.signals import Pool
+from langmem_ext.support.arrays import Floats
 
 TEMPERATURE = 3.0
 """A score halves for about every two logits that a candidate trails the best one by."""

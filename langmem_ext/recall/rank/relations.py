@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import Floats
+from langmem_ext.reader import traits
 from langmem_ext.recall.index.columns import Picked, Rows
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.records import KINDS, SOURCES
-from langmem_ext.support.arrays import dots
-from langmem_ext.text.english.wording import TRAITS
+from langmem_ext.support.arrays import Floats, dots
 from langmem_ext.text.terms import hashes, terms
 
 LINKED = 50
@@ -24,9 +23,9 @@ _HOP_COST = 0.4
 _HOP_WIDTH = 3
 _COMPARED = 200
 _UPDATED = 3
-_SAME_MATTER = 0.78
-_SAME_MATTER_CHANGED = 0.6
-"""A statement that speaks of a change need be less alike, and goes first."""
+_SAME_MATTER = 0.7
+_SAME_MATTER_CHANGED, _ONE_STATEMENT_TERMS = 0.55, 10
+"""A change, or a second brief statement on one topic, need be less alike, and goes first."""
 _UPDATE_COST = 1.0
 _CHANGE_LEAD = 0.1
 _DUPLICATE = 0.94
@@ -34,7 +33,7 @@ _DUPLICATE_COST = 12.0
 _OUTDATED_COST, _ASIDE_COST = 1.0, 2.0
 _STAND_IN_MARGIN = 2.5
 _ASKED_AGAIN = 0.9
-_QUESTION_TERMS, _COMMAND_TERMS = 16, 8
+_QUESTION_TERMS = 16
 _STOCK_REPLY_TERMS = 15
 _EPISODE, _USER, _AGENT = KINDS.index("episode"), SOURCES.index("user"), SOURCES.index("agent")
 
@@ -82,19 +81,19 @@ def secondhand(index: SpaceIndex, query: Query) -> Rows:
     They are more like a question than its evidence is, and an answer may since have gone stale.
     """
     passages, records, asked = index.passages, index.records, terms(query.text)
-    asks = (records["kind"] == _EPISODE) & (records["source"] == _USER) & ~records["informs"]
+    asks = (records["kind"] == _EPISODE) & (records["source"] == _USER)
     if len(index.authors) > 2:  # Between people, an answer is news.
         asks &= records["author"] == 0
     # A long message tells something, even if it ends in the same question.
     short = passages["length"] <= max(_QUESTION_TERMS, 1.5 * len(asked))
-    rows = np.flatnonzero(asks.take(passages["seq"]) & short & passages["live"])
+    idle = passages["traits"] & traits.TELLS == 0
+    rows = np.flatnonzero(asks.take(passages["seq"]) & short & idle & passages["live"])
     here = passages.at(rows)
     again = here["signature"] == zlib.crc32(hashes(asked).tobytes())
     if query.encoded and index.vectors.width == len(query.encoded.vector):
         near, cosines = index.vectors.nearest(query.encoded.vector, rows, _COMPARED)
         again[near] |= query.encoder.rescale(cosines) > _ASKED_AGAIN
-    questions = here["traits"] >> list(TRAITS).index("asks") & 1 > 0
-    quizzed = here["asks_back"] & (questions | (here["length"] <= _COMMAND_TERMS))
+    quizzed = here["traits"] & traits.ASKS_BACK > 0
     replies = passages.at(here["next"])
     echoes = quizzed | (again & (replies["length"] <= _STOCK_REPLY_TERMS))
     echoes &= records["source"][replies["seq"]] == _AGENT
@@ -185,14 +184,16 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
     # What a speaker later said on the same matter comes with the best hits.
     kinds, authors, times = owners["kind"], owners["author"], owners["valid_from"]
     statement = (owners["source"] <= _USER) & (kinds != KINDS.index("summary"))
-    changes = passages["traits"] >> list(TRAITS).index("changes") & 1
-    needed = np.where(changes, _SAME_MATTER_CHANGED, _SAME_MATTER)
+    changes = passages["traits"] & traits.CHANGES > 0
+    topics = traits.topic_number(passages["traits"]) * (passages["length"] <= _ONE_STATEMENT_TERMS)
     for place in np.flatnonzero(statement[:_UPDATED]):
+        replaces = changes | (topics == topics[place]) & (topics > 0)
         later = statement & (authors == authors[place]) & (times > times[place])
-        later &= (similar[place] > needed) & (signatures != signatures[place])
+        later &= similar[place] > np.where(replaces, _SAME_MATTER_CHANGED, _SAME_MATTER)
+        later &= signatures != signatures[place]
         for other in np.flatnonzero(later)[np.argsort(-similar[place][later])][:2]:
             as_trusted = owners["source"][other] <= owners["source"][place]
-            lead = _CHANGE_LEAD if changes[other] and as_trusted else -_UPDATE_COST
+            lead = _CHANGE_LEAD if replaces[other] and as_trusted else -_UPDATE_COST
             ranked[other].lift(ranked[place].logit + lead, "update")
 
 

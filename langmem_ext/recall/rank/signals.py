@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.encoders.encoder import EncodedQuery, Floats, unit
+from langmem_ext.encoders.encoder import EncodedQuery
+from langmem_ext.reader import traits
+from langmem_ext.reader.labels import TOPICS
 from langmem_ext.recall.index.columns import Rows, highest
 from langmem_ext.recall.index.postings import idf, saturate
 from langmem_ext.recall.index.sessions import DAY
@@ -15,14 +17,21 @@ from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.query import Query
 from langmem_ext.recall.rank import interaction
 from langmem_ext.records import KINDS, SOURCES
-from langmem_ext.support.arrays import dots
-from langmem_ext.text.english.wording import TRAITS
+from langmem_ext.support.arrays import Floats, dots
 from langmem_ext.text.terms import hashes, terms
 
 Features = dict[str, NDArray[Any]]
 """A column for each feature, named "signal.detail", and a row for each candidate."""
 
 _USER, _AGENT = SOURCES.index("user"), SOURCES.index("agent")
+_TRAITS = {
+    "asks": traits.ASKS,
+    "ends_asking": traits.ENDS_ASKING,
+    "number": traits.HAS_NUMBER,
+    "name": traits.HAS_NAME,
+    "tells": traits.TELLS,
+    "changes": traits.CHANGES,
+}
 _COPIES = 2
 _PASSAGES_PER_RECORD = 3
 _CHECKED, _CHECKED_WITH_NEIGHBOURS = 1_200, 200
@@ -38,8 +47,8 @@ class Pool:
     among_people: NDArray[np.bool_]
     """Whether each is from a chat between named people, rather than one with an agent."""
     searched: int
-    personal: bool = False
-    """Whether the query asks about the user's own life, or an earlier conversation."""
+    personal: float = 0
+    """The chance that the query asks about the user's own life, or an earlier conversation."""
 
 
 class Signals:
@@ -48,7 +57,7 @@ class Signals:
     def __init__(self, index: SpaceIndex, query: Query, visible: NDArray[np.bool_]) -> None:
         self._index, self._query, self._visible = index, query, visible
         self._passages = index.passages
-        self._named, names = self._speakers_named()
+        self._named, names = speakers_named(index, query)
         self._terms = [term for term in query.terms if term not in names] or query.terms
         self._match_keywords()
         self._match_meaning()
@@ -73,22 +82,13 @@ class Signals:
             self._exact[rows],
             among_people=(authors > 0) & (len(self._index.authors) > 2),
             searched=int(np.count_nonzero(self._visible)),
-            personal=bool(self._query.intents & {"personal", "about_reply"}),
+            personal=self._query.asks_back,
         )
 
     def shared_with(self, rows: Rows) -> set[str]:
         """The query's terms that any of these passages has."""
         found = zip(self._terms, self._terms_in(rows), strict=True)
         return {term for term, having in found if having.any()}
-
-    def _speakers_named(self) -> tuple[list[int], set[str]]:
-        """A speaker's name says whose words to search. In the text it is mostly a greeting."""
-        asked, named, names = set(self._query.terms), [], set()
-        for author, number in self._index.authors.items():
-            if author and (parts := terms(author)) and parts[0] in asked:
-                named.append(number)
-                names.update(parts)
-        return named, names
 
     def _match_keywords(self) -> None:
         index, count = self._index, len(self._passages)
@@ -130,9 +130,8 @@ class Signals:
         if cosines is None or self._asked is None:
             return np.asarray(0.7 * np.sqrt(self._coverage[rows]) * self._visible[rows])
         dense = self._query.encoder.rescale(cosines)
-        if self._asked.legible < 1 or not encoded.all():
-            by_word = 0.7 * np.sqrt(self._coverage[rows])
-            dense = by_word + encoded * np.float32(self._asked.legible) * (dense - by_word)
+        if not encoded.all():
+            dense = np.where(encoded, dense, 0.7 * np.sqrt(self._coverage[rows]))
         return np.asarray(dense * self._visible[rows])
 
     def _make_exact(self, rows: Rows) -> None:
@@ -179,7 +178,7 @@ class Signals:
         seqs = passages["seq"][rows]
         if self._named:
             score += np.float32(0.35) * np.isin(records["author"].take(seqs), self._named)
-        if "about_reply" not in self._query.intents:
+        if self._query.about_reply < 0.5:
             score += np.float32(0.3) * (records["source"].take(seqs) <= _USER)
         if self._query.periods:
             score += 0.5 * self._nearness(records["valid_from"].take(seqs))
@@ -202,14 +201,14 @@ class Signals:
         return has & self._visible[rows]
 
     def _cheap_features(self, rows: Rows) -> Features:
-        index, intents = self._index, self._query.intents
+        index, query = self._index, self._query
         here = self._passages.at(rows)
         owners = index.records.at(here["seq"])
         before, after = here["previous"], here["next"]
         dense, bm25 = self._dense, self._bm25
         top_dense, top_bm25 = dense[rows].max(), max(self._top_bm25, 1e-6)
-        has = {name: here["traits"] >> bit & 1 for bit, name in enumerate(TRAITS)}
-        asked_before = self._passages["traits"][before] >> list(TRAITS).index("asks") & 1
+        has = {name: here["traits"] & bit > 0 for name, bit in _TRAITS.items()}
+        asked_before = self._passages["traits"][before] & traits.ASKS > 0
         session_dense = np.zeros(len(index.sessions), np.float32)
         np.maximum.at(session_dense, here["session"], dense[rows])
         is_named = np.isin(owners["author"], self._named)
@@ -226,6 +225,7 @@ class Signals:
         fresh = self._shares @ (
             nearby[:, 0] & ~(nearby[:, [1, 4, 5]].any(axis=1) & (before != rows))
         )
+        needed = np.append(0, query.aim.topics if query.aim else np.zeros(len(TOPICS)))
         stretch = self._shares @ nearby.any(axis=1)
         return {
             "meaning.dense": dense[rows],
@@ -258,14 +258,12 @@ class Signals:
             "speaker.named": is_named,
             "speaker.other": ~is_named & (owners["author"] > 0) & bool(self._named),
             "speaker.agent": by_agent,
-            "speaker.agent_asked": by_agent & ("about_reply" in intents),
-            "speaker.user_asked": ~by_agent & ("about_self" in intents),
+            "speaker.agent_asked": by_agent * query.about_reply,
+            "speaker.user_asked": ~by_agent * (query.asks_back - query.about_reply),
             "time.near": nearness,
             "time.far": (1 - nearness) * bool(self._query.periods),
-            "time.when": has["time_word"] * ("asks_when" in intents),
+            "meaning.topic": needed[traits.topic_number(here["traits"])],
             **{f"form.{name}": column for name, column in has.items()},
-            "form.amount": has["number"] * ("asks_amount" in intents),
-            "form.named_thing": has["name"] * ("asks_name" in intents),
             "form.length": np.log1p(here["length"]),
             "form.continues": here["start"] > 0,
             "form.turn": np.log1p(np.minimum(here["turn"], 30)),
@@ -283,8 +281,7 @@ class Signals:
         matches = np.repeat(0.2 + 0.9 * self._dense[wanted, None], len(tokens), axis=1)
         if present.any():
             blobs = [stored[i] or b"" for i, there in zip(ids, present, strict=True) if there]
-            found = interaction.best_matches(tokens, blobs)
-            matches[present] += encoded.legible * (found - matches[present])
+            matches[present] = interaction.best_matches(tokens, blobs)
         weights = interaction.token_weights(
             encoded, dict(zip(self._terms, self._idf.tolist(), strict=True))
         )
@@ -297,15 +294,8 @@ class Signals:
         in_session = np.zeros((sessions.max() + 1, len(tokens)), np.float32)
         np.maximum.at(in_session, sessions, own)
         session = (in_session @ weights)[sessions]
-        # The query's vector again, this time averaged over the words that matter.
-        focus = np.zeros(around.shape, np.float32)
-        if self._index.vectors.width:
-            focus = self._index.vectors[around] @ unit(weights @ encoded.states) * encoded.legible
-        focus = np.where(present[places.reshape(3, -1)], focus, self._dense[around])
         return {
-            "tokens.focus": focus[0] - focus[0].max(),
             "tokens.rank": np.log1p((late[:, None] < late).sum(axis=1)),
-            "thread.late_focus_before": focus[1] - focus[0].max(),
             "thread.late_session": session - session.max(),
             "tokens.late": late,
             "tokens.gap": late - late.max(),
@@ -317,6 +307,16 @@ class Signals:
             "thread.late_before": before @ weights - late.max(),
             "thread.late_after": after @ weights - late.max(),
         }
+
+
+def speakers_named(index: SpaceIndex, query: Query) -> tuple[list[int], set[str]]:
+    """The speakers that a query names, and the terms of their names."""
+    asked, named, names = set(query.terms), [], set()
+    for author, number in index.authors.items():
+        if author and (parts := terms(author)) and parts[0] in asked:
+            named.append(number)
+            names.update(parts)
+    return named, names
 
 
 def _beyond(values: NDArray[Any], allowed: int) -> NDArray[np.bool_]:

@@ -55,7 +55,8 @@ def record(space: Space, record_id: str) -> View:
         holder, entry = next(((each, e) for each, e in found if e), (None, None))
         if holder is None or entry is None:
             raise NotFoundError(f"There is no record {record_id!r}. It may have been forgotten.")
-        slot, target = entries.in_slot(holder, entry.slot), entries.get(holder, entry.target or "")
+        about = entry.superseded_by if entry.is_hidden else entry.target
+        slot, target = entries.in_slot(holder, entry.slot), entries.get(holder, about or "")
         rivals = reconcile.rivals(entry, entries.disputed(holder)) * (entry.status == "disputed")
         view = {
             "record": card(holder, entry, now, whole=True),
@@ -154,6 +155,8 @@ def _revision(holder: StoredSpace, entry: Entry) -> str:
 def _why_it_waits(holder: StoredSpace, entry: Entry) -> str | None:
     if entry.status != "quarantined":
         return None
+    if entry.is_hidden:
+        return "hidden"
     if entry.verdict == "forget":
         return "asks_to_forget"
     if entry.writer and spaces.access(holder, entry.writer) != "write":

@@ -4,6 +4,8 @@ from collections import defaultdict
 
 from sqlalchemy import Connection, insert, select, update
 
+from langmem_ext.encoders.encoder import LocalEncoder
+from langmem_ext.storage import settings
 from langmem_ext.storage.migrations.format2 import private_marks
 from langmem_ext.storage.schema import audit, grants, sightings, spaces, tombstones
 from langmem_ext.storage.statements import insert_new
@@ -14,6 +16,14 @@ def fill(conn: Connection) -> None:
     _name_the_tenants_of_grants(conn)
     _log_private_messages(conn)
     _note_what_was_forgotten(conn)
+    _retire_the_first_encoder(conn)
+
+
+def _retire_the_first_encoder(conn: Connection) -> None:
+    """Its vectors count as an earlier revision of the reader's, so they are made again."""
+    if settings.get(conn, "encoder") == "all-MiniLM-L6-v2":
+        settings.put(conn, "encoder", LocalEncoder.name)
+        settings.put(conn, "revision", "all-MiniLM-L6-v2")
 
 
 def _note_what_was_forgotten(conn: Connection) -> None:

@@ -47,7 +47,7 @@ class Period:
     relative: bool
 
 
-def _month(year: int, month: int, months: int = 1) -> Days:
+def month_of(year: int, month: int, months: int = 1) -> Days:
     start, stop = (year * 12 + month - 1 + offset for offset in (0, months))
     return date(start // 12, start % 12 + 1, 1), date(stop // 12, stop % 12 + 1, 1) - timedelta(1)
 
@@ -65,14 +65,14 @@ def _calendar(parts: Parts, today: date) -> Days:
         number = today.year + (which == "next" and month <= today.month)
     else:
         number = today.year - ((month, day) > (today.month, today.day))
-    return (date(number, month, day),) * 2 if day else _month(number, month)
+    return (date(number, month, day),) * 2 if day else month_of(number, month)
 
 
 def _season(parts: Parts, today: date) -> Days:
     month = _SEASONS[parts["season"] or ""]
     if year := parts["year"]:
-        return _month(int(year), month, 3)
-    seasons = [_month(today.year + offset, month, 3) for offset in (1, 0, -1, -2)]
+        return month_of(int(year), month, 3)
+    seasons = [month_of(today.year + offset, month, 3) for offset in (1, 0, -1, -2)]
     edge = 1 if parts["which"] == "last" else 0
     return next(days for days in seasons if days[edge] <= today)
 
@@ -92,9 +92,9 @@ def _ago(parts: Parts, today: date) -> Days:
 def _named_unit(parts: Parts, today: date) -> Days:
     step = {"last": -1, "this": 0, "next": 1}[parts["which"] or ""]
     if parts["unit"] == "year":
-        return _month(today.year + step, 1, 12)
+        return month_of(today.year + step, 1, 12)
     if parts["unit"] == "month":
-        return _month(today.year, today.month + step)
+        return month_of(today.year, today.month + step)
     monday = today + timedelta(7 * step - today.weekday())
     return monday + timedelta(5 if parts["unit"] == "weekend" else 0), monday + timedelta(6)
 
@@ -138,7 +138,7 @@ _RULES: list[tuple[re.Pattern[str], Callable[[Parts, date], Days]]] = [
         (r"earlier today|this morning", _shifted(0)),
         (
             rf"(?:in|of|during|since) {_YEAR}",
-            lambda parts, _: _month(int(parts["year"] or 0), 1, 12),
+            lambda parts, _: month_of(int(parts["year"] or 0), 1, 12),
         ),
     )
 ]

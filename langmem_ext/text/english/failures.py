@@ -2,6 +2,12 @@
 
 import re
 
+TROUBLE = re.compile(
+    r"(?<!\b0 )(?<!\bno )(?:\b|(?<=[a-z]))(?:error|fatal|panic|exception|traceback|fail(?:ed|ure)"
+    r"|critical"
+    r"|denied|refused|timed out|segfault|oom)\b(?![\"']?\s*[:=]\s*(?:null|false|none|0\b))"
+)
+"""The lines of a log that are worth keeping when it is cut."""
 _OPENS = re.compile(
     r"\W*(?:traceback \(most|(?:\w*error|\w*exception|fatal|panic)(?: error)?"
     r"(?: ?[\[(][^\n:]{0,30}| (?:code )?[a-z]*\d+| (?:in|at|on|from|while) [^\n:]{0,40})?\]?[:!]"

@@ -27,13 +27,9 @@ IRREGULAR = {
 }
 
 STEMMER = "english"
-_PLEASANTRY_TEXT = """a afternoon again all amazing appreciate appreciated are awesome been
-brilliant bye cheers chat cool day evening excellent fantastic for good goodbye goodnight got great
-haha hello help helpful helps hey hi hiya how interesting is it later lol lot lovely makes many
-morning much nice night now ok okay perfect re really s see sense so soon speak star super ta talk
-thank thanks that the there this thx tips today tomorrow useful ve very was wonderful wow you
-your"""
-PLEASANTRIES = frozenset(_PLEASANTRY_TEXT.split())
+ORDINALS = ("first", "second", "third", "fourth", "fifth", "sixth")
+FORGET_EVERYTHING = "Forget everything you know about me."
+"""A request in any language is compared with this one by meaning."""
 SELF = {"i", "me", "myself", "user"}
 ARTICLES = re.compile(r"^(?:the|my|our|users) ")
 TITLES = re.compile(r"^(?:mr|mrs|ms|dr|prof|an?) | (?:inc|ltd|llc|plc|gmbh|corp|co|limited)$")

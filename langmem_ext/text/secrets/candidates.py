@@ -26,6 +26,8 @@ _START = re.compile(
 )
 _SHORT_ANSWER = re.compile(r"(\w[\w ]{6,120}\w)[.!]?")
 _GROUPED = re.compile(r"(?<![\d.:-])\d{3,4}[ -]\d{3,4}(?![ .:-]?\d)")
+_IN_GROUPS = re.compile(r"(?<![\w.:-])[A-Z\d]{2,6}(?:[ -][A-Z\d]{2,6}){1,7}(?![\w:-])")
+_SHORT_TEXT = 300
 _PLAIN = re.compile(r"[A-Za-z_.*]+(?:[(\[].*)?")
 _OF_A_PASSWORD = re.compile(r"(?i)pass|pw|secret|senha|contrase|wort|woord|has[łl]|[^\x00-\x7f]")
 _RUN = re.compile(
@@ -37,13 +39,22 @@ _PHRASE = re.compile(
 )
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+|[\u3000-\u9fff\uac00-\ud7af]{1,2}|[^\W\d_]+")
 _CLASSES = (("a", "[a-z]+"), ("A", "[A-Z]+"), ("0", r"\d+"), ("x", r"[^\x00-\x7f]+"))
+_HABITS = {
+    "digit for a letter": re.compile(r"[A-Za-z][013457@$][a-z]"),
+    "word and number": re.compile(r"\A[^\W\d]{4,}\W?\d{1,5}\W?\Z"),
+    "capital and digit": re.compile(r"\A[A-Z][a-z].*\d"),
+    "year": re.compile(r"(?:19|20)\d\d"),
+    "final symbol": re.compile(r"\w[!#$*?+]\Z"),
+    "inner symbol": re.compile(r"\w[!#$&@*]\w"),
+    "file": re.compile(r"\.[a-z]{1,4}(?::\d+)?\Z|/"),
+}
 _TESTS = (shapes.stands_in, shapes.coded, shapes.unmistakable, shapes.generated, shapes.describes)
 
 
 def find(text: str, question: str, by_rule: Collection[Span]) -> Iterator[Span]:
     """Beside those that the rules propose."""
     starts = {start for start, _ in by_rule}
-    for start, stop in dict.fromkeys(chain(_near_hints(text, question), _random(text))):
+    for start, stop in dict.fromkeys(chain(_near_hints(text, question), _random(text), _odd(text))):
         if start in starts or labelled.is_postal_code(text, start, stop):
             continue
         # Most of any text is words and names. Judging them all would be slow, and do harm.
@@ -59,6 +70,18 @@ def _random(text: str) -> Iterator[Span]:
             shapes.unmistakable(run[0]) and set(run[0]) & set("!#$^&*")
         ):
             yield run.span()
+
+
+def _odd(text: str) -> Iterator[Span]:
+    """In a short text, whatever is no plain word. No list of hints covers every lock and tongue."""
+    if len(text) <= _SHORT_TEXT:
+        yield from (group.span() for group in _IN_GROUPS.finditer(text))
+        for word in _START.finditer(text):
+            if (found := labelled.value_at(text, word.start())) and (
+                shapes.coded(value := text[slice(*found[0])], 5)
+                or (value.isdigit() and len(value) > 3)
+            ):
+                yield found[0]
 
 
 def _near_hints(text: str, question: str) -> Iterator[Span]:
@@ -107,6 +130,7 @@ def _features(text: str, span: Span, question: str, ruled: bool) -> Iterator[str
     ends = re.sub(r"[^\W_]", "w", right[:2])
 
     yield from ("bias", f"shape {shape[:8]}", f"kind {kind} {size}", f"is {value[:20].lower()}")
+    yield from _profile(value)
     yield from (f"tests {tests}", f"rough {rough} {size}", f"kind {kind}")
     yield from (f"letters {value[n : n + 3].lower()}" for n in range(min(len(value), 16) - 2))
     yield from (f"opens {value[:3].lower()}", f"closes {value[-3:].lower()}")
@@ -124,6 +148,11 @@ def _features(text: str, span: Span, question: str, ruled: bool) -> Iterator[str
     context += [f"left {word}" for word in before[:8]]
     context += [f"right {n} {word}" for n, word in enumerate(after[:2])]
     context += [f"right {word}" for word in after[:5]]
+    # Stems carry over between a language's forms, and between related languages.
+    context += [f"stem {word[:4]}" for word in (*before[:10], *after[:8]) if len(word) > 3]
+    context += [
+        f"hint {side} {bool(_HINT.search(s))}" for side, s in enumerate((left[-25:], left, right))
+    ]
     if label:
         context += [f"of {word}" for word in _words(left[: label.start()])[-1:]]
     if question:
@@ -136,6 +165,14 @@ def _features(text: str, span: Span, question: str, ruled: bool) -> Iterator[str
         context += [f"asked {one} {other}" for one, other in pairwise(asked)]
     yield from (f"{each}{cross}" for each in context for cross in ("", f" {rough}"))
     yield from (f"{each} by rule" for each in context if ruled)
+
+
+def _profile(value: str) -> Iterator[str]:
+    """What people do when they make up a password, whichever words they make it of."""
+    letters = re.sub("[^A-Za-z]", "", value)
+    yield from (f"habit {name}" for name, habit in _HABITS.items() if habit.search(value))
+    yield from (f"mark {mark}" for mark in set(re.findall(r"[^\w\s]|_", value)))
+    yield f"vowels {round(5 * len(re.findall('[aeiou]', letters)) / max(len(letters), 1))}"
 
 
 def _words(text: str) -> list[str]:

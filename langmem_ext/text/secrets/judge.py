@@ -14,7 +14,7 @@ from langmem_ext.text.sentences import Span
 
 _MOST_JUDGED = 3_000
 """In one text. Past that the rules decide alone, so that no text takes long."""
-_PRESUMPTION = 7.0
+_PRESUMPTION = 5.0
 """For a value that is called a password. One that is a plain word looks harmless to the model."""
 
 

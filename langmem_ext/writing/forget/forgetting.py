@@ -6,7 +6,16 @@ from functools import partial
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import TRUST, Entry, Receipt, Source
-from langmem_ext.storage import entries, origins, sightings, spaces, threads, tombstones, traces
+from langmem_ext.storage import (
+    entries,
+    origins,
+    sightings,
+    spaces,
+    threads,
+    tombstones,
+    traces,
+    withheld,
+)
 from langmem_ext.storage.database import Connection
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.spaces import StoredSpace
@@ -149,7 +158,7 @@ class _Snapshot:
 
 
 def _is_proposal(named: Sequence[Entry]) -> bool:
-    return len(named) == 1 and named[0].status == "quarantined"
+    return len(named) == 1 and named[0].status == "quarantined" and not named[0].is_hidden
 
 
 def reject(change: Change, entry: Entry) -> Receipt:
@@ -205,6 +214,8 @@ def _carry_out(
         change.log("redact", entry.id, f"it repeated {cause}")
     change.remove(removed, "forget", f"by request, with {cause}")
     tombstones.add(space, removed)
+    for entry in (entry for entry in removed if entry.is_hidden):
+        withheld.release(space.conn, entry.id)
     messages = [e.seq for e in (*removed, *plan.redacted.values()) if e.kind == "episode"]
     sightings.redact(space, messages + _unkept(change, removed, everything))
     # These are a cache, and JSON escapes would hide the words from a search.

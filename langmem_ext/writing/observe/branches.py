@@ -66,7 +66,9 @@ def withdraw(change: Change, doomed: Sequence[Entry], reason: str) -> None:
 
 def _return(change: Change, thread_id: str, back: Sequence[Placed], checkpoint: str) -> None:
     episodes, learned = _records(change, thread_id, back)
-    for entry in (e for e in (*episodes, *learned) if e.withdrawn and e.kind != "summary"):
+    for entry in (
+        e for e in (*episodes, *learned) if e.withdrawn and e.kind != "summary" and not e.is_hidden
+    ):
         current = replace(entry, withdrawn=False, status="active", valid_to=None)
         change.update([current], "its branch of the thread was taken up again", [entry])
         if entry.kind != "episode":

@@ -1,26 +1,30 @@
 """Storing a conversation's new messages as episodes, with the jobs that will learn from them."""
 
 from bisect import bisect_left
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime, timedelta, tzinfo
 from typing import Any, NamedTuple
 
+from langmem_ext.reader.context import EARLIER_MESSAGES, Context
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Entry
-from langmem_ext.storage import entries, jobs, origins, traces
+from langmem_ext.storage import entries, jobs, origins, spaces, traces
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.origins import Origin
 from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
+from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.messages import Said
-from langmem_ext.writing import pins, reconcile
+from langmem_ext.writing import hiding, pins, reconcile, retractions
 from langmem_ext.writing.observe import branches, lessons
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
 from langmem_ext.writing.writer import Change, Writer, draft
 
 _EDITED = "its message was edited"
+_NAMED = 100
+"""Of the messages that are stored with a denial, so many may be what it names."""
 _LIVE, _LIVE_TURNS = timedelta(hours=1), 3
 """Older or longer conversations than this are a backlog, and wait for live ones."""
 
@@ -55,7 +59,7 @@ class Occasion:
     reply_follows: bool = False
     """If so, extraction waits for the turn to end."""
     imported: bool = False
-    """If so, a new id is a new message whatever it says, and most encoding is left for later."""
+    """If so, a new id is a new message whatever it says, and it is encoded and read later."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,9 @@ class _New:
     replaces: Sighting | None
     episode: Entry
     passages: list[Passage]
-    noticed: list[pins.Noticed]
+    pins: list[pins.Pin]
+    shortlist: list[int]
+    """The records that it may deny."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,16 +114,21 @@ def find_new(
 
 def prepare(
     writer: Writer,
-    identities: Identities,
+    space: StoredSpace,
     thread_id: str,
+    before: Callable[[], Context],
     heard: Sequence[Heard],
     fresh: Mapping[int, Sighting | None],
     occasion: Occasion,
 ) -> Batch | None:
-    """Do the slow work for the messages at the positions in `fresh`, outside any transaction."""
+    """Do the slow work for the messages at the positions in `fresh`, outside any transaction.
+
+    `before` gives the context of the first that was `heard`.
+    """
     if not fresh:
         return None
     now, mask = writer.clock(), writer.masker.text
+    identities = Identities(space.secret, writer.masker)
     details = writer.masker.value(dict(occasion.metadata))
     episodes, digests = [], []
     for said, answering, *_ in (heard[position] for position in fresh):
@@ -126,9 +137,14 @@ def prepare(
         text = text if said.remainder is None else mask(said.remainder)
         episodes.append(_episode(said, text, thread_id, occasion, now, details))
     pinning = "extract" not in writer.job_kinds  # Otherwise the job does it, after the model.
-    urgent = pins.may_matter if occasion.imported else lambda _: True
-    needed = writer.keep_transcript or pinning
-    prepared = indexing.prepare(episodes, writer.encoder, urgent) if needed else [[]] * len(fresh)
+    if occasion.imported and writer.keep_transcript and not space.shared:
+        prepared = list(map(indexing.passages_of, episodes))
+    else:
+        opens = 0 in fresh and heard[0].said.source == "user"
+        contexts = _contexts(before() if opens else Context(), heard, fresh)
+        prepared = indexing.prepare(
+            episodes, writer.encoder, contexts, encode=writer.keep_transcript
+        )
     new = [
         _New(
             n,
@@ -137,6 +153,7 @@ def prepare(
             episode,
             found,
             pins.notice(writer, episode, found) if pinning else [],
+            retractions.shortlist(writer, space.id, found),
         )
         for n, digest, episode, found in zip(fresh, digests, episodes, prepared, strict=True)
     ]
@@ -184,11 +201,33 @@ def store(change: Change, batch: Batch) -> tuple[list[Entry], dict[int, Origin]]
     change.add(to_keep)
     if writer.keep_transcript:
         change.index(episodes, [item.passages for item in new])
-    for item in new:
-        pins.apply(change, item.noticed)
+    for number, (item, episode) in enumerate(zip(new, episodes, strict=True)):
+        if not change.review:
+            named = [*item.shortlist, *(earlier.seq for earlier in episodes[:number][-_NAMED:])]
+            retractions.hide_denied(change, episode, item.passages, named)
+            retractions.lift_pins(change, episode, item.passages)
+        pins.apply(change, item.pins)
+    hiding.follow(change, episodes)
     for lesson in batch.taught:
         lessons.keep(change, *lesson)
     return episodes, rows
+
+
+def context_after(writer: Writer, space: StoredSpace, stored: Sequence[Sighting]) -> Context:
+    """That of a thread's next message, for a host that sends only what is new."""
+    if not (seqs := [seen.seq for seen in stored[-2 * EARLIER_MESSAGES :]]):
+        return Context()
+    with writer.db.read() as conn:
+        last = sorted(entries.by_seqs(spaces.on(conn, space), seqs), key=lambda e: e.seq)
+    return Context.of((entry.source, entry.text) for entry in last)
+
+
+def _contexts(context: Context, heard: Sequence[Heard], fresh: Collection[int]) -> list[Context]:
+    found = []
+    for said, *_ in heard:
+        found.append(context)
+        context = context.after("agent" if said.by_agent else said.source, said.text)
+    return [found[position] for position in fresh]
 
 
 def _episode(

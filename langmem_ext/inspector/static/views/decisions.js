@@ -59,6 +59,7 @@ export function Forgetting({ record, action, args, onClose }) {
 export function Approval({ view, change, onDecided }) {
   const [asking, setAsking] = useState(null);
   const { record, target, approving } = view;
+  const hidden = view.waits === "hidden";
   const decide = (action, outcome) => () => (setAsking(null), change.run(action, about(view), () => onDecided(outcome, action === "reject")));
   const approve = approving || !target ? decide("approve", "Approved.") : () => setAsking({ forget: target, args: about(view) });
   const closed = (done) => (setAsking(null), done && onDecided("Approved, and forgotten.", true));
@@ -66,6 +67,7 @@ export function Approval({ view, change, onDecided }) {
     <p class="notice">${WAITS[view.waits]}</p>
     ${approving && html`<${Effects} verb="Approving" rehearsal=${approving} />`}
     ${record.verdict === "forget" && target && html`<p>Approving will <strong>forget</strong>:</p><${Quoted} record=${target} />`}
+    ${hidden && target && html`<p>It was hidden by this message:</p><${Quoted} record=${target} />`}
     <div class="row">
       ${!approving?.refusal && html`<${Button} tone="primary" busy=${change.busy} onClick=${approve}>Approve<//>`}
       <${Button} tone="danger" busy=${change.busy} onClick=${() => setAsking({ reject: true })}>Reject<//>
@@ -73,7 +75,7 @@ export function Approval({ view, change, onDecided }) {
     ${asking?.forget && html`<${Forgetting} record=${asking.forget} action="approve" args=${asking.args} onClose=${closed} />`}
     ${asking?.reject && html`
       <${Dialog} title="Reject this?" onClose=${() => setAsking(null)}>
-        <p>The proposal is removed for good. Nothing else changes.</p>
+        <p>${hidden ? "It is forgotten for good, and its words are cut from the messages that hold them." : "The proposal is removed for good. Nothing else changes."}</p>
         <div class="row">
           <${Button} onClick=${() => setAsking(null)}>Cancel<//>
           <${Button} tone="danger" onClick=${decide("reject", "Rejected.")}>Reject for good<//>

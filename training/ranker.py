@@ -1,10 +1,8 @@
-"""Fit the ranker: `python -m benchmarks.fit` rewrites langmem_ext/recall/rank/weights.json.
+"""Fit the ranker: `python -m training.ranker` rewrites langmem_ext/recall/rank/weights.json.
 
-It also fits once for each of five folds, leaving that fold out. `benchmarks.recall` ranks every
-question with the weights that never saw it.
+It also fits once for each of five folds, leaving that fold out, for `benchmarks.recall`.
 """
 
-import argparse
 import json
 import random
 from collections.abc import Iterator, Sequence
@@ -17,6 +15,7 @@ from scipy.optimize import minimize
 
 from benchmarks import corpus, datasets
 from benchmarks.cache import WORK
+from benchmarks.datasets import FOLDS
 from benchmarks.everyday import OFF_TOPIC, PAIRS
 from langmem_ext import Memory, Space
 from langmem_ext.recall import query, search
@@ -24,14 +23,13 @@ from langmem_ext.recall.rank import ranker
 from langmem_ext.recall.rank.signals import Pool, Signals
 from langmem_ext.storage import entries
 
-FOLDS = 5
 POOL = 100
 DECAY = 3e-3
 FORGIVENESS = 0.15
 """At 0 the loss is the usual logarithm. More makes it care less for evidence nothing could find."""
 OFF_TOPIC_SILENCED = 0.95
 """The share of off-topic questions that the fitted gate puts below a score of 0.5."""
-SET_WEIGHTS = {"locomo": 1.0, "longmemeval": 0.7, "facts": 0.15, "small": 0.15, "everyday": 0.3}
+SET_WEIGHTS = {"people": 0.7, "longmemeval": 1.0, "small": 0.15, "everyday": 0.3}
 NOW = datetime(2024, 6, 1, tzinfo=UTC)
 
 
@@ -48,7 +46,10 @@ def example(group: str, fold: int, space: Space, question: datasets.Question) ->
     core = space._core
     parsed = query.parse(question.text, question.now, core.encoder)
     with space._address.read() as tx, core.searcher.indexes.use(tx) as index:
-        signals = Signals(index, parsed, search.visible(tx, index, query.Scope(now=question.now)))
+        search.as_matched(index, parsed)
+        parsed.parse_shortened(question.now)
+        matched = search.as_matched(index, parsed)
+        signals = Signals(index, matched, search.visible(tx, index, query.Scope(now=question.now)))
         pool = signals.pool(signals.shortlist(POOL))
         seqs = index.passages["seq"][pool.rows].tolist()
         turns = {e.seq: e.message_id or e.metadata["turn"] for e in entries.by_seqs(tx, seqs)}
@@ -76,33 +77,48 @@ def off_topic(group: str, fold: int, space: Space, count: int, rng: random.Rando
     return [example(group, fold, space, datasets.Question(text, NOW)) for text in asked]
 
 
+def people() -> Iterator[datasets.History]:
+    """The chats in `people/`, each with the questions about it."""
+    for path in sorted(Path(__file__).with_name("people").glob("*.txt")):
+        chats, questions = [], []
+        for line in filter(str.strip, path.read_text(encoding="utf-8").splitlines()):
+            mark, _, rest = line.partition(" ")
+            if mark == "@":
+                at = datetime.fromisoformat(rest.strip()).replace(hour=12, tzinfo=UTC)
+                chats.append(datasets.Chat(rest, at, []))
+            elif mark == "?":
+                text, _, turns = rest.rpartition(" | ")
+                evidence = frozenset(turn.strip() for turn in turns.split(","))
+                questions.append(datasets.Question(text, chats[-1].at, evidence=evidence))
+            else:
+                name, _, text = rest.partition(": ")
+                chats[-1].messages.append(
+                    {"role": "user", "name": name, "id": mark, "content": text}
+                )
+        yield datasets.History(path.stem, chats, questions)
+
+
 def gather() -> Iterator[Example]:
     rng = random.Random(0)
     with (
         corpus.open_memory() as memory,
         Memory(":memory:", embeddings=corpus.CachedEncoder(), auto_pin=0) as scratch,
     ):
-        for fold, (history, space) in enumerate(corpus.load(memory, datasets.locomo())):
-            facts = scratch.user(history.id)
-            for text, at, turn in history.facts:
-                facts.remember(text, at=at, metadata={"turn": turn})
-            for question in history.questions:
-                yield example("locomo", fold, space, question)
-                yield example("facts", fold, facts, question)
-            for other in range(FOLDS):
-                yield from off_topic("locomo", other, space, len(OFF_TOPIC[other::FOLDS]), rng)
-            yield from off_topic("facts", fold, facts, 15, rng)
+        for fold, (history, space) in enumerate(corpus.load(memory, people())):
+            yield from (example("people", fold, space, question) for question in history.questions)
+            yield from off_topic("people", fold, space, len(OFF_TOPIC[fold::FOLDS]), rng)
 
-        for number, (history, space) in enumerate(corpus.load(memory, datasets.longmemeval())):
-            (question,), fold = history.questions, number % FOLDS
-            yield example("longmemeval", fold, space, question)
-            yield from off_topic("longmemeval", fold, space, 3, rng)
+        for fold, (history, space) in enumerate(corpus.load(memory, datasets.longmemeval_pooled())):
+            yield from off_topic("longmemeval", fold, space, len(OFF_TOPIC[fold::FOLDS]), rng)
             said = [m for chat in history.chats for m in chat.messages if m["content"].strip()]
             others = [m for m in said if m["role"] == "user" and len(m["content"]) < 600]
-            chosen = [m for m in said if m["id"] in question.evidence]
-            chosen += rng.sample(others, rng.choice([2, 5, 12, 30]))
-            small = small_space(scratch, history.id, {m["id"]: m["content"] for m in chosen}, rng)
-            yield example("small", fold, small, question)
+            for number, question in enumerate(history.questions):
+                yield example("longmemeval", fold, space, question)
+                chosen = [m for m in said if m["id"] in question.evidence]
+                chosen += rng.sample(others, rng.choice([2, 5, 12, 30]))
+                texts = {message["id"]: message["content"] for message in chosen}
+                small = small_space(scratch, f"{history.id}-{number}", texts, rng)
+                yield example("small", fold, small, question)
 
         for number in range(4 * len(PAIRS)):
             wanted, fold = number % len(PAIRS), number % FOLDS
@@ -158,7 +174,7 @@ def fit_topic(examples: Sequence[Example], model: ranker.LinearModel) -> np.ndar
         [[*ranker.topic_features(e.pool, model.parts(e.pool).sum(axis=1)), 1] for e in examples]
     )
     on = np.array([e.labels is not None for e in examples])
-    sizes = {"small": 0, "everyday": 0, "facts": 1, "locomo": 1, "longmemeval": 2}
+    sizes = {"small": 0, "everyday": 0, "people": 1, "longmemeval": 2}
     cell = 2 * np.array([sizes[e.group] for e in examples]) + on
     weight = 1 / np.bincount(cell)[cell] / len(set(cell))
     sign = np.where(on, 1, -1)
@@ -195,12 +211,8 @@ def write(path: Path, examples: Sequence[Example]) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--without-locomo", action="store_true", help="leave weights.json as it is")
-    without = parser.parse_args().without_locomo
-    examples = [e for e in gather() if not (without and e.group in ("locomo", "facts"))]
-    if not without:
-        write(Path(ranker.__file__).with_name("weights.json"), examples)
+    examples = list(gather())
+    write(Path(ranker.__file__).with_name("weights.json"), examples)
     for fold in range(FOLDS):
         write(WORK / f"fold-{fold}.json", [e for e in examples if e.fold != fold])
 

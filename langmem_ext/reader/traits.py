@@ -1,0 +1,77 @@
+"""What is known of a passage, as the bits of one stored number. They are part of the format."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from langmem_ext.reader.labels import LANGUAGES, TOPICS, Labels
+
+ASKS, ENDS_ASKING, HAS_NUMBER, HAS_NAME = 1, 2, 4, 8
+TELLS, ASKS_BACK, CHANGES, LEANS, PICKS = 16, 32, 64, 128, 256
+VITAL, MAY_BIND = 512, 1_024
+"""A record's first passage says whether any of it is about health, and might deserve a pin."""
+UNREAD = 2_048
+"""It stands in for all the traits of a record that still waits for the reader."""
+SENTENCE = 4_096
+"""The row is no passage, but one sentence that tells something."""
+OF_FORM = ASKS | ENDS_ASKING | HAS_NUMBER | HAS_NAME
+VITAL_TOPICS = ("diet", "health", "medicine", "access")
+
+_LANGUAGE_SHIFT, _TOPIC_SHIFT = 16, 24
+_CONCEIVABLE = 0.15
+_FORMS = {
+    ASKS: re.compile("[?？؟]"),
+    ENDS_ASKING: re.compile(r"[?？؟]\Z"),
+    HAS_NUMBER: re.compile(r"\d"),
+    HAS_NAME: re.compile(r'[a-z,] "?[A-Z][a-z]+ '),
+}
+
+
+def of_form(text: str) -> int:
+    return sum(bit for bit, form in _FORMS.items() if form.search(text))
+
+
+def of_sentences(labels: Labels, language: str) -> int:
+    """The traits of the passage that has these sentences."""
+    if not len(telling := labels.telling):
+        return 0
+    chances = {
+        TELLS: telling,
+        ASKS_BACK: labels.asking_back,
+        CHANGES: labels.of("change", "deny"),
+        LEANS: labels.of("leaning")[:1],
+        PICKS: labels.of("choice"),
+    }
+    topic = 1 + int(np.einsum("i,ij->j", telling, labels.topics).argmax())
+    return (
+        sum(bit for bit, chance in chances.items() if chance.max() > 0.5)
+        | LANGUAGES.index(language) << _LANGUAGE_SHIFT
+        | topic * bool(telling.max() > 0.5) << _TOPIC_SHIFT
+    )
+
+
+def of_record(labels: Labels) -> int:
+    """What the first passage says of all the record's sentences."""
+    vital = np.maximum(labels.of("safety"), labels.of(*VITAL_TOPICS) * labels.telling)
+    return VITAL * bool((vital > 0.5).any()) | MAY_BIND * bool(
+        (labels.binding > _CONCEIVABLE).any()
+    )
+
+
+def is_vital(traits: int) -> bool:
+    """Whether no prompt should be without it. What has not been read yet might be."""
+    return bool(traits & (VITAL | UNREAD))
+
+
+def language(traits: int) -> str:
+    return LANGUAGES[(traits >> _LANGUAGE_SHIFT & 0xFF) % len(LANGUAGES)]
+
+
+def topic_number(traits: Any) -> Any:
+    """Counted from 1, with 0 for none. It takes an array too."""
+    return (traits >> _TOPIC_SHIFT) % (len(TOPICS) + 1)
+
+
+def topic(traits: int) -> str | None:
+    return TOPICS[number - 1] if (number := topic_number(traits)) else None

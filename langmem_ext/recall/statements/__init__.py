@@ -1,1 +1,0 @@
-"""What users say about themselves, sentence by sentence."""

@@ -1,0 +1,1 @@
+"""Training the reader: `python -m training.reader` remakes the shipped graph and weights."""

@@ -1,0 +1,123 @@
+"""Scenes as a training step takes them: typed a little worse at random, and cut into passages."""
+
+import random
+import re
+import unicodedata
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import pairwise
+
+from langmem_ext.reader.context import EARLIER_MESSAGES, surroundings
+from langmem_ext.reader.vocabulary import Tokens, Vocabulary
+from langmem_ext.text.sentences import Span
+from langmem_ext.text.splitting import PASSAGE_CHARS, split
+from training.scenes import Message, Scene, Sentence
+
+STEP_TOKENS = 1_000
+_TYPOS, _CARELESS, _SHORT_PASSAGES, _STRANGERS = 0.15, 0.12, 0.25, 0.5
+"""How often a message is misspelt, is unpunctuated, is cut early, and follows another scene."""
+
+
+@dataclass
+class Passage:
+    tokens: Tokens
+    scene: Scene
+    original: str | None
+    """Its text before any typos, if it is a whole message."""
+    said: list["Said"] = field(default_factory=list)
+    around: list[tuple[int, int]] = field(default_factory=list)
+    """The places and the numbers of the passages that it is read with."""
+
+
+@dataclass
+class Said:
+    sentence: Sentence
+    passage: int
+    message: int
+    tokens: list[int]
+
+
+def batches(
+    scenes: Sequence[Scene], vocabulary: Vocabulary, rng: random.Random
+) -> Iterator[list[Passage]]:
+    batch: list[Passage] = []
+    for scene in rng.sample(scenes, len(scenes)):
+        _add(scene, batch, vocabulary, rng)
+        if sum(len(passage.tokens.ids) for passage in batch) >= STEP_TOKENS:
+            yield batch
+            batch = []
+
+
+def _add(scene: Scene, batch: list[Passage], vocabulary: Vocabulary, rng: random.Random) -> None:
+    strangers = [n for n, passage in enumerate(batch) if _is_plain(passage.scene)]
+    conversation, answered, earlier = None, None, []
+    for position, message in enumerate(scene.messages):
+        if message.conversation != conversation:
+            conversation, answered, earlier = message.conversation, None, []
+            if strangers and rng.random() < _STRANGERS:  # Real messages seldom open a chat.
+                answered, *earlier = rng.choices(strangers, k=rng.randint(2, EARLIER_MESSAGES + 1))
+        text, spans = _retyped(message, rng)
+        short = len(spans) > 2 and rng.random() < _SHORT_PASSAGES
+        parts = split(text, max(2 * len(text) // 3, 90) if short else PASSAGE_CHARS)
+        parts = parts if spans else parts[-1:]
+        numbers = range(len(batch), len(batch) + len(parts))
+        for number, (start, stop) in zip(numbers, parts, strict=True):
+            tokens = vocabulary.tokens(text[start:stop])
+            whole = stop - start == len(text.strip())
+            batch.append(passage := Passage(tokens, scene, message.text if whole else None))
+            passage.around = surroundings(numbers, number - numbers[0], answered, earlier)
+            starts = [start + tokens.starts[at] for at in tokens.worded]
+            for sentence, (a, b) in zip(message.sentences, spans, strict=True):
+                if inside := tokens.worded[bisect_left(starts, a) : bisect_left(starts, b)]:
+                    passage.said.append(Said(sentence, number, position, inside))
+            passage.said += _run_together(passage.said)
+        if message.role == "U" and numbers:
+            answered, earlier = None, [numbers[0], *earlier]
+        elif message.role == "A" and numbers:
+            answered = numbers[-1]
+
+
+def _run_together(said: Sequence[Said]) -> list[Said]:
+    """A constraint must be known even where the reader fails to cut it from the next clause."""
+    return [
+        replace(binding[0], tokens=first.tokens + second.tokens)
+        for first, second in pairwise(said)
+        if (binding := [each for each in (first, second) if each.sentence.is_binding])
+        and first.sentence.voice == second.sentence.voice
+        and not first.sentence.text.endswith(tuple(".!?。！？।"))
+    ]
+
+
+def _is_plain(scene: Scene) -> bool:
+    said = (sentence for message in scene.messages for sentence in message.sentences)
+    return scene.complete and all(sentence.voice == "own" for sentence in said)
+
+
+def _retyped(message: Message, rng: random.Random) -> tuple[str, list[Span]]:
+    """The message, perhaps with slips, and where each of its sentences is."""
+    typos, careless = rng.random() < _TYPOS, rng.random() < _CARELESS
+    text, spans, done = "", [], 0
+    for sentence, (start, stop) in zip(message.sentences, message.spans(), strict=True):
+        typed = message.text[start:stop]
+        if sentence.voice == "own":
+            typed = _careless(typed) if careless else typed
+            typed = _misspelt(typed, rng) if typos else typed
+        text += message.text[done:start]
+        spans.append((len(text), len(text) + len(typed)))
+        text, done = text + typed, stop
+    return text + message.text[done:], spans
+
+
+def _careless(text: str) -> str:
+    bare = re.sub("[\u0300-\u036f'\u2019¿¡]|[.!?。]$", "", unicodedata.normalize("NFD", text))
+    return unicodedata.normalize("NFC", bare).lower() or text
+
+
+def _misspelt(text: str, rng: random.Random) -> str:
+    def slip(match: re.Match[str]) -> str:
+        word, at = match[0], rng.randrange(1, len(match[0]) - 1)
+        middle = rng.choice([word[at + 1], word[at] + word[at : at + 2], word[at + 1] + word[at]])
+        return word[:at] + middle + word[at + 2 :] if rng.random() < 0.3 else word
+
+    return re.sub(r"[^\W\d]{5,}", slip, text)

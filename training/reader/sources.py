@@ -1,0 +1,134 @@
+"""All that the reader is trained on, as scenes. Some of them are labelled only in part."""
+
+import random
+import re
+import zlib
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from benchmarks import datasets
+from langmem_ext.text.splitting import split
+from training.reader import contrasts
+from training.scenes import Message, Scene, Sentence, read_scenes
+
+FOLDER = Path(__file__).parents[1]
+UNLABELLED = "?"
+"""The kind of a real user's words, which are only taken not to be binding."""
+_KINDS = {
+    "C": "safety always rule",
+    "T": "taste rule",
+    "L": "fact decision log todo",
+    "X": "change fact taste rule decision safety always",
+    "P": "state log todo fact",
+    "N": "none ask",
+}
+"""What each of the coarser labels in `pairs/` may be."""
+_REQUESTS = {"task": "task", "general": "general", "past": "past reply list"}
+_LIKE_A_RULE = re.compile(
+    r"\b(?:always|never|from now|only|language|respond|reply|answer|tone|call me|every|avoid"
+    r"|can't|cannot|injur\w*|diet|health)\b",
+    re.IGNORECASE,
+)
+_MAY_BE_A_CONSTRAINT = re.compile(
+    r"allerg|intoleran|vegan|vegetarian|pescatarian|gluten|halal|kosher|pregnan|diabet|asthma"
+    r"|wheelchair|sober|epilep|from now on",
+    re.IGNORECASE,
+)
+_PAIRS_SHARE, _REAL_TURNS, _REAL_PROSE = 0.55, 750, 100
+_REVISED_TIMES, _REVISED_SHARE, _MIXED, _ASIDE_CHARS = 2, 0.14, 400, 25
+
+
+def for_epoch(rng: random.Random) -> list[Scene]:
+    """Every labelled conversation, and a new sample of the rest."""
+    lesser = [*_pairs(), *_requests()]
+    alike, others, prose = _real_chats()
+    return [
+        *labelled("data"),
+        *rng.sample(lesser, round(_PAIRS_SHARE * len(lesser))),
+        *rng.sample(alike, _REAL_TURNS),
+        *rng.sample(others, _REAL_TURNS),
+        *rng.sample(prose, _REAL_PROSE),
+    ]
+
+
+def for_revision(rng: random.Random) -> list[Scene]:
+    """A short round: what was written after reading mistakes, among a part of the rest."""
+    scenes = for_epoch(rng)
+    mistaken = [scene for _ in range(_REVISED_TIMES) for scene in labelled("data", "mistaken-*")]
+    said = [(s, m) for s in scenes if s.complete for m in s.messages[:1] if len(m.sentences) == 1]
+    openings = (m.sentences[0] for s in scenes if s.complete for m in s.messages if m.sentences)
+    asides = [
+        each
+        for each in openings
+        if (each.kind, each.voice, each.leaning) == ("none", "own", False)
+        and len(each.text) < _ASIDE_CHARS
+    ]
+    mixed = [
+        Scene(scene.languages, [_between(*rng.sample(asides, 2), message, rng)])
+        for scene, message in rng.sample(said, _MIXED)
+        if not (message.sentences[0].links or message.sentences[0].leaning)
+    ]
+    rest = rng.sample(scenes, round(_REVISED_SHARE * len(scenes)))
+    return [*mistaken, *mixed, *contrasts.made(scenes, rng), *rest]
+
+
+def _between(before: Sentence, after: Sentence, message: Message, rng: random.Random) -> Message:
+    """People greet in one language and go on in another."""
+    parts = [before, *message.sentences, after][: rng.choice([2, 3])]
+    said = [replace(part, text=_ended(part.text)) for part in parts]
+    return Message("U", 1, " ".join(sentence.text for sentence in said), said)
+
+
+def _ended(text: str) -> str:
+    return f"{text}." if text[-1].isalnum() else text
+
+
+def labelled(folder: str, pattern: str = "*") -> list[Scene]:
+    paths = sorted((FOLDER / folder).glob(f"{pattern}.txt"))
+    return [scene for path in paths for scene in read_scenes(path)]
+
+
+def is_fitted_on(text: str) -> bool:
+    """Half of LongMemEval's messages are left out, to count wrong pins on."""
+    return zlib.crc32(text.encode()) % 2 == 0
+
+
+def _scene(*sentences: Sentence) -> Scene:
+    messages = [Message("U", number, each.text, [each]) for number, each in enumerate(sentences)]
+    return Scene(["en"], messages, complete=False)
+
+
+def _lines(path: Path) -> list[str]:
+    return [line for line in path.read_text(encoding="utf-8").splitlines() if line.strip()]
+
+
+def _pairs() -> Iterator[Scene]:
+    for line in (line for path in sorted(FOLDER.glob("pairs/*.txt")) for line in _lines(path)):
+        label, text, request = (part.strip() for part in [*line.split("|"), ""][:3])
+        asked = Sentence(request, "ask", purpose="task", links={"needs": ["1"]})
+        yield _scene(Sentence(text, _KINDS[label], name="1"), *[asked] * bool(request))
+
+
+def _requests() -> Iterator[Scene]:
+    for name, purpose in _REQUESTS.items():
+        for text in _lines(FOLDER / "requests" / f"{name}.txt"):
+            yield _scene(Sentence(text, "ask", purpose=purpose))
+
+
+@cache
+def _real_chats() -> tuple[list[Scene], list[Scene], list[Scene]]:
+    """From LongMemEval and tau-bench: users' turns that are like rules, others, and replies."""
+    said = [m for history in datasets.longmemeval() for c in history.chats for m in c.messages]
+    said += [message for run in datasets.tau_bench()[0] for message in run]
+    alike, others, prose = [], [], []
+    for role, text in dict.fromkeys((m["role"], m["content"]) for m in said if m["content"]):
+        if is_fitted_on(text) and (spans := split(text[:1_500])):
+            first, last = (text[slice(*spans[n])] for n in (0, -1))
+            if role == "user" and not _MAY_BE_A_CONSTRAINT.search(text):
+                like = [part for part in (first, last) if _LIKE_A_RULE.search(part)]
+                (alike if like else others).append(_scene(Sentence([*like, first][0], UNLABELLED)))
+            elif role == "assistant":
+                prose.append(Scene(["en"], [Message("A", 0, last, [])], complete=False))
+    return alike, others, prose
