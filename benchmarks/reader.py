@@ -136,14 +136,14 @@ def real(memory: Memory, options) -> Rows:
 
 
 _START = """
-import resource, sys, time
+import sys, time
 from langmem_ext import Memory
 memory = Memory(":memory:", model_dir=sys.argv[1] or None)
 began = time.perf_counter()
 for text in sys.stdin:
     memory.user("ana").observe([("user", text)], thread_id="T")
     first = globals().get("first") or time.perf_counter() - began
-print(first, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024)
+print(first, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
 
 

@@ -16,7 +16,7 @@ from langmem_ext.reader.loading import MODEL_DIR_VARIABLE, Loader, NoReaderError
 from langmem_ext.reader.model import Model
 from langmem_ext.reader.network import WIDTH
 from langmem_ext.reader.vocabulary import Vocabulary
-from langmem_ext.support.arrays import Floats
+from langmem_ext.support.arrays import Floats, unit
 from langmem_ext.support.threads import on_every_core
 from langmem_ext.text import prose
 from langmem_ext.text.sentences import Span
@@ -28,7 +28,9 @@ _FIRST_PASSAGES, _LAST_PASSAGES = 12, 4
 """Of a longer message, the middle is searched but not labelled."""
 _CONTEXT_CHARS = 40 * PASSAGE_CHARS
 _QUERY_CHARS = 1_000
-_DOUBTED, _MOST_DOUBTED = 0.2, 30
+TELLING = 0.04
+"""The least chance of telling something at which a sentence is kept."""
+_DOUBTED, _READ_ALONE = 0.2, 20
 _loader = cache(Loader)
 
 
@@ -59,13 +61,21 @@ class Reader:
         return None
 
     def read(self, text: str, context: Context | None = None) -> Reading:
-        """A sentence that seems binding is read alone too, as its neighbours may have misled."""
-        reading = self._read(text, context)
-        chances, labels = reading.labels.binding, reading.labels
-        doubtful = (chances > _DOUBTED) & (labels.of("leaning") < 0.5) & (len(chances) > 1)
-        for row in np.flatnonzero(doubtful)[:_MOST_DOUBTED]:
-            alone = self._read(text[slice(*reading.spans[row])], context).labels.binding
-            labels.weaken_binding(row, min(1, math.sqrt(alone.max(initial=0) / chances[row])))
+        """A sentence that tells something is then read alone too.
+
+        Among its neighbours, its vector is as much theirs, and they may make it seem binding.
+        """
+        reading, readable = self._read(text, context), prose.readable(text)
+        labels, binding = reading.labels, reading.labels.binding
+        worth = labels.telling * (labels.of("leaning", "choice") < 0.5) * (len(binding) > 1)
+        rows = [row for row in np.argsort(-worth - binding)[:_READ_ALONE] if worth[row] > TELLING]
+        sentences = [readable[slice(*reading.spans[row])] for row in rows]
+        on_every_core(self.load().analyse, sentences)
+        for row, sentence in zip(rows, sentences, strict=True):
+            reading.vectors[row] = unit(self._read(sentence, None).vectors.sum(axis=0))
+            if binding[row] > _DOUBTED:
+                alone = self._read(sentence, context).labels.binding.max(initial=0)
+                labels.weaken_binding(row, min(1, math.sqrt(alone / binding[row])))
         return reading
 
     def _read(self, text: str, context: Context | None) -> Reading:

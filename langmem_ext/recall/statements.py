@@ -14,15 +14,15 @@ from langmem_ext.records import KINDS
 from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.sentences import Span
 
-_WORTH_WEIGHT, _TOPIC_WEIGHT, _WISH_WEIGHT = 0.05, 0.08, 0.06
-_LEAST_WORTH, _CHOICE_WORTH = 0.1, 0.8
+_WORTH_WEIGHT, _TOPIC_WEIGHT, _WISH_WEIGHT = 0.015, 0.04, 0.02
+_LEAST_WORTH, _CHOICE_WORTH = 0.04, 0.8
 _WINDOW, _LEAST_SCORE, _LEAST_OF_MANY, _ENOUGH = 0.31, 0.2, 0.02, 8
 _PASSING_DAYS = 10
 _LASTING = 0.3
 _MOST, _CONSIDERED = 90, 2_500
 _PRIOR_SIZE = 2
 """A user's own mean vector is trusted as they pass this many statements."""
-_SAME_MATTER, _SAME_MATTER_LOOSELY, _SAME_MATTER_CHANGED = 0.7, 0.42, 0.35
+_SAME_MATTER, _SAME_MATTER_LOOSELY, _SAME_MATTER_CHANGED = 0.8, 0.55, 0.4
 
 
 @dataclass(frozen=True)

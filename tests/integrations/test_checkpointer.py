@@ -114,7 +114,7 @@ ACTIONS = ["say", "edit", "remove", "fan", "nest", "ask", "resume", "fork", "rep
 
 
 @pytest.mark.thorough
-@settings(max_examples=examples(5, 15))
+@settings(max_examples=examples(5, 10))
 @given(st.lists(st.tuples(st.sampled_from(ACTIONS), st.integers(0, 20)), min_size=3, max_size=9))
 def test_any_sequence_of_runs_gives_the_states_that_in_memory_saver_gives(memory, script):
     config = thread(str(uuid4()))

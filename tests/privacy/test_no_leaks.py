@@ -7,7 +7,6 @@ from contextlib import redirect_stdout
 from itertools import product
 from uuid import uuid4
 
-import pytest
 from fastapi.testclient import TestClient
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
@@ -27,7 +26,7 @@ from langmem_ext import (
 )
 from langmem_ext.cli.main import main
 from langmem_ext.inspector import api
-from tests.helpers import FakeModel, chat_graph, examples, flat
+from tests.helpers import FakeModel, chat_graph, flat
 
 TENANTS, USERS, SCOPES = [None, "acme", "acme/ana"], ["ana", "acme"], [None, "hr", "ana"]
 ASKED = "What is my locker called?"
@@ -154,9 +153,8 @@ class World:
             rows[:] = [row for row in rows if row[1] != tenant]
 
 
-@pytest.mark.thorough
 def test_nothing_leaks_by_any_route(new_url):
-    @settings(max_examples=examples(1, 2), phases=[Phase.generate])  # Shrinking would take hours.
+    @settings(max_examples=1, phases=[Phase.generate])  # Shrinking would take hours.
     @given(st.lists(turns, min_size=12, max_size=16), st.sampled_from(TENANTS[1:]))
     def check(played, erased):
         with Memory(place := new_url(), extractor=pin_everything) as memory:

@@ -132,7 +132,7 @@ def test_eight_processes_can_create_write_and_read_one_database(url):
 def test_a_run_survives_its_idle_connection_being_closed(postgres):
     def drop_connections(prompt):
         postgres.execute(
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity "
+            "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
             "WHERE application_name = 'idle' AND state = 'idle'"
         )
         return "done"

@@ -21,7 +21,7 @@ from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.sentences import WITHHELD
 from langmem_ext.text.splitting import split
 
-ADVICE_ON_TOPIC = 0.2
+ADVICE_ON_TOPIC = 0.15
 """A lesson is worded for the task it came from, and missing one costs more than showing it."""
 _ASKING_BACK_BAR, _GENERAL_BAR = -4.0, 3.0
 """For these purposes, the log odds of being on topic that the best hit needs."""

@@ -14,7 +14,7 @@ from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.sentences import sentence_around
 
 _SPREAD, _SPREAD_OF_A_REQUEST = 0.45, 0.2
-_TASTES, _TASTE_SCORE = 5, 0.9
+_TASTES, _TASTE_SCORE = 3, 0.9
 _SAME_MESSAGE_WEIGHT = 0.6
 _STILL_DATED = timedelta(days=14)
 

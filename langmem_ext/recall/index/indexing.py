@@ -24,7 +24,6 @@ ANALYZER = f"4:{reader.REVISION}"
 INLINE_PASSAGES = 16
 """The writer's caller waits for this many passages of a record; the worker encodes the rest."""
 _PASSAGES_PER_ITEM = 64
-_WORTH_KEEPING = 0.15
 
 
 def texts_of(record: Record) -> dict[Span, str]:
@@ -105,7 +104,7 @@ def with_sentences(
         if inside and passage.start != CUE:
             bits |= traits.of_sentences(labels[inside], language)
         labelled.append(replace(passage, traits=bits, labels=b""))
-    worth = (labels.telling > _WORTH_KEEPING) | (labels.of("choice") > 0.5)
+    worth = (labels.telling > reader.TELLING) | (labels.of("choice") > 0.5)
     return [*labelled, *(each for each, kept in zip(found, worth, strict=True) if kept)]
 
 

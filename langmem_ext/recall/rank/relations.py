@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from langmem_ext.reader import traits
+from langmem_ext.reader.labels import TOPICS
 from langmem_ext.recall.index.columns import Picked, Rows
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
 from langmem_ext.recall.query import Query
@@ -25,7 +26,8 @@ _COMPARED = 200
 _UPDATED = 3
 _SAME_MATTER = 0.7
 _SAME_MATTER_CHANGED, _ONE_STATEMENT_TERMS = 0.55, 10
-"""A change, or a second brief statement on one topic, need be less alike, and goes first."""
+"""A change, or a second brief statement of an address, need be less alike, and goes first."""
+_ONE_AT_A_TIME = [1 + TOPICS.index(topic) for topic in ("home", "contact")]
 _UPDATE_COST = 1.0
 _CHANGE_LEAD = 0.1
 _DUPLICATE = 0.94
@@ -187,7 +189,7 @@ def _weigh_similar(index: SpaceIndex, ranked: list[Candidate], rescale: Rescale)
     changes = passages["traits"] & traits.CHANGES > 0
     topics = traits.topic_number(passages["traits"]) * (passages["length"] <= _ONE_STATEMENT_TERMS)
     for place in np.flatnonzero(statement[:_UPDATED]):
-        replaces = changes | (topics == topics[place]) & (topics > 0)
+        replaces = changes | (topics == topics[place]) & np.isin(topics, _ONE_AT_A_TIME)
         later = statement & (authors == authors[place]) & (times > times[place])
         later &= similar[place] > np.where(replaces, _SAME_MATTER_CHANGED, _SAME_MATTER)
         later &= signatures != signatures[place]

@@ -9,6 +9,8 @@ from langmem_ext.records import Entry
 from langmem_ext.storage.passages import Passage
 from langmem_ext.text.answers import last_question
 
+_CONCEIVABLE = 0.15
+
 
 def is_idle(
     turn: Sequence[Entry],
@@ -33,6 +35,9 @@ def _is_errand(message: Entry, reader: Reader) -> bool:
 
 def _tells_nothing(message: Sequence[Passage], asked: bool) -> bool:
     """A bare yes or no tells something if it answers a question, or may do so."""
-    if len(message) != 1 or indexing.is_unread(message):  # What tells is a row of its own.
+    said = indexing.sentences_in(message)
+    if len(message) - len(said) != 1 or indexing.is_unread(message):
+        return False
+    if (indexing.labels_of(said).telling > _CONCEIVABLE).any():
         return False
     return not (asked and message[0].traits & traits.LEANS)
