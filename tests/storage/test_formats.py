@@ -24,7 +24,7 @@ def test_a_database_in_each_released_format_opens_whole(old):
     ana, model = old.user(ANA), FakeModel()
 
     databases.catch_up(old, lambda *_: None)
-    assert "clarinet" in ana.recall("woodwind instrument")[0].text
+    assert "clarinet" in ana.recall("Which musical instrument do I play?")[0].text
     assert texts(ana.history(ana.neighbours("Max")[0].id)) == [
         "On the Lite plan",
         "On the Max plan",
