@@ -6,20 +6,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 
-KINDS_WITH_TOPIC = frozenset(
-    {"safety", "always", "rule", "decision", "taste", "fact", "log", "todo", "done", "change"}
-)
-KINDS = KINDS_WITH_TOPIC | {"deny", "forget", "state", "ask", "none", "call"}
-VOICES = frozenset({"quoted", "played", "host"})
-PURPOSES = frozenset({"task", "past", "list", "overview", "resume", "general", "reply"})
+from langmem_ext.reader import labels as known
+from langmem_ext.reader.labels import PURPOSES, TOPICS
+
+KINDS = frozenset({*known.KINDS, "call"})
+KINDS_WITH_TOPIC = KINDS - {"deny", "forget", "state", "ask", "none", "call"}
+VOICES = frozenset(known.VOICES) - {"own"}
 FLAGS = ("about_other", "private", "leaning", "choice")
-LINKS = frozenset({"needs", "replaces", "closes", "repeats", "corrects"})
-TOPICS = frozenset(
-    """identity home work education belief contact partner family friends pets diet health medicine
-    mind fitness access food money spending shopping legal travel transport schedule chores hobby
-    media devices replies writing customers office project style stack testing review deploy data
-    security misc""".split()  # noqa: SIM905
-)
+LINKS = frozenset({*known.LINKS, "needs", "corrects"})
 
 _LABELS = re.compile(r"\{((?:" + "|".join(sorted(KINDS)) + r")(?: [^{}]*)?)\} ?")
 _LANGUAGES = re.compile(r"\[([a-z]{2,3}(?:\+[a-z]{2,3})*)\]")

@@ -18,21 +18,15 @@ from langmem_ext.support.memo import Recent
 _KEPT_BYTES = 24_000_000
 
 
-def shipped_weights() -> dict[str, Floats]:
+def _shipped_weights() -> dict[str, Floats]:
     with package_files(__package__).joinpath("weights.npz").open("rb") as file:
         return {name: value.astype(np.float32) for name, value in np.load(file).items()}
 
 
 class Model:
-    def __init__(
-        self,
-        folder: Path | None,
-        *,
-        download: bool = True,
-        weights: Mapping[str, Floats] | None = None,
-    ) -> None:
+    def __init__(self, folder: Path | None, *, download: bool = True) -> None:
         locate = partial(files.locate, folder=folder, download=download)
-        self._load(locate(files.WEIGHTS), locate(files.VOCABULARY), weights or shipped_weights())
+        self._load(locate(files.WEIGHTS), locate(files.VOCABULARY), _shipped_weights())
         self._recent = Recent[int, Analysis](_KEPT_BYTES, lambda analysis: analysis.nbytes)
         """By hash. A message is searched for, then stored, then the context of the next ones."""
 
