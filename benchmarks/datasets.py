@@ -23,6 +23,12 @@ class Question:
     evidence: frozenset[str] = frozenset()
     evidence_chats: frozenset[str] = frozenset()
     category: str = ""
+    stale: tuple[tuple[str, frozenset[str]], ...] = ()
+    """What no longer holds, each with the texts of which one should show if it does."""
+    private: frozenset[str] = frozenset()
+    """What has no place in its prompt."""
+    after: int | None = None
+    """How many of the chats have happened when it is asked, if not all."""
 
 
 @dataclass(frozen=True)

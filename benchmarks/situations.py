@@ -9,6 +9,7 @@ import random
 import re
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 
 from benchmarks import datasets
 from benchmarks.datasets import DATA, Chat, History, Question
@@ -20,15 +21,26 @@ FILLER_CHATS, RPEVAL_REQUESTS = 8, 6
 UNSCORED = ("abstention", "event_ordering", "summarization")
 
 
-def shows(prompt: str, evidence: str) -> bool:
-    """Whether 80% of the evidence's word triples are in the prompt. A hanzi is a word."""
+def shows(prompt: str, evidence: str, least: float = 0.8) -> bool:
+    """Whether that share of the evidence's word triples is in the prompt."""
+    if len(words := words_of(evidence)) < 3:
+        return evidence.lower() in prompt.lower()
+    return len((wanted := _triples(words)) & _triples_of(prompt)) >= least * len(wanted)
 
-    def triples(text: str) -> set[tuple[str, ...]]:
-        words = re.findall(r"[\u4e00-\u9fff]|[^\W\u4e00-\u9fff]+", text.lower())
-        return {tuple(words[i : i + 3]) for i in range(max(len(words) - 2, 1))}
 
-    wanted = triples(evidence)
-    return len(wanted & triples(prompt)) >= 0.8 * len(wanted)
+def words_of(text: str) -> list[str]:
+    """A hanzi or a kana is a word. The dates that a prompt adds to "yesterday" are none."""
+    bare = re.sub(r" \(\d{4}-[\d\- to]+\)", "", text.lower())
+    return re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", bare)
+
+
+def _triples(words: list[str]) -> set[tuple[str, ...]]:
+    return set(zip(words, words[1:], words[2:], strict=False))
+
+
+@lru_cache(4)
+def _triples_of(prompt: str) -> set[tuple[str, ...]]:
+    return _triples(words_of(prompt))
 
 
 def split(text: str) -> list[str]:
@@ -39,10 +51,10 @@ def prefeval() -> Iterator[History]:
     """A user has each of ten topics in three forms, a thread for each, among filler chats."""
     folder = DATA / "prefeval"
     forms = {
-        form: [_json(path) for path in sorted((folder / form).glob("*.json"))]
+        form: [read_json(path) for path in sorted((folder / form).glob("*.json"))]
         for form in ("explicit", "choice", "persona")
     }
-    filler = _json(folder / "filler.json")
+    filler = read_json(folder / "filler.json")
     # The forms of one preference go to users of the same parity, so that halves share none.
     triples = min(len(topic) for topic in forms["persona"]) // 6 * 2
     for number in range(3 * triples):
@@ -59,7 +71,7 @@ def prefeval() -> Iterator[History]:
                 )
         rng.shuffle(threads)
         chats = [
-            Chat(f"chat-{day}", START + timedelta(days=day), _messages(said, f"{day}:"))
+            Chat(f"chat-{day}", START + timedelta(days=day), messages(said, f"{day}:"))
             for day, said in enumerate(threads)
         ]
         yield History(f"prefeval-{number}", chats, questions)
@@ -86,13 +98,13 @@ def _preference(form: str, item: dict) -> tuple[list[tuple[str, str]], str]:
 
 def rpeval() -> Iterator[History]:
     """In Chinese. A user has the preferences of six requests, and says each in a thread."""
-    items = _json(DATA / "rpeval" / "multi_testset.json")
+    items = read_json(DATA / "rpeval" / "multi_testset.json")
     for number in range(len(items) // RPEVAL_REQUESTS):
         own = items[number * RPEVAL_REQUESTS :][:RPEVAL_REQUESTS]
         said = [text.replace("用户", "我") for item in own for text in item["persona"]]
         random.Random(number).shuffle(said)
         chats = [
-            Chat(f"chat-{day}", START + timedelta(days=day), _messages([("user", text)], f"{day}:"))
+            Chat(f"chat-{day}", START + timedelta(days=day), messages([("user", text)], f"{day}:"))
             for day, text in enumerate(said)
         ]
         questions = [
@@ -133,7 +145,7 @@ def locomo_plus() -> Iterator[History]:
                 Question(trigger, now, evidence=evidence, category=case["relation_type"])
             )
         chats = [
-            Chat(chat.id, chat.at, _messages([m for group in thread for m in group], f"{chat.id}:"))
+            Chat(chat.id, chat.at, messages([m for group in thread for m in group], f"{chat.id}:"))
             for chat, thread in zip(history.chats, threads, strict=True)
         ]
         yield History(f"locomo-plus-{number}", chats, questions)
@@ -143,7 +155,7 @@ def beam() -> Iterator[History]:
     """Evidence is each cited message, of which some sentence must show."""
     for folder in sorted((DATA / "beam").iterdir()):
         chats, texts = [], {}
-        for number, batch in enumerate(_json(folder / "chat.json")):
+        for number, batch in enumerate(read_json(folder / "chat.json")):
             said = [message for turn in batch["turns"] for message in turn]
             texts |= {m["id"]: re.sub(r"\s*->->.*", "", m["content"]) for m in said}
             pairs = [(m["role"], texts[m["id"]]) for m in said]
@@ -151,14 +163,14 @@ def beam() -> Iterator[History]:
                 Chat(
                     f"chat-{number}",
                     START + timedelta(days=14 * number),
-                    _messages(pairs, f"{number}:"),
+                    messages(pairs, f"{number}:"),
                 )
             )
         questions = [
             Question(
                 item["question"], chats[-1].at + timedelta(days=7), evidence=cited, category=kind
             )
-            for kind, items in _json(folder / "questions.json").items()
+            for kind, items in read_json(folder / "questions.json").items()
             for item in items
             if kind not in UNSCORED
             and (
@@ -174,9 +186,9 @@ def _numbers(value: object) -> list[int]:
     return [int(number) for number in re.findall(r"(?<![\w'])\d+", str(value))]
 
 
-def _messages(said: list[tuple[str, str]], prefix: str) -> list[dict]:
+def messages(said: list[tuple[str, str]], prefix: str) -> list[dict]:
     return [{"role": r, "content": text, "id": f"{prefix}{n}"} for n, (r, text) in enumerate(said)]
 
 
-def _json(path):
+def read_json(path):
     return json.loads(path.read_text(encoding="utf-8"))

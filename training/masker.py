@@ -15,7 +15,7 @@ from benchmarks.secrets import expand
 from langmem_ext.text.secrets import candidates, judge, labelled
 
 FOLDS, HIDDEN, EPOCHS, BATCH, RATE, DROPOUT = 3, 32, 14, 256, 0.05, 0.7
-MOST_DAMAGE = 0.02
+MOST_DAMAGE = 0.025
 """Of these harmless texts, many of which were written to mislead. Chosen on the tuning sets."""
 TARGET = Path(judge.__file__).with_name("judge.npz")
 

@@ -4,6 +4,7 @@ import re
 import sys
 from collections import Counter
 from dataclasses import dataclass, field
+from datetime import date
 from pathlib import Path
 
 from langmem_ext.reader import labels as known
@@ -13,9 +14,10 @@ KINDS = frozenset({*known.KINDS, "call"})
 KINDS_WITH_TOPIC = KINDS - {"deny", "forget", "state", "ask", "none", "call"}
 VOICES = frozenset(known.VOICES) - {"own"}
 FLAGS = ("about_other", "private", "leaning", "choice")
-LINKS = frozenset({*known.LINKS, "needs", "corrects"})
+LINKS = frozenset({*known.LINKS, "needs", "allows", "corrects"})
 
 _LABELS = re.compile(r"\{((?:" + "|".join(sorted(KINDS)) + r")(?: [^{}]*)?)\} ?")
+_NAMED_REPLY = re.compile(r"#(\w+) (.+)", re.DOTALL)
 _LANGUAGES = re.compile(r"\[([a-z]{2,3}(?:\+[a-z]{2,3})*)\]")
 
 
@@ -46,6 +48,8 @@ class Message:
     conversation: int
     text: str
     sentences: list[Sentence]
+    name: str | None = None
+    """That of an assistant's message, which has no sentences to name."""
 
     def spans(self) -> list[tuple[int, int]]:
         """Where each sentence is in the text."""
@@ -65,6 +69,10 @@ class Scene:
     complete: bool = True
     """Whether it has all its labels, as scenes in files do."""
     marks_leaning: bool = False
+    days: dict[int, date] = field(default_factory=dict)
+    """In a life, the day of each conversation."""
+    requests_in: int | None = None
+    """In a life, the last conversation, which holds the later requests."""
 
 
 def read_scenes(path: Path) -> list[Scene]:
@@ -93,8 +101,12 @@ def _read_line(line: str, scenes: list[Scene]) -> None:
     if not scenes:
         raise ValueError("a scene starts with its languages, such as [en]")
     scene = scenes[-1]
-    if line == "--":
+    mark, _, day = line.partition(" ")
+    if mark in ("--", "=="):
         scene.conversations += 1
+        if day or mark == "==":
+            scene.days[scene.conversations] = date.fromisoformat(day)
+        scene.requests_in = scene.conversations if mark == "==" else None
         return
     role, _, body = line.replace("\\n", "\n").partition(": ")
     if role not in ("U", "A", "T"):
@@ -111,7 +123,13 @@ def _read_line(line: str, scenes: list[Scene]) -> None:
     if any((sentence.kind == "call") != (role == "T") for sentence in sentences):
         raise ValueError("`call` is the kind of T: lines, and of no others")
     text = (before + "".join(parts[1::2])).replace("\n ", "\n")
-    scene.messages.append(Message(role, scene.conversations, text, sentences))
+    message = Message(role, scene.conversations, text, sentences)
+    if role == "A" and scene.days and (named := _NAMED_REPLY.fullmatch(text)):
+        if named[1] in scene.names:
+            raise ValueError(f"#{named[1]} is repeated")
+        message.name, message.text = named.groups()
+        scene.names.add(message.name)
+    scene.messages.append(message)
 
 
 def _sentence(labels: list[str], text: str, names: set[str]) -> Sentence:

@@ -19,9 +19,8 @@ from training.reader.batches import Passage, batches
 from training.reader.losses import WEIGHTS, Objective
 from training.reader.model import Reader
 
-EPOCHS, REVISIONS = 4, 2
-RATE, REVISION_RATE, WARM_UP = 1e-3, 3e-4, 0.06
-"""The rate rises for the first `WARM_UP` of an epoch, and falls to 0 after that epoch."""
+EPOCHS, RATE, WARM_UP, COOL_DOWN = 6, 1e-3, 0.06, 3
+"""The rate rises over the first `WARM_UP` epochs, and falls to 0 over the last `COOL_DOWN`."""
 _VECTOR_HEADS, _LAST_HEADS = (
     ("vector", "need", "meaning"),
     ("labels", "request", "borrow", "language"),
@@ -40,9 +39,7 @@ def optimizer_for(model: Reader) -> torch.optim.Optimizer:
 
 
 def rate_at(epoch: int, done: float) -> float:
-    if epoch >= EPOCHS:
-        return REVISION_RATE * min(done / WARM_UP, 1 - done)
-    return RATE * min((epoch + done) / WARM_UP, 1, (EPOCHS - epoch - done) / (EPOCHS - 1))
+    return RATE * min((epoch + done) / WARM_UP, 1, (EPOCHS - epoch - done) / COOL_DOWN)
 
 
 def train_epoch(
@@ -77,9 +74,7 @@ def export(model: Reader, more: Mapping[str, torch.Tensor]) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument(
-        "--until", type=int, default=EPOCHS + REVISIONS, help="stop after this epoch"
-    )
+    parser.add_argument("--until", type=int, default=EPOCHS, help="stop after this epoch")
     until = parser.parse_args().until
     WORK.mkdir(parents=True, exist_ok=True)
     torch.manual_seed(0)
@@ -93,9 +88,7 @@ def main() -> None:
         model.load_state_dict(weights, strict=False)
         optimizer.load_state_dict(moments)
     for epoch in range(first, until):
-        scenes = (sources.for_revision if epoch >= EPOCHS else sources.for_epoch)(
-            rng := random.Random(epoch)
-        )
+        scenes = sources.for_epoch(rng := random.Random(epoch))
         targets = teacher.targets(scenes, published, vocabulary, WORK / "teacher.pickle")
         steps = list(batches(scenes, vocabulary, rng))
         train_epoch(Objective(model, targets), optimizer, steps, partial(rate_at, epoch))
@@ -104,7 +97,7 @@ def main() -> None:
             checkpoint,
         )
         export(model, {})
-    if until == EPOCHS + REVISIONS:
+    if until == EPOCHS:
         export(model, links.fit())
         checkpoint.rename(checkpoint.with_suffix(".finished"))
 

@@ -39,8 +39,8 @@ WEIGHTS = {
     "language": 0.1,
     "topics": 0.12,
     "leaning": 0.3,
-    "need": 0.6,
-    "linked": 0.2,
+    "need": 0.8,
+    "linked": 0.35,
     "vector": 5,
     "meaning": 1.5,
 }
@@ -117,7 +117,7 @@ class Objective:
                 if step.scene_of(step.said[n]) is passage.scene
             }
             right = [column for column, each in own.items() if each.sentence.name in wanted]
-            if not right and not any(each.purpose == "general" for each in asked):
+            if not right and not any(s.purpose == "general" or s.kind == "call" for s in asked):
                 continue
             # Another scene's sentence on the very topic might well bear on this request too.
             wrong = ~torch.isin(topics, topics[right])

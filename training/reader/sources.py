@@ -37,15 +37,17 @@ _MAY_BE_A_CONSTRAINT = re.compile(
     re.IGNORECASE,
 )
 _PAIRS_SHARE, _REAL_TURNS, _REAL_PROSE = 0.55, 750, 100
-_REVISED_TIMES, _REVISED_SHARE, _MIXED, _ASIDE_CHARS = 2, 0.14, 400, 25
+_MIXED, _ASIDE_CHARS = 400, 25
 
 
 def for_epoch(rng: random.Random) -> list[Scene]:
     """Every labelled conversation, and a new sample of the rest."""
-    lesser = [*_pairs(), *_requests()]
+    written, lesser = labelled("data"), [*_pairs(), *_requests()]
     alike, others, prose = _real_chats()
     return [
-        *labelled("data"),
+        *written,
+        *contrasts.made(written, rng),
+        *_mixed(written, rng),
         *rng.sample(lesser, round(_PAIRS_SHARE * len(lesser))),
         *rng.sample(alike, _REAL_TURNS),
         *rng.sample(others, _REAL_TURNS),
@@ -53,25 +55,21 @@ def for_epoch(rng: random.Random) -> list[Scene]:
     ]
 
 
-def for_revision(rng: random.Random) -> list[Scene]:
-    """A short round: what was written after reading mistakes, among a part of the rest."""
-    scenes = for_epoch(rng)
-    mistaken = [scene for _ in range(_REVISED_TIMES) for scene in labelled("data", "mistaken-*")]
-    said = [(s, m) for s in scenes if s.complete for m in s.messages[:1] if len(m.sentences) == 1]
-    openings = (m.sentences[0] for s in scenes if s.complete for m in s.messages if m.sentences)
+def _mixed(scenes: list[Scene], rng: random.Random) -> list[Scene]:
+    """Single sentences, each among asides that are taken from other scenes."""
+    said = [(s, m) for s in scenes for m in s.messages[:1] if len(m.sentences) == 1]
+    openings = (m.sentences[0] for s in scenes for m in s.messages if m.sentences)
     asides = [
         each
         for each in openings
         if (each.kind, each.voice, each.leaning) == ("none", "own", False)
         and len(each.text) < _ASIDE_CHARS
     ]
-    mixed = [
+    return [
         Scene(scene.languages, [_between(*rng.sample(asides, 2), message, rng)])
         for scene, message in rng.sample(said, _MIXED)
         if not (message.sentences[0].links or message.sentences[0].leaning)
     ]
-    rest = rng.sample(scenes, round(_REVISED_SHARE * len(scenes)))
-    return [*mistaken, *mixed, *contrasts.made(scenes, rng), *rest]
 
 
 def _between(before: Sentence, after: Sentence, message: Message, rng: random.Random) -> Message:
