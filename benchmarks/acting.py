@@ -1,124 +1,126 @@
-"""Does what should change an answer reach the prompt? `python -m benchmarks.acting [SET ...]`.
+"""Does the prompt hold what it should, and little else? `python -m benchmarks.acting [SET ...]`.
 
 Even-numbered histories are for tuning. `--held-out` scores the others, and never shows a miss.
 """
 
 import argparse
-import tempfile
+import statistics
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
-from itertools import islice
-from pathlib import Path
+from itertools import groupby, islice
+from typing import NamedTuple
 
-from benchmarks import corpus, datasets, peers, report, situations
-from benchmarks.cache import CachedEncoder
+from benchmarks import corpus, datasets, judging, lives, peers, projects, report, situations
 from benchmarks.datasets import History, Question
 from benchmarks.recall import OURS, fitting
-from langmem_ext import Budget, ContextNode, Memory, Space
+from langmem_ext import Budget, Context, ContextNode, Memory, Space
+from langmem_ext.text.tokens import default_counter
+from training.reader.sources import is_fitted_on
 
-SETS: dict[str, tuple[Callable[[], Iterator[History]], int]] = {
-    "PrefEval": (situations.prefeval, 600),
-    "LoCoMo-Plus": (situations.locomo_plus, 2000),
-    "RPEval": (situations.rpeval, 600),
-    "BEAM": (situations.beam, 2000),
+QUIET_TOKENS, GENERAL_QUESTIONS = 150, 100
+Scores = dict[str, dict[str, list[float]]]
+
+
+class Set(NamedTuple):
+    histories: Callable[[bool], Iterable[History]]
+    """It is told whether the held-out ones are wanted."""
+    budget: int
+    judge: Callable[[Question, str], dict[str, list[float]]]
+
+
+def halves(histories: Callable[[], Iterator[History]]) -> Callable[[bool], list[History]]:
+    return lambda held_out: list(histories())[held_out::2]
+
+
+SETS = {
+    "Lives": Set(lambda held: lives.held_out() if held else lives.tuning(), 4000, judging.life),
+    "MemoryCode": Set(halves(projects.memorycode), 1000, judging.rules),
+    "sde-bench": Set(halves(projects.sde_bench), 1000, judging.decision),
+    "Memora": Set(halves(projects.memora), 2000, judging.month),
+    "PrefEval": Set(halves(situations.prefeval), 600, judging.sentences),
+    "LoCoMo-Plus": Set(halves(situations.locomo_plus), 2000, judging.sentences),
+    "RPEval": Set(halves(situations.rpeval), 600, judging.sentences),
+    "BEAM": Set(halves(situations.beam), 2000, judging.messages),
+    "RealMem": Set(halves(projects.realmem), 2000, judging.messages),
 }
-QUIET_TOKENS = 150
-OFF_TOPIC = Path(__file__).with_name("data") / "off-topic-held-out.txt"
 
 
-def share(name: str, question: Question, prompt: str) -> float:
-    def shown(evidence: str) -> bool:
-        parts = [s for s in situations.split(evidence) if len(s) > 30] if name == "BEAM" else []
-        return any(situations.shows(prompt, part) for part in parts or [evidence])
-
-    return sum(map(shown, question.evidence)) / len(question.evidence)
-
-
-def assemble(memory: Memory, space: Space, question: Question, budget: int):
+def assemble(memory: Memory, space: Space, question: Question, budget: int) -> Context:
     node = ContextNode(memory, budget=Budget(budget, deadline=None))
     return node.assemble([("user", question.text)], user_id=space.name, now=question.now)
 
 
-def score(name: str, memory: Memory, histories: list[History], options) -> dict[str, list[float]]:
-    budget, scores = SETS[name][1], defaultdict(list)
-    for history, space in corpus.load(memory, histories):
-        said = [message for chat in history.chats for message in chat.messages]
-        others = (
-            peers.every([m["content"] for m in said], memory.embeddings, slow=options.mem0)
-            if options.peers
-            else {}
-        )
-        for question in history.questions:
-            prompt = "\n".join(
-                m.text for m in assemble(memory, space, question, budget).messages[:-1]
-            )
-            scores[OURS].append(share(name, question, prompt))
-            if options.misses and not options.held_out and scores[OURS][-1] < 1:
-                missed = [e[:300] for e in question.evidence if not situations.shows(prompt, e)]
-                print(f"{question.category}: {question.text}\n    {missed}")
+def remembered(context: Context) -> str:
+    return "\n".join(message.text for message in context.messages[:-1])
+
+
+def asked(memory: Memory, history: History) -> Iterator[tuple[Space, Question]]:
+    """Each question, once the chats before it have been stored."""
+    done = 0
+    for after, questions in groupby(history.questions, lambda question: question.after):
+        ((_, space),) = corpus.load(memory, [replace(history, chats=history.chats[done:after])])
+        yield from ((space, question) for question in questions)
+        done = after
+    if done is not None:
+        space.erase()  # Or the next run would begin with what is still to come.
+
+
+def score(name: str, memory: Memory, options) -> Scores:
+    (histories, budget, judge), count = SETS[name], default_counter()
+    scores = defaultdict(lambda: defaultdict(list))
+    for history in islice(histories(options.held_out), options.most):
+        said = [m | {"chat": n} for n, chat in enumerate(history.chats) for m in chat.messages]
+        texts = [message["content"] for message in said]
+        others = peers.every(texts, memory.embeddings, slow=options.mem0) if options.peers else {}
+        for space, question in asked(memory, history):
+            prompts = {OURS: remembered(assemble(memory, space, question, budget))}
             for peer, search in others.items():
-                ranked = [said[i] | {"id": said[i]["content"]} for i in search(question.text, 200)]
-                scores[peer].append(share(name, question, "\n".join(fitting(ranked, budget))))
-    return scores
+                found = (i for i in search(question.text, 2000 if question.after else 200))
+                known = (i for i in found if said[i]["chat"] < (question.after or len(said)))
+                ranked = [{"id": texts[i], "content": texts[i]} for i in islice(known, 200)]
+                prompts[peer] = "\n".join(fitting(ranked, budget))
+            for system, prompt in prompts.items():
+                for measure, values in judge(question, prompt).items():
+                    scores[f"{name}: {measure}"][system] += values
+                scores[f"{name}: median tokens"][system].append(count(prompt))
+            if options.misses and not options.held_out:
+                missed = [
+                    e[:200] for e in question.evidence if not situations.shows(prompts[OURS], e)
+                ]
+                print(*([question.text, *missed] if missed else ()), sep="\n    ")
+    sizes = scores.pop(f"{name}: median tokens")
+    medians = {system: round(statistics.median(each)) for system, each in sizes.items()}
+    return {**scores, f"{name}: median tokens of {budget:,}": medians}
 
 
-def quiet(memory: Memory) -> dict[str, dict[str, list[bool]]]:
-    """The share of off-topic messages that get next to nothing recalled, on LoCoMo."""
-    rows = defaultdict(list)
-    for history, space in corpus.load(memory, islice(datasets.locomo(), 2)):
+def quiet(memory: Memory, options) -> Scores:
+    """The share of real questions of general knowledge that get next to nothing, on LoCoMo."""
+    unseen = [text for text in datasets.general_questions() if not is_fitted_on(text)]
+    rows, texts = defaultdict(list), unseen[options.held_out :: 2][:GENERAL_QUESTIONS]
+    for history, space in corpus.load(memory, islice(datasets.locomo(), options.held_out, 4, 2)):
         name, now = history.chats[0].messages[0]["name"], history.chats[-1].at
-        for number, text in enumerate(OFF_TOPIC.read_text(encoding="utf-8").splitlines()):
-            named = (
-                f"{name} here. {text}",
-                f"{name} wants to know: {text}",
-                f"{text} Thanks, {name}",
-            )
-            for row, asked in (("off topic", text), ("off topic, with a name", named[number % 3])):
-                items = assemble(memory, space, Question(asked, now), 2000).items
-                tokens = sum(
-                    i.tokens for i in items if (i.section, i.outcome) == ("recalled", "kept")
-                )
-                rows[row].append(tokens <= QUIET_TOKENS)
-    return {row: {OURS: shares} for row, shares in rows.items()}
-
-
-def asked_before(memory: Memory) -> dict[str, dict[str, list[float]]]:
-    """LoCoMo's evidence, before and after each question has been asked and answered twice."""
-    rows = defaultdict(list)
-    chats = (replace(h, id=f"{h.id}-again") for h in islice(datasets.locomo(), 2))
-    for history, space in corpus.load(memory, chats):
-        turns = {line["id"]: line["message_id"] for line in space.export()}
-        for row, repeats in (("LoCoMo, two chats", 0), ("the same, asked twice before", 2)):
-            for number, question in enumerate(history.questions * repeats):
-                said = [("user", question.text), ("assistant", f"{question.answer}.")]
-                space.observe(said, thread_id=f"asked-{number}", at=question.now)
-            for question in history.questions:
-                items = assemble(memory, space, question, 2000).items
-                shown = {turns.get(item.ref) for item in items if item.outcome == "kept"}
-                rows[row].append(len(question.evidence & shown) / len(question.evidence))
+        for number, text in enumerate(texts):
+            named = (f"{name} here. {text}", f"{text} Thanks, {name}")[number % 2]
+            for row, message in (("General questions", text), ("With a speaker's name", named)):
+                items = assemble(memory, space, Question(message, now), 2000).items
+                kept = (i.tokens for i in items if (i.section, i.outcome) == ("recalled", "kept"))
+                rows[f"{row}: at most {QUIET_TOKENS} tokens"].append(sum(kept) <= QUIET_TOKENS)
     return {row: {OURS: shares} for row, shares in rows.items()}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="*", default=[*SETS, "off-topic", "asked-before"])
+    parser.add_argument("sets", nargs="*", default=[*SETS, "general"])
+    parser.add_argument("--most", type=int, help="score only so many histories of each set")
     for flag in ("--held-out", "--peers", "--mem0", "--misses"):
         parser.add_argument(flag, action="store_true")
-    options, rows = parser.parse_args(), {}
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        Memory(f"{folder}/acting.db", embeddings=CachedEncoder()) as memory,
-    ):
+    options = parser.parse_args()
+    with corpus.open_memory() as memory:
         for name in options.sets:
-            if name == "off-topic":
-                rows |= quiet(memory)
-            elif name == "asked-before":
-                rows |= asked_before(memory)
-            else:
-                histories = list(SETS[name][0]())[options.held_out :: 2]
-                rows[f"{name}, {SETS[name][1]:,} tokens"] = score(name, memory, histories, options)
-    report.table(rows)
+            report.table(
+                quiet(memory, options) if name == "general" else score(name, memory, options)
+            )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,6 @@ from collections import defaultdict
 from langchain.chat_models import init_chat_model
 
 from benchmarks import corpus, datasets, report
-from benchmarks.recall import hold_out
 from langmem_ext import ContextNode
 
 SYSTEM = "Answer the question in a few words. If you cannot tell, say so."
@@ -35,11 +34,8 @@ def main() -> None:
     with corpus.open_memory() as memory:
         node = ContextNode(memory, budget=options.budget, system=SYSTEM)
         loaded = corpus.load(memory, getattr(datasets, options.data)())
-        asked = [(fold, h.id, q) for fold, (h, _) in enumerate(loaded) for q in h.questions]
-        for fold, user_id, question in random.Random(0).sample(
-            asked, min(options.questions, len(asked))
-        ):
-            hold_out(memory, None if options.data == "locomo" else fold)
+        asked = [(h.id, q) for h, _ in loaded for q in h.questions]
+        for user_id, question in random.Random(0).sample(asked, min(options.questions, len(asked))):
             prompt = node.assemble([("user", question.text)], user_id=user_id, now=question.now)
             bare = [("system", SYSTEM), ("user", question.text)]
             for name, messages in (("memory on", prompt.messages), ("memory off", bare)):

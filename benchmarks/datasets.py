@@ -155,6 +155,20 @@ def _shortened(message: dict, question: Question) -> dict:
     return message | {"content": message["content"][: split(message["content"], 400)[0][1]]}
 
 
+def general_questions() -> list[str]:
+    """Real questions of general knowledge: those that open LongMemEval's chats from UltraChat."""
+    with gzip.open(DATA / "longmemeval" / "longmemeval_s.jsonl.gz", "rt", encoding="utf-8") as file:
+        openers = (
+            turns[0]["content"]
+            for item in map(json.loads, file)
+            for name, turns in zip(
+                item["haystack_session_ids"], item["haystack_sessions"], strict=True
+            )
+            if name.startswith("ultrachat") and turns and turns[0]["role"] == "user"
+        )
+        return list(dict.fromkeys(openers))
+
+
 def sde_decoys() -> list[list[dict]]:
     """Engineers' discussions that settle nothing."""
     found = json.loads((DATA / "sde_bench" / "decoy_conversations.json").read_bytes())

@@ -10,7 +10,7 @@ from langchain_core.embeddings import Embeddings
 from langchain_core.language_models import FakeListChatModel
 
 from langmem_ext.recall.index import postings
-from langmem_ext.recall.rank.fusion import standard
+from langmem_ext.recall.reranking import standard
 from langmem_ext.text.splitting import split
 from langmem_ext.text.terms import hashes, terms
 

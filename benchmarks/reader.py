@@ -18,7 +18,7 @@ from langmem_ext import Memory, Space
 from langmem_ext.reader.context import Context
 from langmem_ext.reader.reader import Reader
 from langmem_ext.text.quotes import overlap
-from langmem_ext.writing.pins import SURE
+from langmem_ext.writing import pins
 from training.reader import sources
 from training.scenes import Message, Scene
 
@@ -77,10 +77,10 @@ def languages(memory: Memory, options) -> Rows:
         for number, scene in enumerate(sources.labelled(options.folder, path.stem)):
             space, before = memory.user(f"{path.stem}-{number}"), set()
             for message in play(space, scene):
-                pins = {record.id for record in space.records() if record.pinned}
+                now = {record.id for record in space.records() if record.pinned}
                 binding = any(sentence.is_binding for sentence in message.sentences)
-                found["pinned" if binding else "look-alikes pinned"].append(bool(pins - before))
-                before |= pins
+                found["pinned" if binding else "look-alikes pinned"].append(bool(now - before))
+                before |= now
         rows[language] = {**found, "needed, in 250 tokens": _needed(memory, options, language)}
     columns = next(iter(rows.values()), {})
     return rows | {"all": {c: [x for row in rows.values() for x in row[c]] for c in columns}}
@@ -125,13 +125,13 @@ def real(memory: Memory, options) -> Rows:
                 unseen = name in ("LoCoMo", "sde-bench decoys") or not sources.is_fitted_on(text)
                 if by_user and unseen and text not in pinning:
                     reading = reader.read(text, context)
-                    chances = zip(reading.spans, reading.labels.binding, strict=True)
-                    pinning[text] = [text[a:b] for (a, b), chance in chances if chance >= SURE]
+                    chances = zip(reading.spans, pins.deserved(reading.labels), strict=True)
+                    pinning[text] = [text[a:b] for (a, b), pinned in chances if pinned]
                 context = context.after("user" if by_user else "agent", text)
-        pins = [found for found in pinning.values() if found]
-        rows[name] = {"user turns": len(pinning), "that pin": len(pins)}
+        made = [found for found in pinning.values() if found]
+        rows[name] = {"user turns": len(pinning), "that pin": len(made)}
         if options.misses or options.held_out:
-            print(*(f"{name}: {found}" for found in pins), sep="\n")
+            print(*(f"{name}: {found}" for found in made), sep="\n")
     return rows
 
 

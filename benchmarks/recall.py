@@ -1,38 +1,26 @@
 """Evidence recall beside the peers: `python -m benchmarks.recall [--only SET ...] [--mem0]`.
 
-Run `training.ranker` first. LongMemEval's questions are ranked by weights fitted without them.
+The scorer is fitted on none of LoCoMo, and on none of the pooled LongMemEval that is scored here.
 """
 
 import argparse
-import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from benchmarks import corpus, datasets, peers, report
-from benchmarks.cache import WORK
-from benchmarks.datasets import FOLDS, History, Question
+from benchmarks import corpus, datasets, peers, report, situations
+from benchmarks.datasets import History, Question
 from langmem_ext import Context, ContextNode, Memory, Space
-from langmem_ext.memory import core_of
-from langmem_ext.recall.rank import ranker
+from langmem_ext.text.splitting import split
 from langmem_ext.text.tokens import default_counter
 
 OURS = "langmem-ext"
-BUDGETS = (2000,)
+BUDGET = 2000
 SETS = {
     "LoCoMo": datasets.locomo,
-    "LongMemEval-pooled": datasets.longmemeval_pooled,
+    "LongMemEval-pooled": lambda: list(datasets.longmemeval_pooled())[1::2],
     "LongMemEval": datasets.longmemeval,
 }
 Scores = dict[str, dict[str, list[float]]]
-
-
-def hold_out(memory: Memory, fold: int | None) -> None:
-    """Rank with the weights that were fitted without this fold, or with the shipped ones."""
-    if fold is None:
-        core_of(memory).searcher.ranker = ranker.Ranker.shipped()
-        return
-    fitted = json.loads((WORK / f"fold-{fold % FOLDS}.json").read_text(encoding="utf-8"))
-    core_of(memory).searcher.ranker = ranker.Ranker(fitted)
 
 
 def share(question: Question, turns: Iterable[str]) -> float:
@@ -46,10 +34,6 @@ def ask(memory: Memory, space: Space, question: Question, budget: int) -> Contex
     if counted > budget:
         raise SystemExit(f"A prompt of {counted} tokens passed its budget of {budget}.")
     return context
-
-
-def recalled(context: Context) -> list[str]:
-    return [i.ref for i in context.items if (i.section, i.outcome) == ("recalled", "kept")]
 
 
 def fitting(ranked: Sequence[dict], budget: int) -> Iterator[str]:
@@ -69,7 +53,6 @@ def measure(
 ) -> None:
     messages = [m | {"chat": chat.id} for chat in history.chats for m in chat.messages]
     by_id = {message["id"]: message for message in messages}
-    turn_of = {record["id"]: record["message_id"] for record in space.export()}
     # A peer has no notion of a speaker, so it gets the name in the text.
     lines = [f"{m['name']}: {m['content']}" if "name" in m else m["content"] for m in messages]
     others = peers.every(lines, memory.embeddings, slow=mem0)
@@ -93,17 +76,20 @@ def measure(
                 scores["an evidence chat in the first five"][name].append(
                     bool(question.evidence_chats & set(chats))
                 )
-            for budget in BUDGETS:
-                if name == OURS:
-                    context = ask(memory, space, question, budget)
-                    turns = (
-                        turn_of[i.ref]
-                        for i in context.items
-                        if i.outcome == "kept" and i.ref in turn_of
-                    )
-                else:
-                    turns = fitting(ranked, budget)
-                scores[f"evidence in {budget:,} tokens"][name].append(share(question, turns))
+            if name == OURS:
+                prompt = "\n".join(
+                    m.text for m in ask(memory, space, question, BUDGET).messages[:-1]
+                )
+                turns = [turn for turn in question.evidence if _shows(prompt, by_id[turn])]
+            else:
+                turns = fitting(ranked, BUDGET)
+            scores[f"evidence in {BUDGET:,} tokens"][name].append(share(question, turns))
+
+
+def _shows(prompt: str, turn: dict) -> bool:
+    """70% of its word triples must show or, of a turn too long for that, of one passage's."""
+    text = turn["content"]
+    return any(situations.shows(prompt, text[a:b], 0.7) for a, b in split(text))
 
 
 def main() -> None:
@@ -115,15 +101,8 @@ def main() -> None:
         for name in options.only:
             scores: Scores = defaultdict(lambda: defaultdict(list))
             loaded = corpus.load(memory, SETS[name]())
-            for number, (history, space) in enumerate(loaded):
-                hold_out(memory, None if name == "LoCoMo" else number)
-                measure(
-                    memory,
-                    history,
-                    space,
-                    scores,
-                    options.mem0,
-                )
+            for history, space in loaded:
+                measure(memory, history, space, scores, options.mem0)
             print(
                 f"{name}, {sum(len(h.questions) for h, _ in loaded)} questions, no prompt over "
                 "budget\n"

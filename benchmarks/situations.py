@@ -135,7 +135,8 @@ def locomo_plus() -> Iterator[History]:
         ]
         questions, now = [], history.chats[-1].at + timedelta(days=14)
         for case in cases[number :: len(histories)]:
-            turns = re.findall(r"^([AB]): *(.+)", case["cue_dialogue"], re.MULTILINE)
+            dialogue = case["cue_dialogue"].replace("\\n", "\n")
+            turns = re.findall(r"^([AB]): *(.+)", dialogue, re.MULTILINE)
             cue = [("user" if speaker == "A" else "assistant", text) for speaker, text in turns]
             thread = rng.choice(threads)
             thread.insert(rng.randint(0, len(thread)), cue)

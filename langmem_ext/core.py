@@ -14,8 +14,9 @@ from weakref import WeakSet
 from langmem_ext.errors import AccessError, NotFoundError
 from langmem_ext.jobs.worker import Worker
 from langmem_ext.recall.index.item_index import ItemIndexes
+from langmem_ext.recall.lines import Found
 from langmem_ext.recall.query import Query, Scope, parse
-from langmem_ext.recall.search import Found, Searcher
+from langmem_ext.recall.search import Searcher
 from langmem_ext.records import Item, Receipt, Source, Trace
 from langmem_ext.storage import entries, erasure, scrubbing, spaces
 from langmem_ext.storage.database import Connection
@@ -207,26 +208,15 @@ class Address:
     def search(
         self, query: Query, scope: Scope, k: int, explained: tuple[int, int] | None = None
     ) -> list[Found]:
-        return self.searches(query, [(scope, k)], explained)[0]
-
-    def searches(
-        self,
-        query: Query,
-        wanted: Sequence[tuple[Scope, int]],
-        explained: tuple[int, int] | None = None,
-    ) -> list[list[Found]]:
-        """For each (scope, k). No connection is held while the encoder or the reranker works."""
+        """No connection is held while the encoder or the reranker works."""
         searcher = self.core.searcher
         while True:
             with self.read_all() as readable:
-                found = [searcher.search(readable, query, *each, explained) for each in wanted]
+                found = searcher.search(readable, query, scope, k, explained)
             if searcher.reranker or None in query.shortened.values():
                 self.release(only_for_a_service=not searcher.reranker)
-            if not query.parse_shortened(wanted[0][0].now):
-                return [
-                    searcher.best(hits, query, None if explained else k)
-                    for hits, (_, k) in zip(found, wanted, strict=True)
-                ]
+            if not query.parse_shortened(scope.now):
+                return searcher.best(found, query, None if explained else k)
 
     def target(self) -> Target:
         """Where a write that begins now will go. The space is created if need be."""

@@ -18,8 +18,8 @@ from langmem_ext.jobs.metering import Metered
 from langmem_ext.jobs.summaries import Summarizer
 from langmem_ext.jobs.worker import Worker
 from langmem_ext.reader.reader import Reader
-from langmem_ext.recall.rank.fusion import Reranker
-from langmem_ext.recall.rank.ranker import Ranker
+from langmem_ext.recall.reranking import Reranker
+from langmem_ext.recall.scoring import Scorer
 from langmem_ext.recall.search import Searcher
 from langmem_ext.records import KINDS, Kind, Receipt, Time, Trace, Usage
 from langmem_ext.space import Space
@@ -101,7 +101,7 @@ class Memory:
             return inputs.time(clock(), "The clock's time") if clock else datetime.now(UTC)
 
         db = Database(url)
-        worker, searcher = Worker(db, encoder), Searcher(encoder, Ranker.shipped(), reranker)
+        worker, searcher = Worker(db, encoder), Searcher(encoder, Scorer.shipped(), reranker)
         writer = Writer(
             db=db,
             encoder=encoder,

@@ -13,7 +13,7 @@ from sqlalchemy import event
 
 from langmem_ext import Budget, ContextNode
 from langmem_ext.support.arrays import dots
-from tests.helpers import ANA, FakeModel, Switchable, chat_graph, eventually, run, texts
+from tests.helpers import ANA, FakeModel, Switchable, chat_graph, eventually, run, texts, user
 
 
 class Stalled(BaseCrossEncoder):
@@ -111,7 +111,7 @@ def test_no_connection_is_held_while_a_query_is_encoded(open_memory):
     engine = memory._core.db._engine
     event.listen(engine, "checkout", lambda _, c, __: holders.update({c: threading.get_ident()}))
     event.listen(engine, "checkin", lambda _, c: holders.pop(c, None))
-    memory.user(ANA).remember("Bill called about the roof")
+    memory.user(ANA).observe([user("I mended the roof", name="Bill")], thread_id="T")
     memory.user(ANA).recall("What is the capital of Peru, Bill?")
 
     assert len([text for text in held if "Peru" in text]) == 2

@@ -19,12 +19,12 @@ from langmem_ext.context.prompt import Context, Footprint, Material, Request
 from langmem_ext.context.providers.calibration import Calibration
 from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
-from langmem_ext.context.sections import companions, memories
-from langmem_ext.context.sections.choosing import Recall, lessons_for
+from langmem_ext.context.sections import memories, recalling
+from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import BudgetError
-from langmem_ext.jobs import summaries
+from langmem_ext.recall.query import Scope
 from langmem_ext.records import TRUST, Entry, Kind
 from langmem_ext.storage import entries, sightings, spaces, traces, withheld
 from langmem_ext.storage.spaces import StoredSpace
@@ -39,6 +39,7 @@ if TYPE_CHECKING:
     from langchain_core.documents import Document
 
 _NEAR_STEPS = 400
+_ENDS = " .,;:!。，、；"
 
 
 class Assembled(NamedTuple):
@@ -46,6 +47,7 @@ class Assembled(NamedTuple):
     replied: Callable[[object], None]
     """Takes the model's reply, to learn how its provider counts."""
     footprint: Footprint
+    material: Material
 
     def traced_as(self, trace_id: str | None) -> "Assembled":
         return self._replace(context=replace(self.context, trace_id=trace_id))
@@ -118,6 +120,7 @@ class Assembler:
             or any(map(is_untrusted, messages))
             or any(item.section == "ledger" for item in draft.items),
             incomplete=material.incomplete,
+            missing=draft.missing,
             counted=counted,
             messages=len(conversation),
             **thinking,
@@ -136,7 +139,7 @@ class Assembler:
             },
             state=state,
             notes=sent,
-            recalled=() if before else state.recalled,
+            recalled=() if before else [note.ref for note in draft.recalled if note.likely],
             results={
                 key: masker.text(inputs.clean(text))
                 for key, text in layout.shrinker.originals.items()
@@ -144,7 +147,7 @@ class Assembler:
             last_dropped=dropped.messages[-1] if dropped else None,
         )
         context = Context(messages=messages, tokens=tokens, trace_id=None, items=tuple(draft.items))
-        return Assembled(context, partial(self.calibration.learn, counted), footprint)
+        return Assembled(context, partial(self.calibration.learn, counted), footprint, material)
 
     def _layout(self, request: Request, conversation: Conversation) -> Layout:
         counter = self.budget.counter or self.core.counter()
@@ -177,11 +180,12 @@ class Assembler:
                     for refs in (fixed.pinned, fixed.recalled, fixed.summary)
                 )
             material.summary, material.incomplete = next(iter(summary), None), fixed.incomplete
+            material.missing = fixed.missing
         elif request.recalls:
             self._recall(material, address, request, conversation, kept_from, text)
         material.pinned = memories.labelled(material.pinned, self.core.writer.profile_keys)
         if request.recalls and (errors := conversation.errors):
-            search = partial(lessons_for, address, errors, request, self.kinds)
+            search = partial(recalling.lessons_for, address, errors, self._scope(request))
             shown = [*material.pinned, *(material.recalled if fixed else ())]
             found = Errand("recalled", search, self.budget.deadline).result(material.problems)
             material.lessons = [n for n in found if all(n.entry.id != s.entry.id for s in shown)]
@@ -210,9 +214,8 @@ class Assembler:
             own = readable[0]
             room = int(shares_of(self.budget)["pinned"][1] * self.budget.total)
             profile = self.core.writer.profile_keys
-            pins = memories.pinned(readable, request.now, profile, room)
-            material.pinned = list(companions.with_questions({s.id: s for s in readable}, pins))
-            if request.thread_id and (summary := summaries.current(own, request.thread_id)):
+            material.pinned = memories.pinned(readable, request.now, profile, room)
+            if request.thread_id and (summary := entries.summary_of(own, request.thread_id)):
                 material.summary = memories.note_of(own, summary, "")
                 without[own.id].append(summary.seq)
             positions = _positions(
@@ -223,20 +226,33 @@ class Assembler:
         without[own.id] += [
             seq for seq, (at, short) in positions.items() if at >= kept_from and short
         ]
-        opens = next(conversation.backwards(conversation.position), None) is None
-        search = Recall(address, request, text, self.kinds, without, opens_thread=opens)
+        scope = replace(self._scope(request), without=without)
+
+        def search(*, encode: bool = True) -> list[Note]:
+            query = address.parse(text, request.now, encode=encode) if text.strip() else None
+            return recalling.notes_for(address, query, scope, request.explained) if query else []
+
         found = Errand("recalled", search, self.budget.deadline).result(material.problems)
         if material.problems:
-            by_keyword = replace(search, by_keyword=True)
+            by_keyword = partial(search, encode=False)
             found = Errand("recalled", by_keyword, self.budget.deadline).result(material.problems)
             material.incomplete = True
-        said = {note.entry.text for note in material.pinned}
-        material.recalled = [note for note in found if note.text not in said]
+        said = {note.entry.text.rstrip(_ENDS) for note in material.pinned}
+        material.recalled = [note for note in found if note.text.rstrip(_ENDS) not in said]
         material.shown = {
             note.entry.id: positions[note.entry.seq][0]
             for note in found
             if note.space_id == own.id and note.entry.seq in positions
         }
+
+    def _scope(self, request: Request) -> Scope:
+        return Scope(
+            now=request.now,
+            kinds=self.kinds,
+            where=request.where,
+            thread_id=request.thread_id,
+            hurried=True,
+        )
 
 
 def _records(address: Address, ids: Collection[str]) -> dict[str, Entry]:

@@ -1,7 +1,7 @@
 """Laying out a prompt within its budget. Nothing here touches the database."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from operator import is_
 
@@ -16,7 +16,7 @@ from langmem_ext.context.conversation import Conversation, Step, injected, with_
 from langmem_ext.context.counting import MESSAGE_OVERHEAD, REPLY_PRIMER, Meter
 from langmem_ext.context.prompt import Material, Request, item
 from langmem_ext.context.providers import roles
-from langmem_ext.context.sections import filling, rendering, rules
+from langmem_ext.context.sections import filling, packing, rendering, rules
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import BudgetError
@@ -45,6 +45,8 @@ class Draft:
     items: list[Item]
     pinned: list[Note]
     recalled: list[Note]
+    missing: int
+    """How many likely lines found no room."""
 
 
 class Layout:
@@ -79,6 +81,8 @@ class Layout:
                 f"{self.limit:,}. Raise budget= or bind fewer tools."
             )
         self._history = History(conversation, self.shrinker, self._base)
+        self._pinned = filling.Block("pinned", rendering.pinned, request.now, meter)
+        self._recalled = filling.Block("recalled", rendering.recalled, request.now, meter)
         self._ledgers: dict[tuple[int, int], Ledger] = {}
 
     def tokens(self, messages: Sequence[BaseMessage]) -> int:
@@ -91,6 +95,8 @@ class Layout:
         return self._history.start(room, previous_start)
 
     def draft(self, material: Material, previous: Allotment | None, *, same_turn: bool) -> Draft:
+        worthwhile = self._recalled.pack(packing.by_worth(material.recalled, self._recalled.cost))
+        material = replace(material, worthwhile=worthwhile)
         if previous and same_turn and (repeated := self._repeat(material, previous)):
             return repeated
         # Blocks are fitted by adding up their lines, and a counter need not add up.
@@ -128,10 +134,10 @@ class Layout:
         return draft if self._size(draft) <= self.limit else None
 
     def _plan(self, material: Material, previous_start: int | None, margin: int) -> Allotment:
-        meter, now, turn = self._meter, self._request.now, self._turn
+        meter, turn = self._meter, self._turn
         free = max(self._room - turn.fixed - _FRAMES - margin, 0)
         wants = {
-            "pinned": filling.notes_size(material.pinned, rendering.pinned, now, meter),
+            "pinned": self._pinned.pack(material.pinned).tokens,
             "tool_results": turn.wants,
             "rules": meter.text(rules.render(self._sections)) + MESSAGE_OVERHEAD
             if self._sections
@@ -140,8 +146,7 @@ class Layout:
             "summary": 0,
             "history": self._history.size,
             "documents": meter.text(rendering.documents(material.documents)),
-            "recalled": filling.notes_size(material.recalled, rendering.recalled, now, meter)
-            + material.incomplete * meter.text(rendering.GAP_NOTICE),
+            "recalled": material.worthwhile.tokens + self._notices(material, material.missing),
         }
         room = allocate(wants, self._shares, self._base, free)
         start = self._history.start(room["history"], previous_start)
@@ -180,25 +185,14 @@ class Layout:
             self._sections, self.question, max(room["rules"] - MESSAGE_OVERHEAD, 0), meter
         )
         system = _merged([*self._system, SystemMessage(rules_text)]) if rules_text else self._system
-        pinned, pinned_items = filling.pack_notes(
-            "pinned", material.pinned, rendering.pinned, room["pinned"], now, meter
-        )
+        pins = self._pinned.pack(material.pinned, room["pinned"])
+        pinned, pinned_items = pins.kept, self._pinned.items(pins.kept, pins.dropped)
         earlier, earlier_items = self._earlier(material, plan, turn)
         history = self._history.steps(plan.history_start, room["history"])
         documents, document_items = filling.pack_documents(
             material.documents, self.question, room["documents"], meter
         )
-        present = {step.position for step in history if self._whole(step)}
-        fresh = [n for n in material.recalled if material.shown.get(n.entry.id) not in present]
-        worthiest = filling.by_worth(fresh, now, meter)
-        recalled, recalled_items = filling.pack_notes(
-            "recalled",
-            worthiest,
-            rendering.recalled,
-            room["recalled"] - material.incomplete * meter.text(rendering.GAP_NOTICE),
-            now,
-            meter,
-        )
+        recalled, recalled_items, missing = self._fit_recalled(material, history, room["recalled"])
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
 
         opening = _joined(rendering.pinned(pinned, now), earlier)
@@ -207,7 +201,7 @@ class Layout:
         gap = rendering.GAP_NOTICE * (
             material.incomplete and room["recalled"] >= meter.text(rendering.GAP_NOTICE)
         )
-        closing = _joined(rendering.recalled(recalled, now), gap, documents)
+        closing = _joined(rendering.recalled(recalled, now, missing), gap, documents)
         tools = len(self._request.tools)
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
@@ -216,6 +210,7 @@ class Layout:
             plan=plan,
             pinned=pinned,
             recalled=recalled,
+            missing=missing,
             items=[
                 *_required("system", "system prompt", meter.messages(self._system)),
                 *_required("tools", f"{tools} schema{'s' * (tools != 1)}", self._tools),
@@ -227,6 +222,23 @@ class Layout:
                 *(self._step_item("tool_results", step, "this turn") for step in steps),
             ],
         )
+
+    def _fit_recalled(
+        self, material: Material, history: Sequence[Step], room: int
+    ) -> tuple[list[Note], list[Item], int]:
+        """The lines, their items, and how many the prompt must say are missing."""
+        present = {step.position for step in history if self._whole(step)}
+        chosen = material.worthwhile.chosen
+        fresh = [note for note in chosen if material.shown.get(note.entry.id) not in present]
+        packed = self._recalled.pack(fresh, room - self._notices(material, material.missing))
+        if packed.missing:
+            packed = self._recalled.pack(fresh, room - self._notices(material, len(fresh)))
+        items = self._recalled.items(packed.kept, [*packed.dropped, *material.worthwhile.dropped])
+        return packed.kept, items, (packed.missing + material.missing) * bool(packed.kept)
+
+    def _notices(self, material: Material, missing: int) -> int:
+        texts = rendering.GAP_NOTICE * material.incomplete, rendering.incomplete(missing)
+        return sum(self._meter.text(text) + 1 for text in texts if text)
 
     def _ledger(self, start: int, turn: FittedTurn) -> Ledger:
         key = (start, len(turn.dropped))

@@ -9,6 +9,7 @@ from langchain_core.documents import Document
 from langchain_core.messages import BaseMessage, SystemMessage
 
 from langmem_ext.context.providers.cache_marks import Caching
+from langmem_ext.context.sections.packing import Packed
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.records import Fate, Item
 from langmem_ext.storage.turn_state import Shown, TurnState
@@ -41,6 +42,8 @@ class Request:
     """Whether the whole of a tool's result may be kept, for the agent to read what was cut."""
     copied_from: Collection[str] = ()
     """Other threads whose messages this one has."""
+    explained: tuple[int, int] | None = None
+    """The space's id and the seq of a record that is scored, however poorly it matches."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -53,7 +56,7 @@ class Footprint:
     state: TurnState
     notes: Sequence[Note]
     recalled: Sequence[Shown]
-    """The records whose count of recalls goes up."""
+    """The records whose count of recalls goes up: those that were likely to be needed."""
     results: Mapping[str, str]
     """By id, the whole of each tool result that was cut."""
     last_dropped: BaseMessage | None
@@ -66,6 +69,10 @@ class Material:
 
     pinned: list[Note] = field(default_factory=list)
     recalled: list[Note] = field(default_factory=list)
+    worthwhile: Packed = field(default_factory=Packed)
+    """Those of `recalled` that would be shown if there were room for all."""
+    missing: int = 0
+    """How many likely lines an earlier prompt of this turn had no room for."""
     lessons: list[Note] = field(default_factory=list)
     """Those of `recalled` that an error in mid-turn has just brought up."""
     documents: list[Document] = field(default_factory=list)

@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from langmem_ext.encoders.encoder import EncodedQuery, to_matrix
+from langmem_ext.recall import interaction
 from langmem_ext.recall.index import postings
 from langmem_ext.recall.index.indexing import chunk_text
-from langmem_ext.recall.rank import interaction
-from langmem_ext.recall.rank.fusion import RERANKED, Reranker, standard, votes
+from langmem_ext.recall.reranking import RERANKED, Reranker, standard, votes
 from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.terms import hashes, identifiers, terms
 

@@ -38,8 +38,7 @@ def write(address: Address) -> Iterator[dict[str, Any]]:
     with address.read_own() as own:
         for space in own:
             yield from _lines(space)
-        for entry in members.writings(own[0]) if own and not address.scope else ():
-            yield exported(entry, address.core.tenant) | {"type": "shared"}
+        yield from members.exported_writings(own[0]) if own and not address.scope else ()
 
 
 def _lines(space: StoredSpace) -> Iterator[dict[str, Any]]:

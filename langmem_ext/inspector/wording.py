@@ -10,10 +10,11 @@ _ID = re.compile(r"(?:[Rr]ecord |trace )?\b([0-9a-f]{16})\b")
 _QUOTED = 60
 _PHRASES = {
     r"^no room \((.*)\)$": r"There was no room for it. Chosen because: \1",
-    r"\bscore (\d\.\d\d)": r"it matches the message (score \1)",
-    r"\bbears on the message": "the user said it, and it bears on the message",
+    r"^unlikely to help \(score (.*)\)$": r"It is too unlikely to help for its length (\1)",
+    r"^private \(score (.*)\)$": r"It is private, and the message is unlikely to need it (\1)",
+    r"\bscore (\d\.\d+)": r"it may bear on the message (score \1)",
     r"\bsaid after\b": "it may update",
-    r"\bbeside a good hit": "it is next to a passage that matches",
+    r"^introduces\b": "it introduces the quoted words in",
     r"\bfixed for this turn": "an earlier prompt of this turn had it",
     r"\banswered by\b": "it is the question behind",
     r"^pinned$": "it is pinned",

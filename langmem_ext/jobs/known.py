@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from itertools import islice
 
 from langmem_ext.recall import likeness, query
-from langmem_ext.recall.search import Searcher, visible
+from langmem_ext.recall.search import Searcher
+from langmem_ext.recall.visibility import visible
 from langmem_ext.records import Entry, Kind
 from langmem_ext.storage import entries, spaces
 from langmem_ext.text.sentences import sentences

@@ -10,7 +10,7 @@ from langmem_ext.records import Entry
 from langmem_ext.storage import entries, jobs, passages, spaces
 from langmem_ext.storage.passages import NUMBER_BITS, Passage
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.writing import pins, retractions
+from langmem_ext.writing import linking, pins, retractions
 from langmem_ext.writing.writer import Change, Target, Writer
 
 _BATCH = 128
@@ -21,7 +21,7 @@ class _Read:
     record: Entry
     passages: list[Passage]
     pins: list[pins.Pin]
-    shortlist: list[int]
+    near: list[int]
 
 
 def read_some(writer: Writer) -> int:
@@ -42,18 +42,18 @@ def _read(writer: Writer, space_id: int, seqs: list[int]) -> None:
         quoted = (r.derived_from[0] for r in records if r.text == r.quote and r.derived_from)
         sources = {source.id: source for source in entries.by_ids(space, set(quoted))}
         stored |= passages.of_records(space, [source.seq for source in sources.values()])
-    done = []
     for record in records:
         source = sources.get(next(iter(record.derived_from), ""))
         found = (
             _as_quoted(record, stored, source) if source and record.text == record.quote else None
         )
-        found = stored[record.seq] = found or indexing.read(
+        stored[record.seq] = found or indexing.read(
             record, stored[record.seq], writer.encoder.reader, contexts.get(record.seq)
         )
-        heard = found if (record.kind, record.status) == ("episode", "active") else []
-        noticed = pins.notice(writer, record, heard)
-        done.append(_Read(record, found, noticed, retractions.shortlist(writer, space_id, heard)))
+    done, linked = [], linking.link(writer, space_id, records, [stored[r.seq] for r in records])
+    for record, each in zip(records, linked, strict=True):
+        heard = each.passages if (record.kind, record.status) == ("episode", "active") else []
+        done.append(_Read(record, each.passages, pins.notice(writer, record, heard), each.near))
     with writer.change(Target(space_id=space_id), "upkeep") as change:
         # If any text has changed meanwhile, the next batch tries again.
         if change.space.epoch == space.epoch:
@@ -64,14 +64,13 @@ def _store(change: Change, done: list[_Read]) -> None:
     current = {e.seq: e for e in entries.by_seqs(change.space, [each.record.seq for each in done])}
     done = [each for each in done if current[each.record.seq].traits & traits.UNREAD]
     passages.label(change.space, {each.record.seq: each.passages for each in done})
-    for number, each in enumerate(done):
+    for each in done:
         record = each.record
         with change.speaking_for(record):
             if record.kind != "episode" and current[record.seq].auto_pinned:
                 pins.judge(change, change.get(record.id), each.passages)
             elif (record.kind, record.status, record.writer) == ("episode", "active", None):
-                before = [other.record.seq for other in done[:number]]
-                retractions.hide_denied(change, record, each.passages, each.shortlist + before)
+                retractions.hide_denied(change, record, each.passages, each.near)
                 retractions.lift_pins(change, record, each.passages)
                 if each.pins and not jobs.will_extract(change.space, record.seq):
                     pins.apply(change, each.pins, entries.derived_from(change.space, [record.id]))

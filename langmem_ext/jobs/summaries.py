@@ -23,17 +23,12 @@ if TYPE_CHECKING:
 _BATCH_CHARS = 16_000
 
 
-def slot(thread_id: str) -> str:
-    return f"summary:{thread_id}"
-
-
-def current(space: StoredSpace, thread_id: str) -> Entry | None:
-    return entries.current_in_slot(space, slot(thread_id))
-
-
 def covered(space: StoredSpace, thread_id: str) -> int:
     """The seq up to which the thread is summarised, or is about to be."""
-    return max(_through(current(space, thread_id)), jobs.last_queued(space, "summarize", thread_id))
+    return max(
+        _through(entries.summary_of(space, thread_id)),
+        jobs.last_queued(space, "summarize", thread_id),
+    )
 
 
 def request(space: StoredSpace, thread_id: str, through: int) -> bool:
@@ -85,7 +80,7 @@ class Summarizer:
             thread_id=job.thread_id,
             metadata={"through": episodes[-1].seq},
         )
-        return replace(summary, slot=slot(job.thread_id))
+        return replace(summary, slot=entries.summary_slot(job.thread_id))
 
 
 def _through(summary: Entry | None) -> int:
@@ -93,7 +88,7 @@ def _through(summary: Entry | None) -> int:
 
 
 def _inputs(space: StoredSpace, job: Job) -> tuple[Entry | None, list[Entry]]:
-    previous = current(space, job.thread_id)
+    previous = entries.summary_of(space, job.thread_id)
     episodes = entries.episodes(space, job.thread_id, _through(previous) + 1, job.last_seq)
     hide = withheld.of_space(space).hide
     return previous, [

@@ -72,7 +72,7 @@ class Heads:
         chances = _chances(self._layer("request", request.gist), [AIMS])
         need = unit(self._layer("need", request.opening, request.gist))
         # The trained direction knows what a request calls for, and its own vector what it names.
-        return Aim(chances[0], (need[0] + request.vector) / 2, request.language)
+        return Aim(chances[0], (need[0] + request.vector) / 2, request.vector, request.language)
 
     def sentences(self, around: Sequence[tuple[int, Analysis]]) -> tuple[Floats, Labels]:
         """The vectors and labels of the sentences of the first passage, read with the others."""
@@ -91,7 +91,7 @@ class Heads:
         return vectors, Labels(_chances(self._layer("labels", read), SENTENCE_CHOICES))
 
     def replacing(self, features: Floats) -> Floats:
-        """For each row of `links.features`, the chance that the later sentence ends the earlier."""
+        """For each row of `retracting.features`, the chance that one sentence ends the other."""
         return _sigmoid(self._layer("replacing", features))[:, 0]
 
     def _layer(self, name: str, *parts: Floats) -> Floats:

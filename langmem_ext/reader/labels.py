@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.typing import NDArray
 
 from langmem_ext.support.arrays import Floats
 
@@ -52,7 +53,10 @@ class Labels:
 
     @classmethod
     def stored(cls, rows: Sequence[bytes]) -> "Labels":
-        flat = np.frombuffer(b"".join(rows), np.uint8)
+        return cls.of_bytes(np.frombuffer(b"".join(rows), np.uint8))
+
+    @classmethod
+    def of_bytes(cls, flat: NDArray[np.uint8]) -> "Labels":
         return cls(flat.reshape(-1, len(SENTENCE_LABELS)) * np.float32(1 / 255))
 
     def __getitem__(self, rows: Sequence[int]) -> "Labels":
@@ -64,6 +68,10 @@ class Labels:
     def of(self, *names: str) -> Floats:
         """The chance of any of these labels, which must exclude each other."""
         return np.asarray(self.chances[:, [_COLUMNS[name] for name in names]].sum(axis=1))
+
+    @property
+    def kinds(self) -> Floats:
+        return self.chances[:, : len(KINDS)]
 
     @property
     def topics(self) -> Floats:
@@ -91,6 +99,11 @@ class Labels:
         return np.asarray(self.of("deny", "forget") * self.of("own"))
 
     @property
+    def private(self) -> Floats:
+        """The chance that it should not come up unasked. A safety constraint always may."""
+        return np.asarray(self.of("private") * (1 - self.of("safety")))
+
+    @property
     def asking_back(self) -> Floats:
         return np.asarray(self.of("ask") * self.of(*ASKING_BACK))
 
@@ -102,6 +115,8 @@ class Aim:
     chances: Floats
     need: Floats
     """The direction in which the sentences that bear on it lie."""
+    vector: Floats
+    """The direction of what it names."""
     language: str
 
     def of(self, *names: str) -> float:

@@ -1,94 +1,101 @@
-"""Judging whether a later sentence ends an earlier one: replaces it, denies it or takes it back."""
+"""Judging how a sentence relates to an earlier one: it replaces it, closes it or repeats it.
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
+`training/links.py` writes `links.npz`.
+"""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
-from langmem_ext.reader.heads import Analysis
-from langmem_ext.reader.labels import Labels
-from langmem_ext.reader.model import Model
+from langmem_ext.reader import slots
+from langmem_ext.reader.labels import FLAGS, Labels
+from langmem_ext.reader.small_network import SmallNetwork
 from langmem_ext.support.arrays import Floats, dots, unit
-from langmem_ext.text.terms import terms
 
-_ANSWERED_CHARS, _STEM = 300, 5
-_SWAPPED = 0.3
-"""Two words whose tokens are this alike stand in the same place."""
-_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
-
-
-@dataclass(frozen=True)
-class Statement:
-    """A sentence, with the vector and the labels that it was given in its message."""
-
-    text: str
-    vector: Floats
-    labels: Labels
+TERMS = 24
+"""So many of a sentence's terms are compared."""
+COMPARED = 20
+"""A sentence is judged against this many others, the nearest."""
+Terms = NDArray[np.uint16]
 
 
-@dataclass(frozen=True)
-class Pair:
-    later: Statement
-    earlier: Statement
-    answering: str
-    """What the agent had just said, to which a bare "that's wrong" refers."""
-    just_said: bool
-    """Whether the earlier one is in the user's previous message."""
+class Sentences(NamedTuple):
+    """What is known of some sentences, with a row for each."""
+
+    vectors: Floats
+    chances: Floats
+    """Those of its labels."""
+    terms: Terms
+    slots: Floats
+    news: Floats
+
+    @classmethod
+    def of(cls, vectors: Floats, labels: Labels, terms: Terms) -> "Sentences":
+        return cls(vectors, labels.chances, terms, *slots.filled(vectors, labels))
+
+    @property
+    def labels(self) -> Labels:
+        return Labels(self.chances)
+
+    def at(self, rows: ArrayLike) -> "Sentences":
+        return Sentences._make(column[np.asarray(rows, np.intp)] for column in self)
+
+    def then(self, more: "Sentences") -> "Sentences":
+        columns: Iterable[tuple[Any, Any]] = zip(self, more, strict=True)
+        return Sentences._make(np.concatenate(pair) for pair in columns)
+
+    def likeness(self, row: int) -> Floats:
+        """How worthwhile it is to judge this sentence against each of those before it."""
+        topics = np.sqrt(self.labels.topics[: row + 1])
+        parts = zip((self.vectors, topics, self.slots), (1, 0.4, 1.5), strict=True)
+        return np.asarray(sum(weight * dots(each[:row], each[row]) for each, weight in parts))
 
 
-def chances(model: Model, pairs: Sequence[Pair]) -> Floats:
-    rows = [np.concatenate(features(model, pair)) for pair in pairs]
-    return model.heads.replacing(np.array(rows, np.float32))
+def short_terms(stored: Sequence[bytes]) -> Terms:
+    """From each sentence's stored hashes, half of each of the first ones, padded with zeros."""
+    padded = b"".join(hashes[: 4 * TERMS].ljust(4 * TERMS, b"\0") for hashes in stored)
+    return np.frombuffer(padded, "<u2")[::2].reshape(-1, TERMS)
 
 
-def features(model: Model, pair: Pair) -> tuple[list[float], list[float]]:
-    """Those that can only speak for a link, and those that may go either way.
-
-    The head is linear and held to those signs, because its examples are few.
-    """
-    new, old = pair.later.labels, pair.earlier.labels
-    ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
-    rules = float(new.of("always")[0] * old.of("always")[0])
-    whole, covered = _likeness(model, pair.later.text, pair.earlier.text)
-    answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
-    echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
-    matter = [
-        float(pair.later.vector @ pair.earlier.vector),
-        float(np.sqrt(new.topics * old.topics).sum()),
-        -abs(float(new.of("other")[0] - old.of("other")[0])) * (1 - leans),
+def features(new: Sentences, others: Sentences, is_later: NDArray[np.bool_]) -> Floats:
+    """For one sentence and each of its nearest, of which `is_later` says which came after it."""
+    both, places = new.then(others), np.arange(1, len(is_later) + 1)
+    later, earlier = both.at(places * is_later), both.at(places * ~is_later)
+    cosines = dots(others.vectors, new.vectors[0])
+    same = (later.terms[:, :, None] == earlier.terms[:, None]) & (later.terms > 0)[..., None]
+    recurs = (others.terms[:, :, None] == new.terms[0]).any(axis=1) & (new.terms[0] > 0)
+    rarely_shared = (recurs / np.maximum(recurs.sum(axis=0), 1)).sum(axis=1)
+    topics = np.sqrt(later.labels.topics * earlier.labels.topics)
+    kinds = later.labels.kinds, earlier.labels.kinds
+    centre = others.vectors.sum(axis=0) / (len(cosines) + 4)
+    apart = dots(unit(others.vectors - centre), unit(new.vectors[0] - centre))
+    in_slot = later.slots * earlier.slots
+    same_slot = in_slot.sum(axis=1)
+    columns = [
+        np.full(len(cosines), np.log1p(len(cosines))),
+        *(apart, apart - apart.max(initial=-1), later.news, earlier.news),
+        *(same_slot, np.log(same_slot + 1e-3), same_slot - same_slot.max(initial=0)),
+        *(same_slot * later.news, later.slots.sum(axis=1), earlier.slots.sum(axis=1)),
+        *(
+            cosines,
+            cosines - cosines.max(initial=-1),
+            np.log1p((cosines[:, None] < cosines).sum(axis=1)),
+        ),
+        same.any(axis=2).sum(axis=1) / np.maximum((later.terms > 0).sum(axis=1), 1),
+        same.any(axis=1).sum(axis=1) / np.maximum((earlier.terms > 0).sum(axis=1), 1),
+        *(
+            np.log1p(rarely_shared),
+            np.log1p(rarely_shared) - np.log1p(rarely_shared.max(initial=0)),
+        ),
+        *(topics.sum(axis=1), np.sqrt(kinds[0] * kinds[1]).sum(axis=1)),
+        np.abs(later.labels.of("other") - earlier.labels.of("other")),
+        *(each.labels.of(flag) for each in (later, earlier) for flag in (*FLAGS, "own")),
     ]
-    return [
-        *(share * each for share in (ends, 1 - ends) for each in matter),
-        *(ends * (1 - leans) * each for each in (whole, covered)),
-        *(ends * leans * each for each in echoed),
-        pair.just_said * leans * float(new.retracting[0]),
-    ], [
-        *(ends, ends * leans, rules, (1 - ends) * whole, ends * float(old.binding[0])),
-        *(float(new.of(name)[0]) for name in ("forget", "safety", "own")),
-    ]
+    return np.column_stack([*columns, *kinds, topics, np.sqrt(in_slot)]).astype(np.float32)
 
 
-def names_another(model: Model, pair: Pair) -> bool:
-    """Whether one word is swapped for another, as in "allergic to eggs" and "to peanuts"."""
-    texts = pair.later.text, pair.earlier.text
-    shared = _stems(texts[0]) & _stems(texts[1])
-    new, old = (_tokens_beside(shared, text, model.analyse(text)) for text in texts)
-    return bool(shared and len(new) and len(old) and dots(unit(new), unit(old)).max() > _SWAPPED)
-
-
-def _likeness(model: Model, text: str, earlier: str) -> tuple[float, float]:
-    """Their cosine, and the share of the earlier one's words that recur."""
-    known, cosine = _stems(earlier), model.analyse(text).vector @ model.analyse(earlier).vector
-    return float(cosine), len(known & _stems(text)) / max(len(known), 1)
-
-
-def _tokens_beside(shared: set[str], text: str, analysis: Analysis) -> Floats:
-    """The tokens of the words that have a term, and not one of these."""
-    words = (word for word in _WORD.finditer(text) if (own := _stems(word[0])) and not own & shared)
-    places = {place for word in words for place in range(*word.span())}
-    return analysis.tokens[[start in places for start in analysis.starts]]
-
-
-def _stems(text: str) -> set[str]:
-    return {term[:_STEM] for term in terms(text)}
+def chances(rows: Floats) -> Floats:
+    """For each row of `features`, the chance of each of `LINKS`."""
+    return SmallNetwork.shipped("links.npz")(rows)

@@ -22,7 +22,7 @@ from langmem_ext.text import prose
 from langmem_ext.text.sentences import Span
 from langmem_ext.text.splitting import PASSAGE_CHARS
 
-REVISION = "bede887a7cf2"
+REVISION = "9dc17c8bbb38"
 """The start of the shipped weights' checksum. With another, every database is read again."""
 _FIRST_PASSAGES, _LAST_PASSAGES = 12, 4
 """Of a longer message, the middle is searched but not labelled."""
@@ -30,7 +30,7 @@ _CONTEXT_CHARS = 40 * PASSAGE_CHARS
 _QUERY_CHARS = 1_000
 TELLING = 0.04
 """The least chance of telling something at which a sentence is kept."""
-_DOUBTED, _READ_ALONE = 0.2, 20
+_DOUBTED, _READ_ALONE = 0.1, 20
 _loader = cache(Loader)
 
 
@@ -63,7 +63,7 @@ class Reader:
     def read(self, text: str, context: Context | None = None) -> Reading:
         """A sentence that tells something is then read alone too.
 
-        Among its neighbours, its vector is as much theirs, and they may make it seem binding.
+        Among its neighbours, its vector is as much theirs, and they may sway whether it binds.
         """
         reading, readable = self._read(text, context), prose.readable(text)
         labels, binding = reading.labels, reading.labels.binding
@@ -74,8 +74,12 @@ class Reader:
         for row, sentence in zip(rows, sentences, strict=True):
             reading.vectors[row] = unit(self._read(sentence, None).vectors.sum(axis=0))
             if binding[row] > _DOUBTED:
-                alone = self._read(sentence, context).labels.binding.max(initial=0)
-                labels.weaken_binding(row, min(1, math.sqrt(alone / binding[row])))
+                alone = self._read(sentence, context).labels
+                best = int(alone.binding.argmax())
+                if alone.binding[best] > binding[row]:
+                    labels.kinds[row] = (labels.kinds[row] + alone.kinds[best]) / 2
+                else:
+                    labels.weaken_binding(row, math.sqrt(alone.binding[best] / binding[row]))
         return reading
 
     def _read(self, text: str, context: Context | None) -> Reading:

@@ -8,7 +8,7 @@ import numpy as np
 from langmem_ext.reader.labels import LANGUAGES, TOPICS, Labels
 
 ASKS, ENDS_ASKING, HAS_NUMBER, HAS_NAME = 1, 2, 4, 8
-TELLS, ASKS_BACK, CHANGES, LEANS, PICKS = 16, 32, 64, 128, 256
+TELLS, ASKS_BACK, LEANS, PICKS = 16, 32, 128, 256
 VITAL, MAY_BIND = 512, 1_024
 """A record's first passage says whether any of it is about health, and might deserve a pin."""
 UNREAD = 2_048
@@ -18,7 +18,7 @@ SENTENCE = 4_096
 OF_FORM = ASKS | ENDS_ASKING | HAS_NUMBER | HAS_NAME
 VITAL_TOPICS = ("diet", "health", "medicine", "access")
 
-_LANGUAGE_SHIFT, _TOPIC_SHIFT = 16, 24
+_LANGUAGE_SHIFT, _PRIVATE_SHIFT, _TOPIC_SHIFT = 16, 20, 24
 _CONCEIVABLE = 0.15
 _FORMS = {
     ASKS: re.compile("[?？؟]"),
@@ -39,16 +39,22 @@ def of_sentences(labels: Labels, language: str) -> int:
     chances = {
         TELLS: telling,
         ASKS_BACK: labels.asking_back,
-        CHANGES: labels.of("change", "deny"),
         LEANS: labels.of("leaning")[:1],
         PICKS: labels.of("choice"),
     }
-    topic = 1 + int(np.einsum("i,ij->j", telling, labels.topics).argmax())
+    main_topic = topic_of(labels)
     return (
         sum(bit for bit, chance in chances.items() if chance.max() > 0.5)
         | LANGUAGES.index(language) << _LANGUAGE_SHIFT
-        | topic * bool(telling.max() > 0.5) << _TOPIC_SHIFT
+        | round(15 * float(labels.private.max())) << _PRIVATE_SHIFT
+        | (1 + TOPICS.index(main_topic) if main_topic else 0) << _TOPIC_SHIFT
     )
+
+
+def topic_of(labels: Labels) -> str | None:
+    """What these sentences are mostly about, if they tell anything."""
+    weights = np.einsum("i,ij->j", labels.telling, labels.topics)
+    return TOPICS[weights.argmax()] if labels.telling.max() > 0.5 else None
 
 
 def of_record(labels: Labels) -> int:
@@ -65,13 +71,13 @@ def is_vital(traits: int) -> bool:
 
 
 def language(traits: int) -> str:
-    return LANGUAGES[(traits >> _LANGUAGE_SHIFT & 0xFF) % len(LANGUAGES)]
+    return LANGUAGES[traits >> _LANGUAGE_SHIFT & 15]
 
 
-def topic_number(traits: Any) -> Any:
-    """Counted from 1, with 0 for none. It takes an array too."""
-    return (traits >> _TOPIC_SHIFT) % (len(TOPICS) + 1)
+def private(traits: Any) -> Any:
+    """The chance that any of it should not come up unasked. It takes an array too."""
+    return (traits >> _PRIVATE_SHIFT & 15) / 15
 
 
 def topic(traits: int) -> str | None:
-    return TOPICS[number - 1] if (number := topic_number(traits)) else None
+    return TOPICS[number - 1] if (number := (traits >> _TOPIC_SHIFT) % (len(TOPICS) + 1)) else None

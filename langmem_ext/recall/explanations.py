@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from langmem_ext.recall.lines import Found
 from langmem_ext.recall.query import Scope
-from langmem_ext.recall.search import Found
 from langmem_ext.records import CURRENT, Entry, Explanation, Outcome
 from langmem_ext.support import filters
 from langmem_ext.text.tokens import Counter
@@ -46,7 +46,7 @@ def explain(
         if hit.space_id == space_id and entry.seq in (hit.entry.seq, *hit.merged):
             detail = {
                 "recalled": f"It is hit {rank}.",
-                "below_threshold": f"Its score, {hit.score:.2f}, is below {limits.min_score}.",
+                "below_threshold": f"Its score, {hit.score:.3f}, is below {limits.min_score}.",
                 "outranked": f"It ranks {rank}, and k is {limits.k}.",
                 "no_room": f"Better hits left it no room in {limits.max_tokens} tokens.",
             }[reason]

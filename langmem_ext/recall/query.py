@@ -7,7 +7,7 @@ from typing import Any
 
 from langmem_ext.encoders.encoder import EncodedQuery, Encoder, report
 from langmem_ext.errors import EncoderError
-from langmem_ext.reader.labels import ASKING_BACK, Aim
+from langmem_ext.reader.labels import Aim
 from langmem_ext.reader.reader import as_query
 from langmem_ext.recall.index.sessions import DAY
 from langmem_ext.records import Kind
@@ -26,8 +26,16 @@ class Scope:
     where: Mapping[str, Any] | None = None
     without: Mapping[int, Collection[int]] = field(default_factory=dict)
     """For a space's id, the seqs of records that the caller already has."""
-    firsthand: bool = False
-    """Leave out earlier questions about memory, and the replies that only repeated it."""
+    thread_id: str | None = None
+    """The thread in which it is asked."""
+    for_model: bool = False
+    """Whether the result is lines that a model will read, and not one hit for each record.
+
+    They come with their companions. Earlier questions about memory, the replies that only
+    repeated it, and lines that are worth next to nothing are left out.
+    """
+    stakes: float = 0
+    """The least chance that there is no answer without the lines that are needed."""
     hurried: bool = False
     """Search only the few most promising shared spaces, even if that gives fewer hits."""
 
@@ -46,29 +54,8 @@ class Query:
     shortened: dict[str, "Query | None"] = field(default_factory=dict)
     """Parts of it that a search has asked for. They are None until `parse_shortened` is called."""
 
-    @property
-    def asks_back(self) -> float:
-        """The chance that it asks what only memory could answer."""
-        return self.aim.of(*ASKING_BACK) if self.aim else 0.5
-
-    @property
-    def general(self) -> float:
-        """The chance that it has the same answer whoever asks."""
-        return self.aim.of("general") if self.aim else 0.0
-
-    @property
-    def personal(self) -> float:
-        """The chance that it is neither, and would be answered better for knowing the user."""
-        return 1 - self.asks_back - self.general
-
-    @property
-    def asking(self) -> float:
-        """From 0 to 1, how surely it asks for something, and does not only tell."""
-        return min(1, 2 * (1 - self.aim.of("tells"))) if self.aim else 1.0
-
-    @property
-    def about_reply(self) -> float:
-        return self.aim.of("reply") if self.aim else 0.0
+    def chance_of(self, *purposes: str) -> float:
+        return self.aim.of(*purposes) if self.aim else 0.0
 
     def parse_shortened(self, now: datetime) -> bool:
         """Return whether there were any, so that the search should be made again."""

@@ -1,6 +1,6 @@
 """Which of many shared spaces are worth searching for a query."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from heapq import heapify, heappop, heappush
 
 import numpy as np
@@ -10,16 +10,15 @@ from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.recall.index.postings import idf
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.visibility import visible
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.terms import hashes
 
 _KEYWORD_WEIGHT = 0.6
 
-Visible = Callable[[StoredSpace, SpaceIndex, Scope], NDArray[np.bool_]]
-
 
 def by_promise(
-    indexes: IndexCache, spaces: Sequence[StoredSpace], query: Query, scope: Scope, visible: Visible
+    indexes: IndexCache, spaces: Sequence[StoredSpace], query: Query, scope: Scope
 ) -> Iterator[tuple[StoredSpace, float]]:
     """Best first, by their nearest passage and by having the words that few of them have.
 

@@ -13,11 +13,13 @@ from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
 
 from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.counting import Meter
-from langmem_ext.context.sections import rendering
+from langmem_ext.context.sections import listing, rendering
+from langmem_ext.context.sections.memories import note_of
+from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
 from langmem_ext.errors import AccessError, InputError, NotFoundError
 from langmem_ext.reader.context import Context
-from langmem_ext.records import TRUST, Entry, Hit, Source
+from langmem_ext.records import TRUST, Entry, Source
 from langmem_ext.run.screening import Screen
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, traces, withheld
@@ -53,18 +55,18 @@ class Agent:
     screen: Screen | None = None
     """What its conversation holds that may not be saved where it writes."""
 
-    def search(self, query: str, first: Sequence[Hit] = ()) -> tuple[str, dict[str, Any]]:
+    def search(self, query: str, first: Sequence[Note] = ()) -> tuple[str, dict[str, Any]]:
         """The lines for the agent, and the source of each record in them."""
         self._require(self.may_read)
-        limits: dict[str, Any] = {"k": 8, "min_score": 0.05, "max_tokens": _PAGE_TOKENS}
-        found = [
-            *first,
-            *self._just_hidden(),
-            *Space(self.own).recall(query, now=self.now, **limits),
+        packed = listing.search(self.own, query, self.now)
+        given = {note.key: note for note in (*first, *self._just_hidden())}
+        notes = [*given.values(), *(note for note in packed.kept if note.key not in given)]
+        lines = [
+            *(rendering.listed(n, self.now) for n in notes),
+            rendering.incomplete(packed.missing),
         ]
-        hits = {hit.record.id: hit for hit in found}
-        lines = "\n".join(rendering.listed(hit, self.now) for hit in hits.values())
-        return lines or "Nothing found.", {"sources": {i: h.record.source for i, h in hits.items()}}
+        sources = {note.entry.id: note.entry.source for note in notes}
+        return "\n".join(filter(None, lines)) or "Nothing found.", {"sources": sources}
 
     def save(self, text: str, quote: str, **fields: Any) -> str:
         self._require(self.may_write)
@@ -171,12 +173,12 @@ class Agent:
             digests = Identities(own.secret, self.own.core.writer.masker).of_message(self._spoken)
             return [e.id for d in digests if (e := entries.episode_of(own, self.thread_id, d))][:1]
 
-    def _just_hidden(self) -> list[Hit]:
+    def _just_hidden(self) -> list[Note]:
         """What this turn's message has hidden, so that the agent can forget it for good."""
         with self.own.read() as own:
-            hidden = entries.hidden(own) if own and own.epoch else []
+            hidden = [note_of(own, e, "") for e in entries.hidden(own)] if own and own.epoch else []
         asked = self._episode_ids() if hidden else []
-        return [_as_hit(entry) for entry in hidden if entry.superseded_by in asked]
+        return [note for note in hidden if note.entry.superseded_by in asked]
 
     def _source(self, quote: str | None) -> Source:
         """`quote` is the user's words, if they back the call."""
@@ -254,14 +256,9 @@ class Outsider:
         """With what is pinned, which nothing else would put in its prompt."""
         agent = self.agent()
         with self._address.read_all() as readable:
-            found = [entry for space in readable for entry in entries.pinned(space, agent.now)]
-        pins = list(map(_as_hit, found[-_MOST_PINS:]))
-        text, sources = agent.search(query, pins)
+            pins = [note_of(s, e, "") for s in readable for e in entries.pinned(s, agent.now)]
+        text, sources = agent.search(query, pins[-_MOST_PINS:])
         result = ToolMessage(text, tool_call_id="", name="search_memory", artifact=sources)
         if chat.is_untrusted(result):
             self._given.append(result)
         return text
-
-
-def _as_hit(entry: Entry) -> Hit:
-    return Hit(record=entry.public(), text=entry.text, score=1, why={})

@@ -10,7 +10,6 @@ import sqlalchemy as sa
 from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Kind, Status
 from langmem_ext.storage import keys as stored_keys
 from langmem_ext.storage import passages
-from langmem_ext.storage.columns import Name, micros
 from langmem_ext.storage.schema import WAITING, records, sightings
 from langmem_ext.storage.schema import spaces as all_spaces
 from langmem_ext.storage.sightings import STORED, seqs_of
@@ -41,15 +40,6 @@ _BESIDE = {
     True: _neighbour(sa.func.min(_SEEN), _asked.c.seq < _SEEN),
     False: _neighbour(sa.func.max(_SEEN), _asked.c.seq > _SEEN),
 }
-_LATEST = (
-    sa.select(sightings.c.thread_id, _SEEN)
-    .where(STORED, sightings.c.at <= sa.bindparam("before"))
-    .order_by(sightings.c.at.desc(), _SEEN.desc())
-    .limit(sa.bindparam("limit", type_=sa.Integer))
-)
-_THREAD = sa.bindparam("thread", type_=Name)
-_LATEST_ELSEWHERE = _LATEST.where(sightings.c.thread_id.is_distinct_from(_THREAD))
-_LATEST_THERE = _LATEST.where(sightings.c.thread_id == _THREAD)
 _RECALLED = (
     sa.update(records)
     .where(_c.space_id == sa.bindparam("space"), _c.id.in_(sa.bindparam("ids", expanding=True)))
@@ -127,7 +117,13 @@ def in_slot(space: StoredSpace, slot: str) -> list[Entry]:
     return _run(space, _IN_SLOT, slot=slot)
 
 
-def current_in_slot(space: StoredSpace, slot: str) -> Entry | None:
+def summary_slot(thread_id: str) -> str:
+    return f"summary:{thread_id}"
+
+
+def summary_of(space: StoredSpace, thread_id: str) -> Entry | None:
+    """The thread's current one."""
+    slot = summary_slot(thread_id)
     return next(iter(_run(space, _IN_SLOT.where(_c.status == "active"), slot=slot)), None)
 
 
@@ -252,20 +248,6 @@ def episodes_beside(space: StoredSpace, seqs: Collection[int], *, after: bool) -
     )
     found = {row[-1]: _entry(space, row[:-1]) for row in rows}
     return {seq: entry for seq, entry in found.items() if entry.status == "active"}
-
-
-def last_thread(
-    space: StoredSpace, other_than: str | None, before: datetime, limit: int
-) -> list[Entry]:
-    """The closing words of the thread that was spoken in last."""
-    values = {"space": space.id, "before": micros(before), "thread": other_than, "limit": 1}
-    if (last := space.conn.execute(_LATEST_ELSEWHERE, values).first()) is None:
-        return []
-    rows = space.conn.execute(
-        _LATEST_THERE, values | {"thread": last.thread_id, "limit": 4 * limit}
-    )
-    found = sorted(by_seqs(space, [row.seq for row in rows]), key=lambda entry: entry.seq)
-    return [e for e in found if e.status == "active" and e.source != "tool"][-limit:]
 
 
 def page(space: StoredSpace, after: int, limit: int = 1000) -> list[Entry]:

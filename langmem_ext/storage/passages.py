@@ -33,6 +33,8 @@ class Passage:
     tokens: bytes | None = None
     labels: bytes | None = b""
     """A sentence's chances. A record that waits for the reader has None in its first passage."""
+    links: bytes | None = None
+    """A sentence's, as `link_table` stores them."""
 
 
 _p, _r = passages.c, records.c
@@ -40,9 +42,9 @@ _IN_SPACE = _p.space_id == sa.bindparam("space")
 _IDS = _p.id.in_(sa.bindparam("ids", expanding=True))
 _TOKENS = sa.select(_p.id, _p.tokens).where(_IN_SPACE, _IDS)
 _VECTORS = sa.select(_p.id, _p.vector).where(_IN_SPACE, _IDS, _p.vector.is_not(None))
-_INDEXED = sa.select(_p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector, _p.labels).order_by(
-    _p.id
-)
+_INDEXED = sa.select(
+    _p.id, _p.start, _p.stop, _p.traits, _p.terms, _p.vector, _p.labels, _p.links
+).order_by(_p.id)
 _AFTER = _INDEXED.where(_IN_SPACE, _p.id > sa.bindparam("after")).limit(_PAGE)
 _OF_RECORD = _p.id.between(sa.bindparam("low"), sa.bindparam("high"))
 _FIRST_ID = _r.seq * sa.literal_column(str(1 << NUMBER_BITS), sa.BigInteger)

@@ -146,6 +146,7 @@ passages = Table(
     Column("vector", LargeBinary),
     Column("tokens", LargeBinary),
     Column("labels", LargeBinary, info=_since(3)),
+    Column("links", LargeBinary, info=_since(3)),
     Index("lm_passages_pending", "space_id", "id", **_where("vector IS NULL")),
     Index("lm_passages_unread", "space_id", "id", info=_since(3), **_where(UNREAD)),
 )

@@ -5,14 +5,26 @@ from typing import Literal, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 
+class Ended(NamedTuple):
+    """A part of a record that a later sentence replaces or closes."""
+
+    start: int
+    stop: int
+    link: str
+    at: int
+    """When the later one was said, in microseconds."""
+
+
 class Shown(NamedTuple):
-    """A passage of a record that was in the prompt."""
+    """A passage of a record that was in the prompt, and how it was marked."""
 
     space_id: int
     record_id: str
     start: int
     stop: int
-    loose: bool = False
+    by_month: bool = False
+    borrowed: bool = False
+    ended: tuple[Ended, ...] = ()
 
 
 class Allotment(BaseModel, frozen=True):
@@ -38,6 +50,8 @@ class TurnState(BaseModel, frozen=True):
     untrusted: bool
     """Whether the prompt held text from a tool or a document."""
     incomplete: bool = False
+    missing: int = 0
+    """How many likely lines the prompt said it had no room for."""
     counted: int = 0
     """The prompt's tokens, before any correction."""
     messages: int = 0

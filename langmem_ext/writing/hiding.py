@@ -40,6 +40,7 @@ def hide(change: Change, record: Entry, span: Span, by: Entry, request: str) -> 
             *entries.repeating(space, [memory.id, *memory.derived_from]),
         ]
         _withhold_echoes(change, memory, replies)
+        _drop_summaries(change, sources)
     change.hid = True
     change.calm()
 
@@ -81,6 +82,15 @@ def _memories(change: Change, record: Entry, span: Span) -> list[Entry]:
             draft = to_draft(Proposal(text=said, quote=said), record, "user", change.now)
             found = [change.learn(draft, indexing.passages_of(draft))]
     return [m for m in found if m.is_current(change.now) and change.permits(m, None)]
+
+
+def _drop_summaries(change: Change, sources: Sequence[Entry]) -> None:
+    """One may retell the words in any way. The next is made without them."""
+    for source in sources:
+        summary = entries.summary_of(change.space, source.thread_id or "")
+        if summary and summary.metadata.get("through", 0) >= source.seq:
+            dropped = replace(summary, status="expired")
+            change.update([dropped], "it may retell what is now hidden", [summary])
 
 
 def _withhold_echoes(change: Change, memory: Entry, replies: Iterable[Entry]) -> None:

@@ -3,7 +3,11 @@
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+import numpy as np
+from numpy.typing import NDArray
+
 from langmem_ext.reader import traits
+from langmem_ext.reader.labels import Labels
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Entry, Kind, Proposal
 from langmem_ext.storage.passages import Passage
@@ -14,6 +18,8 @@ from langmem_ext.writing.writer import Change, Writer
 
 SURE = 0.3
 """The least chance of being binding at which a sentence is pinned."""
+_SURER_IF_PRIVATE = 0.5
+"""A wrong pin of an illness would put it in every prompt."""
 _ONE_NOTE = 300
 _JOINERS = " ,;:，、；"
 
@@ -24,6 +30,10 @@ class Pin:
 
     draft: Entry
     passages: list[Passage]
+
+
+def deserved(labels: Labels) -> NDArray[np.bool_]:
+    return np.asarray(labels.binding >= SURE + _SURER_IF_PRIVATE * labels.of("private"))
 
 
 def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[Pin]:
@@ -84,7 +94,7 @@ def _binding(prepared: Sequence[Passage]) -> Iterator[tuple[Span, Kind]]:
     """A sentence that leans on the binding one before it is pinned with it."""
     said = indexing.sentences_in(prepared)
     labels, runs = indexing.labels_of(said), list[list[int]]()
-    for number in (n for n, chance in enumerate(labels.binding) if chance >= SURE):
+    for number in np.flatnonzero(deserved(labels)).tolist():
         follows = runs and said[number].start - said[runs[-1][-1]].stop <= 1
         if follows and labels.of("leaning")[number] > 0.5:
             runs[-1].append(number)

@@ -4,9 +4,9 @@ from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
 
-from langmem_ext.recall.index import indexing
 from langmem_ext.records import MEMORY_KINDS, Entry, Source
 from langmem_ext.support import inputs
+from langmem_ext.writing import linking
 from langmem_ext.writing.writer import Target, Writer, draft
 
 
@@ -45,6 +45,6 @@ def memory(
 
 
 def store(writer: Writer, target: Target, new: Entry, outside: Iterable[str] = ()) -> Entry:
-    (prepared,) = indexing.prepare([new], writer.encoder)
+    prepared = linking.prepare(writer, target.space_id, new)
     with writer.change(target, new.source) as change:
         return change.learn(new, prepared, outside)

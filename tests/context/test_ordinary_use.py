@@ -3,34 +3,7 @@
 import pytest
 
 from langmem_ext import ContextNode
-from tests.helpers import ANA, FakeModel, chat_graph, extractor, run
-
-SMALL_TALK = [
-    "How do I get a wine stain out of a tablecloth?",
-    "Explain how tides work.",
-    "Write a limerick about a lighthouse.",
-    "What is the difference between a virus and a bacterium?",
-    "Convert 70 Fahrenheit to Celsius.",
-    "Who painted The Night Watch?",
-]
-
-
-@pytest.fixture
-def say(local, clock):
-    """Send a message a day later, and return all that the model is told before it."""
-    model = FakeModel()
-    graph = chat_graph(local, model)
-
-    def send(text, reply="All right.", thread=None, **fields):
-        clock.advance(days=1)
-        model.replies.append(reply)
-        message = {"role": "user", "content": text, **fields}
-        graph.invoke({"messages": [message]}, run(thread or clock().isoformat()))
-        return model.last.removesuffix(text)
-
-    for text in SMALL_TALK:
-        send(text)
-    return send
+from tests.helpers import ANA, extractor
 
 
 @pytest.mark.parametrize(
@@ -65,9 +38,9 @@ def test_a_later_statement_comes_with_the_reply_that_echoed_the_earlier_one(say)
         ("I learn best from videos, not from books.", "How should I get started with statistics?"),
     ],
 )
-def test_a_request_is_given_what_bears_on_it(say, statement, request_):
+def test_a_request_is_given_what_bears_on_it(say, small_talk, statement, request_):
     say(statement)
-    for text in SMALL_TALK:
+    for text in small_talk:
         say(text)
 
     assert statement in say(request_)
@@ -79,11 +52,11 @@ def test_a_speakers_name_in_a_question_of_fact_recalls_nothing(say):
     assert "fence" not in say("How does a bill become law?", name="Bill")
 
 
-def test_a_choice_comes_with_what_it_chose_from(say):
+def test_a_choice_comes_with_what_it_chose_from(say, small_talk):
     options = "Two hotels in Porto fit: the Ribeira Inn, or the Casa Azul. Which do you want?"
     say("Find me a hotel in Porto.", reply=options, thread="porto")
     say("The second one.", thread="porto")
-    for text in SMALL_TALK[:4]:
+    for text in small_talk[:4]:
         say(text)
 
     prompt = say("Which hotel did I pick in Porto?")
@@ -163,7 +136,7 @@ def test_a_preference_inside_a_run_on_sentence_is_found(say):
 def test_threads_of_one_day_are_set_apart(local):
     ana = local.user(ANA)
     for thread, text in [
-        ("a", "My bike is red."),
+        ("a", "I ride my bike to work."),
         ("b", "My bike is old."),
         ("a", "My bike squeaks."),
     ]:
@@ -174,7 +147,7 @@ def test_threads_of_one_day_are_set_apart(local):
     )
 
     assert context.messages[0].text.splitlines()[3:-1] == [
-        "user: My bike is red.",
+        "user: I ride my bike to work.",
         "user: My bike squeaks.",
         "# Another chat",
         "user: My bike is old.",

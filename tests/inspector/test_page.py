@@ -256,6 +256,19 @@ def test_an_agents_request_to_forget_is_previewed_before_it_is_approved(visit, m
     assert "Lives in Hull" not in texts(ana.records())
 
 
+@pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+def test_what_a_denial_hid_is_shown_with_the_denial_and_can_be_shown_again(visit, ana):
+    ana.observe([("user", "My address is 14 Larkspur Road.")], thread_id="T")
+    ana.observe([("user", "Please forget my address.")], thread_id="U")
+    case = visit(view="review").locator(".case", has_text="It was hidden by this message")
+    expect(case).to_contain_text("14 Larkspur Road")
+    expect(case).to_contain_text("Please forget my address.")
+
+    click(case, "Approve")
+
+    eventually(lambda: "My address is 14 Larkspur Road." in texts(ana.records()))
+
+
 @pytest.mark.parametrize(
     ("route", "says"),
     [

@@ -71,7 +71,7 @@ def test_feedback_raises_or_lowers_what_a_trace_recalled(memory, ana):
         )
 
     ana.remember("Deploy with the blue script", kind="lesson")
-    ana.remember("Deploy with the green script", kind="procedure")
+    ana.remember("Deploy with the green script", kind="procedure", source="agent")
     first, second = (hit.record for hit in ana.recall("How do I deploy?"))
 
     trace_id = trace_of(first.kind)

@@ -40,8 +40,8 @@ def test_a_model_whose_similarities_are_all_high_still_gives_honest_scores(tmp_p
     with Memory(tmp_path / "x.db", embeddings=Crowded()) as memory:
         memory.user("ana").remember("My cat Mabel sleeps on the radiator")
 
-        assert memory.user("ana").recall("Do I have a pet?")[0].score > 0.5
-        assert memory.user("ana").recall("What is the capital of Peru?")[0].score < 0.2
+        assert memory.user("ana").recall("What is my cat called?")[0].score > 0.5
+        assert memory.user("ana").recall("What is the capital of Peru?")[0].score < 0.05
 
 
 def test_another_encoder_is_refused_until_reindexed_and_reindexing_resumes(

@@ -165,10 +165,8 @@ def teams(memory):
 
 
 def test_a_turn_searches_only_the_most_promising_of_many_shared_spaces(teams, monkeypatch):
-    searched, real = [], search.Searcher._search
-    monkeypatch.setattr(
-        search.Searcher, "_search", lambda self, s, *a: searched.append(s.name) or real(self, s, *a)
-    )
+    searched, real = [], search.candidates
+    monkeypatch.setattr(search, "candidates", lambda s, *a: searched.append(s.name) or real(s, *a))
     teams.shared("team 3").remember("Always sign off as the team", pinned=True)
 
     prompt = ContextNode(teams, budget=500).assemble("Has our dentist got a dog?", user_id="ana")

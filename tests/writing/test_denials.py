@@ -132,3 +132,25 @@ def test_an_agent_with_tools_finds_what_was_just_hidden_and_forgets_it(local):
 
     assert saved.id in said[2].text and said[4].text == "Forgotten."
     assert local.user(ANA).records(status=None) == []
+
+
+def test_a_summary_that_may_retell_what_is_hidden_is_made_again(open_memory):
+    model = FakeModel(replies=["They live on a road named Larkspur.", "They chatted."])
+    memory = open_memory(model=model, extractor=lambda turn: [])
+    history = [user(ADDRESS), assistant("Noted.")]
+    history += [said(f"Remark {n}. " * 12) for n in range(12) for said in (user, assistant)]
+
+    def next_prompt():
+        memory.user(ANA).observe(history, thread_id="T")
+        node = ContextNode(memory, budget=600)
+        shown = flat(node.assemble([*history, user("Hm")], user_id=ANA, thread_id="T").messages)
+        memory.flush()
+        return shown
+
+    next_prompt()
+    assert "Larkspur" in next_prompt()
+    history += [user("Please forget my address."), assistant("I will.")]
+
+    assert "Larkspur" not in next_prompt()
+    assert "Summary: They chatted." in next_prompt()
+    assert "Larkspur" not in model.last

@@ -14,7 +14,7 @@ import torch
 from benchmarks.cache import WORK
 from langmem_ext.reader import files
 from langmem_ext.reader.vocabulary import Vocabulary
-from training.reader import graph, links, sources, teacher
+from training.reader import graph, retracting, sources, teacher
 from training.reader.batches import Passage, batches
 from training.reader.losses import WEIGHTS, Objective
 from training.reader.model import Reader
@@ -98,7 +98,7 @@ def main() -> None:
         )
         export(model, {})
     if until == EPOCHS:
-        export(model, links.fit())
+        export(model, retracting.fit())
         checkpoint.rename(checkpoint.with_suffix(".finished"))
 
 

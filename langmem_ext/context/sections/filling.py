@@ -1,93 +1,69 @@
 """Filling a section's room with whole notes or documents."""
 
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import math
+from collections.abc import Callable, Iterable, Sequence
 from datetime import datetime
+from functools import partial
 
 from langchain_core.documents import Document
 
 from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.counting import Meter
 from langmem_ext.context.prompt import item
-from langmem_ext.context.sections import rendering
+from langmem_ext.context.sections import packing, rendering
+from langmem_ext.context.sections.packing import Dropped, Packed
 from langmem_ext.context.sections.rendering import Note
-from langmem_ext.records import Item
-from langmem_ext.storage.turn_state import Shown
+from langmem_ext.records import Fate, Item
 
 Render = Callable[[Sequence[Note], datetime], str]
-Days = dict[str, frozenset[str]]
-"""The threads under each day's heading."""
 _LEAST_CUT_DOCUMENT = 80
+_REPORTED = 30
+"""A trace names so many of the lines that were not worth their tokens."""
 
 
-def notes_size(notes: Sequence[Note], render: Render, now: datetime, meter: Meter) -> int:
-    """No less than all of them would take."""
-    every = [side for note in notes for side in (note, *note.companions)]
-    texts = (*_headings(every, {}, now), *(rendering.line(note, now) for note in every))
-    lines = sum(meter.text(text) + 1 for text in texts)
-    return lines + _frame(every[0], render, now, meter) if every else 0
+class Block:
+    """A block of dated lines, as the packer must know it."""
 
+    def __init__(self, section: str, render: Render, now: datetime, meter: Meter) -> None:
+        self._section, self._render, self._now, self._meter = section, render, now, meter
 
-def by_worth(notes: Sequence[Note], now: datetime, meter: Meter) -> list[Note]:
-    """The best few first, then the rest by their score for each token they cost."""
+    def cost(self, note: Note) -> int:
+        return self._meter.text(rendering.line(note, self._now) + "\n")
 
-    def worth(note: Note) -> float:
-        cost = meter.text(rendering.line(note, now)) + 10
-        return note.score / cost
+    def pack(self, notes: Sequence[Note], room: float = math.inf) -> Packed:
+        """Its `tokens` include the block's frame."""
+        frame = self._frame(notes[0]) if notes else 0
+        packed = packing.pack(
+            notes, room - frame, self._meter.text, self.cost, partial(self._headings, {})
+        )
+        packed.tokens += frame * bool(packed.kept)
+        return packed
 
-    return [*notes[:5], *sorted(notes[5:], key=worth, reverse=True)]
+    def items(self, kept: Iterable[Note], dropped: Iterable[Dropped]) -> list[Item]:
+        reported = sorted(dropped, key=lambda each: (each.reason != "no room", -each.note.score))
+        del reported[_REPORTED + sum(each.reason == "no room" for each in reported) :]
+        fates: list[tuple[Note, Fate, str]] = [(note, "kept", note.why) for note in kept]
+        fates += [(note, "dropped", f"{reason} ({note.why})") for note, reason in reported]
+        return [item(self._section, n.entry.id, fate, why, self.cost(n)) for n, fate, why in fates]
 
+    def _frame(self, note: Note) -> int:
+        lines = self._render([note], self._now).split("\n")
+        return self._meter.text("\n".join([*lines[:2], lines[-1]])) + 2
 
-def pack_notes(
-    section: str, notes: Sequence[Note], render: Render, room: int, now: datetime, meter: Meter
-) -> tuple[list[Note], list[Item]]:
-    left = room - (_frame(notes[0], render, now, meter) if notes else 0)
-    kept: dict[Shown, Note] = {}
-    of_record: dict[tuple[int, str], set[Shown]] = defaultdict(set)
-    days: Days = {}
-    items: dict[Shown, Item] = {}
-
-    def cost(note: Note) -> int:
-        return meter.text(rendering.line(note, now) + "\n")
-
-    for note in notes:
-        sides = {side.ref: side for side in (note, *note.companions)}.values()
-        group = [s for s in sides if not any(_covers(ref, s.ref) for ref in of_record[s.ref[:2]])]
-        inside = {ref for s in group for ref in of_record[s.ref[:2]] if _covers(s.ref, ref)}
-        total = sum(map(cost, group)) - sum(cost(kept[ref]) for ref in inside)
-        if total <= left:
-            more_days = dict(days)
-            total += sum(meter.text(f"{heading}\n") for heading in _headings(group, more_days, now))
-        if total <= left:
-            left, days = left - total, more_days
-            for ref in inside:
-                del kept[ref], items[ref]
-                of_record[ref[:2]].remove(ref)
-            for side in group:
-                of_record[side.ref[:2]].add(side.ref)
-            kept |= {side.ref: side for side in group}
-            items |= {s.ref: item(section, s.entry.id, "kept", s.why, cost(s)) for s in group}
-        elif note in group:
-            items[note.ref] = item(
-                section, note.entry.id, "dropped", f"no room ({note.why})", cost(note)
-            )
-    return list(kept.values()), list(items.values())
-
-
-def _headings(notes: Iterable[Note], days: Days, now: datetime) -> Iterator[str]:
-    """Those that these notes add to a block. `days` is what the block has, and is updated."""
-    for note in notes:
-        day, chat = rendering.day(note, now), rendering.chat_of(note)
-        if day not in days:
-            yield day
-        chats = days.get(day, frozenset())
-        if chat and chats and chat not in chats:
-            yield rendering.ANOTHER_CHAT
-        days[day] = chats | {chat} if chat else chats
-
-
-def _covers(outer: Shown, inner: Shown) -> bool:
-    return outer.start <= inner.start and inner.stop <= outer.stop
+    def _headings(self, days: dict[str, frozenset[str]], notes: Sequence[Note], added: bool) -> int:
+        """`days` are the threads under each heading so far."""
+        new: dict[str, frozenset[str]] = {}
+        headings = []
+        for note in notes:
+            day, chat = rendering.day(note, self._now), rendering.chat_of(note)
+            chats = new.get(day, days.get(day))
+            if chats is None:
+                headings.append(day)
+            elif chat and chats and chat not in chats:
+                headings.append(rendering.ANOTHER_CHAT)
+            new[day] = frozenset([*(chats or ()), *filter(None, [chat])])
+        days.update(new if added else ())
+        return sum(self._meter.text(f"{heading}\n") for heading in headings)
 
 
 def pack_documents(
@@ -114,9 +90,3 @@ def pack_documents(
             item("documents", ref, "kept" if whole else "cut" if fits else "dropped", why, cost)
         )
     return rendering.documents(kept), items
-
-
-def _frame(note: Note, render: Render, now: datetime, meter: Meter) -> int:
-    """What a block costs beyond its lines."""
-    lines = render([note], now).split("\n")
-    return meter.text("\n".join([*lines[:2], lines[-1]])) + 2

@@ -10,12 +10,13 @@ from langmem_ext.context.conversation import Conversation
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.reader.labels import Aim
 from langmem_ext.reader.reader import Reader
-from langmem_ext.reader.traits import is_vital
+from langmem_ext.reader.traits import LEANS, is_vital
 from langmem_ext.records import TRUST, Entry
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.turn_state import Shown
 from langmem_ext.support import filters, inputs
+from langmem_ext.text import answers
 from langmem_ext.text.messages import shorten, text_of
 from langmem_ext.text.sentences import Span
 from langmem_ext.text.terms import terms
@@ -25,7 +26,7 @@ _DUE_SOON, _OVERDUE, _MOST_DUE = timedelta(days=7), timedelta(days=3), 5
 _CHARS_PER_TOKEN, _LONG_PIN = 8, 300
 
 
-def leans_on_context(text: str, aim: Aim | None) -> bool:
+def _leans_on_context(text: str, aim: Aim | None) -> bool:
     """Whether a message makes little sense without what came before it."""
     return not terms(text[:500]) or bool(aim and max(aim.of("leaning"), aim.of("resume")) > 0.5)
 
@@ -33,7 +34,7 @@ def leans_on_context(text: str, aim: Aim | None) -> bool:
 def search_text(conversation: Conversation, reader: Reader) -> str:
     """The user's message and, if it is a short follow-up, the turn before it."""
     text = text_of(conversation.question)
-    if not leans_on_context(text, reader.aim(inputs.clean(shorten(text, 2_000)))):
+    if not _leans_on_context(text, reader.aim(inputs.clean(shorten(text, 2_000)))):
         return text
     spoken = (
         s.messages[0] for s in conversation.backwards(conversation.position) if len(s.messages) == 1
@@ -66,7 +67,7 @@ def pinned(
     ):
         if space.shared and characters > _CHARS_PER_TOKEN * room:
             break
-        ordered.append(note_of(space, entry, why))
+        ordered.append(_with_question(space, note_of(space, entry, why)))
         characters += min(len(entry.text), _LONG_PIN)
     due = [
         note_of(space, entry, "due soon")
@@ -75,6 +76,21 @@ def pinned(
         if entry.id not in found and entry.trust > TRUST["tool"]
     ]
     return with_rivals(readable, [*ordered, *due[:_MOST_DUE]], now)
+
+
+def _with_question(space: StoredSpace, pin: Note) -> Note:
+    """A pinned "yes" or "shellfish" comes with the question that it answers."""
+    entry, companions = pin.entry, []
+    if entry.traits & LEANS and entry.text == entry.quote:
+        said = {e.seq: e for e in entries.by_ids(space, entry.derived_from[:1])}
+        for seq, asked in entries.episodes_beside(space, said, after=False).items():
+            if asked.source == "agent" and (span := answers.last_question(asked.text)):
+                start = max(said[seq].text.find(entry.text), 0)
+                companions = [
+                    note_of(space, asked, f"answered by {entry.id}", span),
+                    note_of(space, said[seq], pin.why, (start, start + len(entry.text))),
+                ]
+    return replace(pin, companions=companions)
 
 
 def _by_key(
@@ -108,9 +124,7 @@ def labelled(notes: Iterable[Note], profile: Collection[str]) -> list[Note]:
     return [replace(n, label=n.entry.key) if n.entry.key in profile else n for n in notes]  # type: ignore[arg-type]
 
 
-def note_of(
-    space: StoredSpace, entry: Entry, why: str, span: Span | None = None, score: float = 1
-) -> Note:
+def note_of(space: StoredSpace, entry: Entry, why: str, span: Span | None = None) -> Note:
     """Of one passage, or of the whole record."""
     span = span or (0, len(entry.text))
     hidden = withheld.in_passage(space, entry, span)
@@ -122,7 +136,6 @@ def note_of(
         why=why,
         hidden=hidden,
         outdated=list(_outdated(space, entry, span)),
-        score=score,
     )
 
 
@@ -152,7 +165,7 @@ def with_rivals(
             values = (e for e in entries.in_slot(space, entry.slot) if e.is_current(now))
             others += [note_of(space, e, f"goes with {entry.id}") for e in values if e != entry]
         companions = [*note.companions, *others]
-        completed.append(replace(note, loose=False, companions=companions) if others else note)
+        completed.append(replace(note, by_month=False, companions=companions) if others else note)
     return completed
 
 
@@ -172,8 +185,11 @@ def by_reference(
     }
     return [
         replace(
-            note_of(*found[space_id, record_id], "fixed for this turn", (start, stop)), loose=loose
+            note_of(*found[ref[:2]], "fixed for this turn", (ref.start, ref.stop)),
+            by_month=ref.by_month,
+            borrowed=ref.borrowed,
+            ended=ref.ended,
         )
-        for space_id, record_id, start, stop, loose in refs
-        if (space_id, record_id) in found
+        for ref in refs
+        if ref[:2] in found
     ]

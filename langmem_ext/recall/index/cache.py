@@ -57,6 +57,15 @@ class IndexCache:
         with self.use(space) as index:
             return look(index)
 
+    @contextmanager
+    def if_current(self, space_id: int, version: int | None) -> Iterator[SpaceIndex | None]:
+        """Lend the index if it has this version already, and can be used with no transaction."""
+        holder = self._holders.get(space_id) or _Holder()
+        with holder.lock:
+            index = holder.index
+            current = index and version is not None and index.version >= version
+            yield index if index and current and index.statements.vectors.whole else None
+
     def drop_erased(self, conn: Connection) -> None:
         """Those of the spaces that any process has erased."""
         if self._checked and self._checked() is conn:

@@ -65,3 +65,16 @@ def highest(scores: NDArray[Any], most: int) -> Rows:
         if len(passed) >= most:
             return passed[np.argpartition(-scores[passed], most - 1)[:most]]
     return np.argpartition(-scores, most - 1)[:most]
+
+
+def beyond(values: NDArray[Any], allowed: int) -> NDArray[np.bool_]:
+    """Which values have already occurred `allowed` times."""
+    return np.asarray(occurrence(values) >= allowed)
+
+
+def occurrence(values: NDArray[Any]) -> Rows:
+    """For each value, how often it has occurred before."""
+    order = np.argsort(values, kind="stable")
+    before = np.empty(len(values), np.intp)
+    before[order] = np.arange(len(values)) - values[order].searchsorted(values[order])
+    return before

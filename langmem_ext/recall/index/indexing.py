@@ -19,8 +19,8 @@ from langmem_ext.text import prose
 from langmem_ext.text.sentences import Span
 from langmem_ext.text.terms import hashes, terms
 
-ANALYZER = f"4:{reader.REVISION}"
-"""Raise this when passages, terms or traits change. Each database then derives them again."""
+ANALYZER = f"5:{reader.REVISION}"
+"""Raise this when passages, terms, traits or links change. Databases then derive them again."""
 INLINE_PASSAGES = 16
 """The writer's caller waits for this many passages of a record; the worker encodes the rest."""
 _PASSAGES_PER_ITEM = 64
@@ -90,13 +90,17 @@ def read(
             reading.spans, reading.vectors, reading.labels.to_bytes(), strict=True
         )
     ]
-    return with_sentences(passages, found, reading.language)
+    # Whatever a saved memory says, someone thought it worth keeping.
+    return with_sentences(passages, found, reading.language, every=record.kind != "episode")
 
 
 def with_sentences(
-    passages: Sequence[Passage], found: Sequence[Passage], language: str
+    passages: Sequence[Passage], found: Sequence[Passage], language: str, *, every: bool
 ) -> list[Passage]:
-    """Passages with the traits of their sentences, and then the sentences that tell something."""
+    """Passages with the traits of their sentences, and then `every` sentence or some.
+
+    Those are the ones that tell something, make a choice or were added by a host.
+    """
     labels, labelled = labels_of(found), []
     for number, passage in enumerate(passages):
         inside = [n for n, each in enumerate(found) if passage.start <= each.start < passage.stop]
@@ -104,19 +108,23 @@ def with_sentences(
         if inside and passage.start != CUE:
             bits |= traits.of_sentences(labels[inside], language)
         labelled.append(replace(passage, traits=bits, labels=b""))
-    worth = (labels.telling > reader.TELLING) | (labels.of("choice") > 0.5)
-    return [*labelled, *(each for each, kept in zip(found, worth, strict=True) if kept)]
+    worth = (
+        (labels.telling > reader.TELLING) | (labels.of("choice") > 0.5) | (labels.of("host") > 0.5)
+    )
+    return [*labelled, *(each for each, kept in zip(found, worth, strict=True) if kept or every)]
 
 
 def as_quoted(passages: Sequence[Passage], source: Sequence[Passage], span: Span) -> list[Passage]:
     """The passages of words that are taken from a message, with the labels they have there."""
     start, stop = span
     inside = [
-        replace(each, start=max(each.start - start, 0), stop=min(each.stop, stop) - start)
+        replace(
+            each, start=max(each.start - start, 0), stop=min(each.stop, stop) - start, links=None
+        )
         for each in sentences_in(source)
         if each.start < stop and start < each.stop
     ]
-    return with_sentences(passages, inside, traits.language(source[0].traits))
+    return with_sentences(passages, inside, traits.language(source[0].traits), every=True)
 
 
 def sentences_in(passages: Sequence[Passage]) -> list[Passage]:

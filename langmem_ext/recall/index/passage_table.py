@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from langmem_ext.recall.index.columns import Columns, Rows
 from langmem_ext.recall.index.vectors import Vectors
-from langmem_ext.storage.passages import NUMBER_BITS
+from langmem_ext.storage.passages import CUE, NUMBER_BITS
 from langmem_ext.support.arrays import Floats
 
 VectorsById = Callable[[list[int]], Mapping[int, bytes]]
@@ -53,6 +53,16 @@ class PassageTable(Columns):
         """Each record's first row. All must have one."""
         return self._by_seq.at(seqs)["first"].astype(np.intp)
 
+    def overlapping(self, other: "PassageTable", rows: Rows) -> tuple[Rows, Rows]:
+        """Each pair of a place among the other table's `rows` and a row here that overlaps it."""
+        theirs = other.at(rows)
+        self._by_seq.grow(int(theirs["seq"].max(initial=0)) + 1)
+        places = np.arange(len(rows)).repeat(self._by_seq["count"][theirs["seq"]])
+        own, start = self.of(theirs["seq"]), theirs["start"][places]
+        meet = (self["start"][own] < theirs["stop"][places]) & (start < self["stop"][own])
+        meet &= (start != CUE) & (self["start"][own] != CUE)
+        return places[meet], own[meet]
+
     def within(self, seq: int, start: int, stop: int) -> int | None:
         """The record's first row that overlaps this part of its text."""
         if seq < len(self._by_seq):
@@ -66,7 +76,7 @@ class PassageTable(Columns):
         """Add rows of the database, without their vectors."""
         rows = np.arange(len(self), len(self) + len(stored))
         self.grow(len(self) + len(stored))
-        *numbers, terms, _, _ = zip(*stored, strict=True)
+        *numbers, terms, _, _, _ = zip(*stored, strict=True)
         for name, values in zip(("id", "start", "stop", "traits"), numbers, strict=True):
             self[name][rows] = values
         self["seq"][rows] = self["id"][rows] >> NUMBER_BITS

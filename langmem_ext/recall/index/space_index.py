@@ -2,16 +2,17 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
 
-from langmem_ext.reader import traits
-from langmem_ext.reader.labels import Labels
+from langmem_ext.reader import links, slots, traits
+from langmem_ext.reader.labels import SENTENCE_LABELS, Labels
 from langmem_ext.recall.graph import Graph
 from langmem_ext.recall.index.columns import Columns, Rows
+from langmem_ext.recall.index.link_table import LinkTable
 from langmem_ext.recall.index.passage_table import PassageTable
 from langmem_ext.recall.index.postings import Postings
 from langmem_ext.recall.index.sessions import Sessions
@@ -19,7 +20,6 @@ from langmem_ext.records import KINDS, SOURCES, STATUSES
 from langmem_ext.storage import entries, passages
 from langmem_ext.storage.passages import NUMBER_BITS
 from langmem_ext.storage.spaces import StoredSpace
-from langmem_ext.support.arrays import Floats
 
 NEVER = np.iinfo(np.int64).max
 _TOKEN_CACHE = 4_000
@@ -28,15 +28,6 @@ _STORED = {
     **dict.fromkeys(("confidence", "feedback"), "f4"),
     **dict.fromkeys(("author", "thread"), "i4"),
     **dict.fromkeys(("kind", "status", "source"), "i1"),
-}
-
-
-_CHANCES: dict[str, Callable[[Labels], Floats]] = {
-    "telling": lambda labels: labels.of("own") * labels.telling,
-    "passing": lambda labels: labels.of("state"),
-    "wish": lambda labels: labels.of("safety", "always", "rule", "taste"),
-    "change": lambda labels: labels.of("change", "deny"),
-    "choice": lambda labels: labels.of("own") * labels.of("choice"),
 }
 
 
@@ -57,7 +48,7 @@ class _Source:
 class SpaceIndex:
     """`records` is indexed by seq. `passages`, `vectors` and `postings` share their rows.
 
-    `statements` are the sentences that tell something, with the chances that recall asks about.
+    `statements` are the sentences that tell something, and those that a host added.
     """
 
     def __init__(self, *, foreign: bool = False) -> None:
@@ -69,8 +60,15 @@ class SpaceIndex:
         chain = dict.fromkeys(("length", "previous", "next", "session", "turn"), "i4")
         self.passages = PassageTable(self._source.vectors, **chain)
         self.statements = PassageTable(
-            self._source.vectors, **dict.fromkeys(_CHANCES, "f2"), topic="u1"
+            self._source.vectors,
+            labels=f"{len(SENTENCE_LABELS)}u1",
+            terms=f"{links.TERMS}u2",
+            telling="f2",
+            topic="u1",
+            kind="u1",
+            slot="i1",
         )
+        self.links = LinkTable(self.statements)
         self.vectors = self.passages.vectors
         self.sessions = Sessions(self.passages)
         self.postings = Postings()
@@ -89,7 +87,12 @@ class SpaceIndex:
         parts = (self.records, self.passages, self.statements, self.sessions, self.postings)
         objects = 150 * len(self.threads) + 500 * len(self.sources) + 1_000 * len(self.graph)
         objects += 1_000 * min(len(self.passages), _TOKEN_CACHE)
-        return 12_000 + sum(part.nbytes for part in parts) + objects
+        return 12_000 + sum(part.nbytes for part in parts) + self.links.nbytes + objects
+
+    @property
+    def among_people(self) -> bool:
+        """Whether it has chats between named people, and not only with an agent."""
+        return len(self.authors) > 2
 
     @property
     def wasteful(self) -> bool:
@@ -108,6 +111,10 @@ class SpaceIndex:
             yield
         finally:
             self._source.space = None
+
+    def labels(self, rows: Rows | list[int]) -> Labels:
+        """The labels of these `statements`."""
+        return Labels.of_bytes(self.statements["labels"][rows])
 
     def tokens(self, ids: list[int]) -> Mapping[int, bytes | None]:
         """Token vectors are too large to keep them all, so only the lately used ones stay."""
@@ -209,10 +216,19 @@ class SpaceIndex:
     def _append_statements(self, stored: Sequence[Any]) -> None:
         if said := [row for row in stored if row.traits & traits.SENTENCE and row.labels]:
             rows, labels = self.statements.append(said), Labels.stored([row.labels for row in said])
-            self.statements.set_vectors(rows, [row.vector for row in said])
+            vectors = self.statements.set_vectors(rows, [row.vector for row in said])
+            filled = slots.filled(vectors, labels).slots
+            self.statements["slot"][rows] = np.where(filled.max(1) > 0.1, filled.argmax(1), -1)
+            self.statements["labels"][rows] = np.round(255 * labels.chances)
+            self.statements["terms"][rows] = links.short_terms([row.terms for row in said])
+            self.statements["telling"][rows] = labels.of("own") * np.maximum(
+                labels.telling, labels.of("choice")
+            )
             self.statements["topic"][rows] = labels.topics.argmax(axis=1)
-            for name, chance in _CHANCES.items():
-                self.statements[name][rows] = chance(labels)
+            self.statements["kind"][rows] = labels.kinds.argmax(axis=1)
+            for row, each in zip(rows.tolist(), said, strict=True):
+                if each.links:
+                    self.links.add(row, each.links)
 
     def _describe(self, rows: Rows, stored: Sequence[Any]) -> None:
         self.passages.set_vectors(rows, [row.vector for row in stored])

@@ -76,7 +76,7 @@ def tried(space: Space, message: str) -> View:
     with address.read_all() as readable:
         require(readable, address)
     hits = {hit.record.id: hit for hit in space.recall(message)}
-    items = () if address.shared else trial(address, message, None, now, _BUDGET)
+    items = () if address.shared else trial(address, message, None, now, _BUDGET).context.items
     why = {
         i.ref: i.why for i in items if i.section in ("pinned", "recalled") and i.outcome == "kept"
     }

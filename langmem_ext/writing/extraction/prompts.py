@@ -17,7 +17,7 @@ Only where they apply:
 key: for what has one value at a time, like "user.city".
 at: YYYY-MM-DD when it became or will become true.
 until: YYYY-MM-DD when it stops, or a task is due.
-pinned: true if it must always be respected, like an allergy or a standing rule.
+pinned: true only for the user's own safety constraint, like an allergy, or rule for all answers.
 cues: up to 3 situations that call for it.
 triple: {"subject","relation","object"} for a link between two things.
 Example: {"memories":[{"quote":"We moved to Leeds","text":"The user lives in Leeds.","kind":"fact",\

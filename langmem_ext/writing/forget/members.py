@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from langmem_ext.records import Entry
+from langmem_ext.records import Entry, exported
 from langmem_ext.storage import audit, entries, erasure, spaces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.writing.corrections import WORDING
@@ -17,6 +17,11 @@ class _Wording(NamedTuple):
     """The record, or a version of it."""
     writer: int | None
     """Who first put it so. None is the operator."""
+
+
+def exported_writings(user: StoredSpace) -> list[dict[str, Any]]:
+    """The lines that end an export: what erasing the user would remove from shared spaces."""
+    return [exported(entry, user.key.tenant) | {"type": "shared"} for entry in writings(user)]
 
 
 def writings(user: StoredSpace) -> Iterator[Entry]:

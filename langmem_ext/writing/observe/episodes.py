@@ -16,15 +16,13 @@ from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.messages import Said
-from langmem_ext.writing import hiding, pins, reconcile, retractions
+from langmem_ext.writing import hiding, linking, pins, reconcile, retractions
 from langmem_ext.writing.observe import branches, lessons
 from langmem_ext.writing.observe.alignment import Incoming, align
 from langmem_ext.writing.observe.identity import Identities
 from langmem_ext.writing.writer import Change, Writer, draft
 
 _EDITED = "its message was edited"
-_NAMED = 100
-"""Of the messages that are stored with a denial, so many may be what it names."""
 _LIVE, _LIVE_TURNS = timedelta(hours=1), 3
 """Older or longer conversations than this are a backlog, and wait for live ones."""
 
@@ -68,10 +66,8 @@ class _New:
     digest: int
     replaces: Sighting | None
     episode: Entry
-    passages: list[Passage]
+    linked: linking.Linked
     pins: list[pins.Pin]
-    shortlist: list[int]
-    """The records that it may deny."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -145,6 +141,7 @@ def prepare(
         prepared = indexing.prepare(
             episodes, writer.encoder, contexts, encode=writer.keep_transcript
         )
+    linked = linking.link(writer, space.id, episodes, prepared, space.version)
     new = [
         _New(
             n,
@@ -152,10 +149,9 @@ def prepare(
             fresh[n],
             episode,
             found,
-            pins.notice(writer, episode, found) if pinning else [],
-            retractions.shortlist(writer, space.id, found),
+            pins.notice(writer, episode, found.passages) if pinning else [],
         )
-        for n, digest, episode, found in zip(fresh, digests, episodes, prepared, strict=True)
+        for n, digest, episode, found in zip(fresh, digests, episodes, linked, strict=True)
     ]
     storable = [h.said._replace(text=h.said.remainder or h.said.text) for h in heard]
     learned = list(lessons.of_turns(storable, min(fresh)))
@@ -199,13 +195,14 @@ def store(change: Change, batch: Batch) -> tuple[list[Entry], dict[int, Origin]]
         queued = _queue(change, batch.thread_id, episodes, occasion)
         to_keep = to_keep or queued
     change.add(to_keep)
+    seqs = [episode.seq for episode in episodes]
+    linked = [item.linked.numbered(seqs) for item in new]
     if writer.keep_transcript:
-        change.index(episodes, [item.passages for item in new])
-    for number, (item, episode) in enumerate(zip(new, episodes, strict=True)):
+        change.index(episodes, [each.passages for each in linked])
+    for item, episode, found in zip(new, episodes, linked, strict=True):
         if not change.review:
-            named = [*item.shortlist, *(earlier.seq for earlier in episodes[:number][-_NAMED:])]
-            retractions.hide_denied(change, episode, item.passages, named)
-            retractions.lift_pins(change, episode, item.passages)
+            retractions.hide_denied(change, episode, found.passages, found.near)
+            retractions.lift_pins(change, episode, found.passages)
         pins.apply(change, item.pins)
     hiding.follow(change, episodes)
     for lesson in batch.taught:

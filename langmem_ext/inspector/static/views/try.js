@@ -17,7 +17,7 @@ function Hits({ query }) {
       ${found.signals && html`<${Bar} parts=${found.signals} total=${1} label=${percent} />`}
     </div>`;
   const list = ({ sent, others, budget }) => {
-    if (!sent) return html`<${Empty}>These are the search's best hits. Below a score of 0.5, even the first is off topic.<//>${others.map(hit)}`;
+    if (!sent) return html`<${Empty}>These are the search's best hits. A score is the chance that a hit is what the message needs.<//>${others.map(hit)}`;
     return html`
       <h2>In a new thread's prompt of ${count(budget, "token")}</h2>
       ${sent.length ? sent.map(hit) : html`<${Empty}>Nothing is pinned, and nothing is on topic.<//>`}

@@ -10,11 +10,11 @@ import torch
 from scipy.optimize import minimize
 from scipy.special import expit
 
-from langmem_ext.reader import links
+from langmem_ext.reader import retracting
 from langmem_ext.reader.context import Context
-from langmem_ext.reader.links import Pair, Statement
 from langmem_ext.reader.model import Model
 from langmem_ext.reader.reader import Reader
+from langmem_ext.reader.retracting import Pair, Statement
 from langmem_ext.support.threads import on_every_core
 from langmem_ext.text.terms import terms
 from training.reader import contrasts, sources
@@ -58,7 +58,7 @@ def examples() -> Iterator[tuple[tuple[list[float], list[float]], bool]]:
 
     def of(scene: Scene) -> list[tuple]:
         return [
-            (pair, named.name in said.links.get("replaces", ()), links.features(model, pair))
+            (pair, named.name in said.links.get("replaces", ()), retracting.features(model, pair))
             for said, named, pair in pairs(scene, reader)
             if said.kind in _RETRACTING or named.is_binding
         ]
@@ -75,7 +75,10 @@ def examples() -> Iterator[tuple[tuple[list[float], list[float]], bool]]:
             near = rng.sample(others, min(len(others), _SAMPLED))
             near.sort(key=lambda other: -other.vector @ pair.later.vector)
             for other in (other for other in near[:_STRANGERS] if _differs(model, pair, other)):
-                yield links.features(model, replace(pair, earlier=other, just_said=False)), False
+                yield (
+                    retracting.features(model, replace(pair, earlier=other, just_said=False)),
+                    False,
+                )
 
 
 def _differs(model: Model, pair: Pair, other: Statement) -> bool:

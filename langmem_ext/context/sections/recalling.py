@@ -1,0 +1,71 @@
+"""Searching for what a model should read, and making notes of it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from langmem_ext.context.sections.memories import note_of, with_rivals
+from langmem_ext.context.sections.rendering import Note
+from langmem_ext.core import Address
+from langmem_ext.recall.gathering import LISTED
+from langmem_ext.recall.lines import Found
+from langmem_ext.recall.query import Query, Scope
+from langmem_ext.records import Kind
+from langmem_ext.storage.spaces import StoredSpace
+
+_STILL_DATED = timedelta(days=14)
+_LESSON_FITS = 0.5
+_LIKELY, _LIKELY_ENTRY = 0.3, 0.01
+_LESSONS: tuple[Kind, ...] = ("lesson", "procedure")
+
+
+def notes_for(
+    address: Address, query: Query, scope: Scope, explained: tuple[int, int] | None = None
+) -> list[Note]:
+    """The lines that may be worth their tokens, best first. The packer has the last word."""
+    found = address.search(query, replace(scope, for_model=True), LISTED, explained)
+    needs_days = query.periods or sum(f.score * (f.decisive - 0.5) for f in found) > 0
+    dated_from = None if needs_days else scope.now - _STILL_DATED
+    with address.read_all() as readable:
+        spaces = {space.id: space for space in readable}
+        # A grant may have been revoked since the search.
+        found = [each for each in found if each.space_id in spaces]
+        notes = [
+            replace(_note(spaces[f.space_id], f, dated_from), likely=_is_likely(f, query))
+            for f in found
+        ]
+        return with_rivals(readable, notes, scope.now)
+
+
+def _is_likely(found: Found, query: Query) -> bool:
+    """A list is right only if it is whole, so its entries are given the benefit of the doubt."""
+    listed = found.is_entry and query.chance_of("list") > 0.5
+    return found.score >= (_LIKELY_ENTRY if listed else _LIKELY)
+
+
+def lessons_for(address: Address, errors: Sequence[str], scope: Scope) -> list[Note]:
+    """What was learned from errors like those that the agent has just met."""
+    kinds = [kind for kind in _LESSONS if scope.kinds is None or kind in scope.kinds]
+    return [
+        replace(note, why="for the error just met", score=1)
+        for error in (errors if kinds else ())
+        for note in notes_for(
+            address, address.parse(error, scope.now), replace(scope, kinds=kinds)
+        )[:2]
+        if note.score >= _LESSON_FITS
+    ]
+
+
+def _note(space: StoredSpace, found: Found, dated_from: datetime | None) -> Note:
+    return replace(
+        note_of(space, found.entry, found.role or f"score {found.score:.3f}", found.span),
+        score=found.score,
+        decisive=found.decisive,
+        private=found.private,
+        topic=found.topic,
+        signals=found.why,
+        borrowed=found.borrowed,
+        ended=tuple(found.ended),
+        by_month=bool(dated_from and found.entry.valid_from < dated_from),
+        companions=[_note(space, companion, dated_from) for companion in found.companions],
+    )

@@ -1,0 +1,94 @@
+"""Judging what a sentence takes back, surely enough to hide it or to lift its pin."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from langmem_ext.reader.heads import Analysis
+from langmem_ext.reader.labels import Labels
+from langmem_ext.reader.model import Model
+from langmem_ext.support.arrays import Floats, dots, unit
+from langmem_ext.text.terms import terms
+
+_ANSWERED_CHARS, _STEM = 300, 5
+_SWAPPED = 0.3
+"""Two words whose tokens are this alike stand in the same place."""
+_WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
+
+
+@dataclass(frozen=True)
+class Statement:
+    """A sentence, with the vector and the labels that it was given in its message."""
+
+    text: str
+    vector: Floats
+    labels: Labels
+
+
+@dataclass(frozen=True)
+class Pair:
+    later: Statement
+    earlier: Statement
+    answering: str
+    """What the agent had just said, to which a bare "that's wrong" refers."""
+    just_said: bool
+    """Whether the earlier one is in the user's previous message."""
+
+
+def chances(model: Model, pairs: Sequence[Pair]) -> Floats:
+    rows = [np.concatenate(features(model, pair)) for pair in pairs]
+    return model.heads.replacing(np.array(rows, np.float32))
+
+
+def features(model: Model, pair: Pair) -> tuple[list[float], list[float]]:
+    """Those that can only speak for a link, and those that may go either way.
+
+    The head is linear and held to those signs, because its examples are few.
+    """
+    new, old = pair.later.labels, pair.earlier.labels
+    ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
+    rules = float(new.of("always")[0] * old.of("always")[0])
+    whole, covered = _likeness(model, pair.later.text, pair.earlier.text)
+    answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
+    echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
+    matter = [
+        float(pair.later.vector @ pair.earlier.vector),
+        float(np.sqrt(new.topics * old.topics).sum()),
+        -abs(float(new.of("other")[0] - old.of("other")[0])) * (1 - leans),
+    ]
+    return [
+        *(share * each for share in (ends, 1 - ends) for each in matter),
+        *(ends * (1 - leans) * each for each in (whole, covered)),
+        *(ends * leans * each for each in echoed),
+        pair.just_said * leans * float(new.retracting[0]),
+    ], [
+        *(ends, ends * leans, rules, (1 - ends) * whole, ends * float(old.binding[0])),
+        *(float(new.of(name)[0]) for name in ("forget", "safety", "own")),
+    ]
+
+
+def names_another(model: Model, pair: Pair) -> bool:
+    """Whether one word is swapped for another, as in "allergic to eggs" and "to peanuts"."""
+    texts = pair.later.text, pair.earlier.text
+    shared = _stems(texts[0]) & _stems(texts[1])
+    new, old = (_tokens_beside(shared, text, model.analyse(text)) for text in texts)
+    return bool(shared and len(new) and len(old) and dots(unit(new), unit(old)).max() > _SWAPPED)
+
+
+def _likeness(model: Model, text: str, earlier: str) -> tuple[float, float]:
+    """Their cosine, and the share of the earlier one's words that recur."""
+    known, cosine = _stems(earlier), model.analyse(text).vector @ model.analyse(earlier).vector
+    return float(cosine), len(known & _stems(text)) / max(len(known), 1)
+
+
+def _tokens_beside(shared: set[str], text: str, analysis: Analysis) -> Floats:
+    """The tokens of the words that have a term, and not one of these."""
+    words = (word for word in _WORD.finditer(text) if (own := _stems(word[0])) and not own & shared)
+    places = {place for word in words for place in range(*word.span())}
+    return analysis.tokens[[start in places for start in analysis.starts]]
+
+
+def _stems(text: str) -> set[str]:
+    return {term[:_STEM] for term in terms(text)}

@@ -1,1 +1,0 @@
-"""Putting candidates in order."""

@@ -1,0 +1,17 @@
+"""What showing a line gains, and what it costs, in one unit: a line that surely helps."""
+
+from typing import Any
+
+STAKES = 12
+"""To lack the answer to a question is so many times worse than to lack a helpful detail."""
+LINE, TOKEN = 0.01, 0.00035
+"""Any line draws on the model's attention, and each of its tokens costs a little more."""
+BESIDE_THE_BEST = 0.025
+"""So much of the best score is added to a line's cost. Doubt distracts from what is sure."""
+INDISCRETION = 0.35
+"""The score that a surely private line needs, whatever the stakes."""
+
+
+def worth(score: Any, decisive: Any) -> Any:
+    """It takes arrays too."""
+    return score * (1 + (STAKES - 1) * decisive)

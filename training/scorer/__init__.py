@@ -1,0 +1,1 @@
+"""Fitting the scorer of recall: `python -m training.scorer`."""
