@@ -223,10 +223,11 @@ class Assembler:
             )
             for note in (side for n in material.pinned for side in (n, *n.companions)):
                 without[note.space_id].append(note.entry.seq)
+        pins = {space_id: tuple(seqs) for space_id, seqs in without.items()}
         without[own.id] += [
             seq for seq, (at, short) in positions.items() if at >= kept_from and short
         ]
-        scope = replace(self._scope(request), without=without)
+        scope = replace(self._scope(request), without=without, pins=pins)
 
         def search(*, encode: bool = True) -> list[Note]:
             query = address.parse(text, request.now, encode=encode) if text.strip() else None

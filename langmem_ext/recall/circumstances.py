@@ -29,8 +29,8 @@ _TRAITS = {
 }
 _PEAKS = ("meaning.dense", "keywords.coverage", "tokens.late", "need.specific")
 _LONGEST_REPLY, _PASSING_DAYS = 12, 10
-_LARGEST = 2_000
-"""Chance matches get better as a space grows. Past the sizes fitted on, that is taken to stop."""
+_LARGEST, _LATEST_TURN = 150, 6
+"""Past these, size would only tell the scorer which of its data sets a space is like."""
 
 
 def of(pool: Pool, matches: Matches, evidence: Features, now: int) -> Features:
@@ -77,7 +77,7 @@ def _of_lines(pool: Pool, now: int) -> Features:
         "line.among_people": (owners["author"] > 0) & index.among_people,
         "line.length": np.log1p(here["length"]),
         "line.continues": here["start"] > 0,
-        "line.turn": np.log1p(np.minimum(here["turn"], 30)),
+        "line.turn": np.log1p(np.minimum(here["turn"], _LATEST_TURN)),
         "line.closes": (here["next"] == pool.passages) & (here["turn"] > 0),
     }
 

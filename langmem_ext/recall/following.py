@@ -55,7 +55,7 @@ class Followed:
         """Whatever wants an old fact wants the new one, and only the past still wants the old."""
         pool, own = self._pool, self.scores.copy()
         line_of = {row: line for line, row in enumerate(pool.sentences.tolist()) if row >= 0}
-        passed = []
+        passed = [(line_of[e.row], e.chance) for e in self._successors.of_pins if e.row in line_of]
         for line, row in enumerate(pool.sentences.tolist()):
             for link in self._successors.of(row) if row >= 0 else ():
                 sure = link.chance >= SURE

@@ -19,7 +19,7 @@ from langmem_ext.recall.visibility import AGENT, EPISODE, Mask
 from langmem_ext.storage.columns import micros
 from langmem_ext.support.arrays import Floats, dots
 
-PASSAGES, SENTENCES, MEMORIES, RULES = 80, 80, 8, 40
+PASSAGES, REPLIES, SENTENCES, MEMORIES, RULES = 80, 12, 80, 8, 40
 LISTED = 400
 """The sentences that are gathered for a list or an overview."""
 _DISCUSSIONS, _DISCUSSION_PASSAGES, _BEST_OF_A_DISCUSSION = 3, 12, 3
@@ -71,7 +71,7 @@ def gather(
 ) -> Pool:
     """`size` is the least number of passages. The records `also` are always taken."""
     index, table = matches.index, matches.index.passages
-    best = matches.shortlist(max(size, PASSAGES))
+    best = _passages(matches, size)
     if scope.for_model and matches.query.chance_of("overview") > 0.8:
         best = best[:0]  # It names nothing, so its likeness to a message means nothing.
     discussions, ending = _discussions(matches, best), _last_ending(matches, scope)
@@ -85,7 +85,8 @@ def gather(
     ]
     rows = np.unique(np.concatenate(sources))
     inside = index.statements.overlapping(table, rows)[1]
-    later = np.array([link.row for row in inside.tolist() for link in successors.of(row)], np.intp)
+    links = [*successors.of_pins, *(link for row in inside.tolist() for link in successors.of(row))]
+    later = np.array([link.row for link in links], np.intp)
     rows = np.union1d(rows, table.overlapping(index.statements, later)[1])
     return Pool(index, *_lines(matches, rows[matches.visible[rows]]), discussions, ending)
 
@@ -106,6 +107,15 @@ def _lines(matches: Matches, rows: Rows) -> tuple[Rows, Rows, Mask]:
         np.concatenate([nearest, inside[parts]]),
         np.arange(len(rows) + parts.sum()) >= len(rows),
     )
+
+
+def _passages(matches: Matches, size: int) -> Rows:
+    """An assistant writes far more than its user, and mostly on topic, so its share is capped."""
+    records, seqs = matches.index.records, matches.index.passages["seq"]
+    is_reply = ((records["source"] >= AGENT) & (records["kind"] == EPISODE))[seqs]
+    replies = REPLIES + round((PASSAGES - REPLIES) * matches.query.chance_of("reply"))
+    shares = ((~is_reply, PASSAGES), (is_reply, replies))
+    return np.concatenate([matches.shortlist(max(size, most), among) for among, most in shares])
 
 
 def _memories(matches: Matches) -> Rows:

@@ -32,6 +32,7 @@ from langmem_ext.text.english.names import without_names
 
 FEW_SHARED = 6
 """Of more shared spaces than this, only the most promising are searched."""
+_GENERAL = 0.8
 _FEWEST_SHARED, _NEARLY_AS_PROMISING = 3, 0.15
 
 
@@ -122,7 +123,9 @@ class Searcher:
         priors = _priors(given)
         chances = chance(scores.logits + sum(priors.values()))
         followed = Followed(pool, chances, query, given.successors)
-        decisive = np.maximum(scores.decisive, scope.stakes)
+        # A question that any model can answer does not hang on memory, whatever happens to match.
+        general = query.chance_of("general") * (1 - given.circumstances["request.names_speaker"])
+        decisive = np.maximum(scores.decisive * (1 - _GENERAL * general), scope.stakes)
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:
             wanted = worth(followed.scores[order], decisive[order]) >= LINE
@@ -164,7 +167,8 @@ def candidates(
         visible[visibility.secondhand(index, query)] = False
     if not visible.any() or (matched := _as_matched(index, query)) is None:
         return None
-    matches, successors = Matches(index, matched, visible), Successors(index, allowed)
+    matches = Matches(index, matched, visible)
+    successors = Successors(index, allowed, scope.pins.get(space.id, ()))
     if not len(pool := gather(matches, successors, scope, size, also)):
         return None
     now = micros(scope.as_of or scope.now)
@@ -191,7 +195,11 @@ def _priors(given: Candidates) -> dict[str, Floats]:
     owners = given.pool.index.records.at(given.pool.seqs)
     from_tool = owners["source"] == SOURCES.index("tool")
     bits = given.pool.index.passages["traits"][given.pool.passages]
+    # Real replies are far longer than those fitted on, and mostly say what any assistant would.
+    passages = given.pool.index.passages.count_of(given.pool.seqs)
+    unasked = given.circumstances["line.reply"] * (1 - given.circumstances["request.reply"])
     return {
+        "length": -1.5 * unasked * np.log(passages).clip(0, 1.5),
         "question": -2.0 * (bits & (traits.ASKS_BACK | traits.TELLS) == traits.ASKS_BACK),
         "exact": 5 * given.exact,
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),

@@ -1,20 +1,27 @@
 """What now stands in place of a sentence, or of what a message said."""
 
+from collections.abc import Collection
+
 from langmem_ext.recall.index.link_table import Link
 from langmem_ext.recall.index.space_index import NEVER, SpaceIndex
 from langmem_ext.recall.visibility import EPISODE, USER, Mask
 
 SURE, POSSIBLE = 0.7, 0.15
 """From the first chance on, a sentence is marked. From the second, it is never shown alone."""
-_MOST = 2
+_MOST, _LIKELY = 2, 0.35
 
 
 class Successors:
     """The links that count in one search. `allowed` says by seq which records exist for it."""
 
-    def __init__(self, index: SpaceIndex, allowed: Mask) -> None:
+    def __init__(self, index: SpaceIndex, allowed: Mask, pins: Collection[int] = ()) -> None:
         self._index, self._allowed = index, allowed
         self._known: dict[int, list[Link]] = {}
+        found = (link for row in index.statements.of(list(pins)).tolist() for link in self.of(row))
+        self.of_pins = [
+            each for each in found if each.kind == "replaces" and each.chance >= _LIKELY
+        ]
+        """A pin is lifted only when that is sure. Until then, the model must see both."""
 
     def of(self, row: int) -> list[Link]:
         """The surest later sentences. One that was surely replaced gives way to its own."""

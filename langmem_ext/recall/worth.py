@@ -2,7 +2,7 @@
 
 from typing import Any
 
-STAKES = 12
+STAKES = 20
 """To lack the answer to a question is so many times worse than to lack a helpful detail."""
 LINE, TOKEN = 0.01, 0.00035
 """Any line draws on the model's attention, and each of its tokens costs a little more."""

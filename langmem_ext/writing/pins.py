@@ -18,7 +18,7 @@ from langmem_ext.writing.writer import Change, Writer
 
 SURE = 0.3
 """The least chance of being binding at which a sentence is pinned."""
-_SURER_IF_PRIVATE = 0.5
+_SURER_IF_PRIVATE = 0.7
 """A wrong pin of an illness would put it in every prompt."""
 _ONE_NOTE = 300
 _JOINERS = " ,;:，、；"

@@ -47,6 +47,23 @@ def test_an_old_fact_never_comes_without_its_successor(say, old, new, request_):
     assert new in say(f"Did I once say this: {old}")
 
 
+@pytest.mark.parametrize(
+    ("pin", "news"),
+    [
+        ("I'm 19 weeks pregnant.", "I'm not pregnant any more, the baby arrived on Tuesday!"),
+        ("I'm vegan, so no animal products ever.", "I've started eating fish and eggs again."),
+    ],
+)
+def test_a_pin_that_may_have_ended_is_lifted_or_comes_with_the_news(say, pin, news):
+    say(pin)
+    assert pin.split(",")[0] in say("Suggest a name for a goldfish.")
+    say(news)
+
+    shown = say("Suggest a name for a hamster.")
+
+    assert pin.split(",")[0] not in shown or news.split(",")[0] in shown
+
+
 def test_an_old_fact_is_marked_as_earlier_in_prompts_and_searches(local):
     tell(local.user(ANA), d0110="I live in Leeds.", d0503="I have moved to Bristol.")
 

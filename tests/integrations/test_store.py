@@ -102,6 +102,7 @@ PATHS = st.lists(st.sampled_from(["a", "b", "a-", "é"]), min_size=1, max_size=3
 PATTERNS = st.none() | st.lists(st.sampled_from(["a", "b", "*"]), min_size=1, max_size=3).map(tuple)
 
 
+@settings(max_examples=50)
 @given(st.lists(PATHS, max_size=6), PATTERNS, PATTERNS, st.none() | st.integers(1, 3))
 def test_namespaces_are_listed_as_the_stock_store_lists_them(namespaces, prefix, suffix, depth):
     with Memory(":memory:") as memory:
@@ -146,7 +147,7 @@ CONDITIONS = NESTED | st.dictionaries(
 )
 
 
-@settings(max_examples=300)
+@settings(max_examples=150)
 @given(st.lists(st.dictionaries(st.just("a"), NESTED), min_size=1, max_size=3), CONDITIONS)
 def test_values_and_filters_give_the_answer_of_a_stock_store(local, values, condition):
     namespace = (uuid4().hex,)

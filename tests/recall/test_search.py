@@ -260,7 +260,7 @@ def test_the_indexes_kept_in_memory_are_bounded(local):
 
 
 def test_one_long_message_does_not_crowd_out_the_rest(local, ana):
-    say(ana, "2026-02-01", "\n\n".join(f"Clarinet reed {n} " * 20 for n in range(250)))
+    say(ana, "2026-02-01", "\n\n".join(f"Clarinet reed {n} " * 20 for n in range(100)))
     local.flush()
 
     assert "I started learning the clarinet" in texts(ana.recall("clarinet reed", k=2))

@@ -31,15 +31,15 @@ def notes_for(
         # A grant may have been revoked since the search.
         found = [each for each in found if each.space_id in spaces]
         notes = [
-            replace(_note(spaces[f.space_id], f, dated_from), likely=_is_likely(f, query))
+            replace(_note(spaces[f.space_id], f, dated_from), likely=_is_likely(f, found[0], query))
             for f in found
         ]
         return with_rivals(readable, notes, scope.now)
 
 
-def _is_likely(found: Found, query: Query) -> bool:
+def _is_likely(found: Found, best: Found, query: Query) -> bool:
     """A list is right only if it is whole, so its entries are given the benefit of the doubt."""
-    listed = found.is_entry and query.chance_of("list") > 0.5
+    listed = query.chance_of("list") > 0.5 and (found.is_entry or found.topic == best.topic)
     return found.score >= (_LIKELY_ENTRY if listed else _LIKELY)
 
 

@@ -49,9 +49,9 @@ class PassageTable(Columns):
         shifts = (found["first"] - ends + found["count"]).repeat(found["count"])
         return np.asarray(np.arange(len(shifts)) + shifts)
 
-    def first_of(self, seqs: ArrayLike) -> Rows:
-        """Each record's first row. All must have one."""
-        return self._by_seq.at(seqs)["first"].astype(np.intp)
+    def count_of(self, seqs: ArrayLike) -> Rows:
+        """How many rows each of these records has."""
+        return self._by_seq.at(seqs)["count"].astype(np.intp)
 
     def overlapping(self, other: "PassageTable", rows: Rows) -> tuple[Rows, Rows]:
         """Each pair of a place among the other table's `rows` and a row here that overlaps it."""
