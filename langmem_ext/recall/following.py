@@ -15,7 +15,7 @@ _HOP, _SEEDS, _HOP_WIDTH = 0.6, 5, 3
 """The share of a memory's chance that reaches its best few neighbours in the graph."""
 _STANDS_IN = 0.25
 """A memory that has this share of its message's chance says what the query wants of it."""
-_SAID_ALREADY, _COPY, _KEPT_FOR_THE_PAST = 0.02, 1e-4, 0.7
+_SAID_ALREADY, _THE_REST, _COPY, _KEPT_FOR_THE_PAST = 0.02, 0.3, 1e-4, 0.7
 _UNSURE, _ENDING, _DISCUSSION_TURNS = 0.8, 0.5, 4
 _KEPT_IF_REPEATED = 0.5
 """Nothing marks a repeated line, so a wrong link must not make it vanish."""
@@ -106,7 +106,7 @@ class Followed:
             if says_all or self.scores[best] >= _STANDS_IN * score:
                 self._lift(best, score, "source")
                 self.merged[best].append(seq)
-                self.scores[lines] *= _COPY if says_all else _SAID_ALREADY
+                self.scores[lines] *= _COPY if says_all else _THE_REST
             else:
                 self.merged[lines[0]] += derived
 

@@ -23,7 +23,7 @@ from langmem_ext.recall.scoring import Scorer, chance
 from langmem_ext.recall.successors import Successors
 from langmem_ext.recall.visibility import Mask
 from langmem_ext.recall.worth import LINE, worth
-from langmem_ext.records import SOURCES
+from langmem_ext.records import KINDS, SOURCES
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import telemetry
@@ -32,7 +32,7 @@ from langmem_ext.text.english.names import without_names
 
 FEW_SHARED = 6
 """Of more shared spaces than this, only the most promising are searched."""
-_GENERAL = 0.8
+_GENERAL, _ADVICE_STAKES = 0.8, 0.3
 _FEWEST_SHARED, _NEARLY_AS_PROMISING = 3, 0.15
 
 
@@ -126,6 +126,7 @@ class Searcher:
         # A question that any model can answer does not hang on memory, whatever happens to match.
         general = query.chance_of("general") * (1 - given.circumstances["request.names_speaker"])
         decisive = np.maximum(scores.decisive * (1 - _GENERAL * general), scope.stakes)
+        decisive = np.maximum(decisive, _ADVICE_STAKES * _is_advice(pool))
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:
             wanted = worth(followed.scores[order], decisive[order]) >= LINE
@@ -205,6 +206,13 @@ def _priors(given: Candidates) -> dict[str, Floats]:
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
         "confidence": (owners["confidence"] - 1 - from_tool) / 2,
     }
+
+
+def _is_advice(pool: Pool) -> Mask:
+    """Someone wrote it down to prevent a mistake, so to miss it costs more than to show it."""
+    owners = pool.index.records.at(pool.seqs)
+    kinds = np.isin(owners["kind"], [KINDS.index("lesson"), KINDS.index("procedure")])
+    return np.asarray(kinds & (owners["source"] != SOURCES.index("tool")))
 
 
 def _one_for_each_record(pool: Pool, order: Rows, followed: Followed) -> Rows:

@@ -19,7 +19,10 @@ class Successors:
         self._known: dict[int, list[Link]] = {}
         found = (link for row in index.statements.of(list(pins)).tolist() for link in self.of(row))
         self.of_pins = [
-            each for each in found if each.kind == "replaces" and each.chance >= _LIKELY
+            link
+            for link in found
+            if link.kind == "replaces"
+            and link.chance * (1 - index.labels([link.row]).private[0]) >= _LIKELY
         ]
         """A pin is lifted only when that is sure. Until then, the model must see both."""
 

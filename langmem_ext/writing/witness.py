@@ -15,7 +15,7 @@ from langmem_ext.text.sentences import around
 from langmem_ext.text.terms import terms
 from langmem_ext.writing.trust import borrows
 
-_ALIKE, _SAME_REQUEST = 0.25, 0.75
+_ALIKE, _SAME_REQUEST = 0.25, 0.7
 _LONGEST_REQUEST = 1_000
 
 
@@ -98,10 +98,13 @@ class Witness:
         return _Quote(words, sentence)
 
     def _about(self, quote: _Quote, text: str) -> bool:
-        if self._names(quote.sentence, text):
+        # "Forget it" is a little like everything, so only its words can name a subject.
+        if _subject(quote.sentence) & _subject(text):
             return True
+        if not quote.leans:
+            return self._names(quote.sentence, text)
         before = " ".join([*self.context.earlier[:1], self.context.answering])
-        return quote.leans and self._names(before[-_LONGEST_REQUEST:].strip(), text)
+        return self._names(before[-_LONGEST_REQUEST:].strip(), text)
 
     def _names(self, words: str, text: str) -> bool:
         if _subject(words) & _subject(text):

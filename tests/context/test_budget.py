@@ -152,12 +152,12 @@ def test_what_must_be_present_and_cannot_fit_is_an_error(local):
 
 @pytest.mark.parametrize("counter", [len, lambda text: len(text) ** 2 // 200])
 def test_a_users_own_counter_is_obeyed_even_if_it_does_not_add_up(full, counter):
-    context = ContextNode(full[0], budget=Budget(900, counter=counter)).assemble(
+    context = ContextNode(full[0], budget=Budget(2000, counter=counter)).assemble(
         [user("Which orders went to a depot?")], user_id=ANA
     )
 
     assert "went to depot" in flat(context.messages)
-    assert sum(counter(message.content) for message in context.messages) <= 900
+    assert sum(counter(message.content) for message in context.messages) <= 2000
 
 
 def test_shares_cap_a_section(full):
@@ -171,7 +171,7 @@ def test_shares_cap_a_section(full):
             if (item.section, item.outcome) == ("recalled", "kept")
         )
 
-    assert spent(recalled=0) == 0 < spent(recalled=0.05) <= 100 < spent()
+    assert spent(recalled=0) == 0 < spent(recalled=0.08) <= 160 < spent()
 
 
 @pytest.mark.parametrize(

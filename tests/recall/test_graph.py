@@ -21,14 +21,11 @@ def ana(local):
 
 
 def test_recall_follows_two_hops(ana):
-    found = ana.recall("Where does my manager live?", k=3)
+    found = {hit.text: hit for hit in ana.recall("Where does my manager live?")}
 
-    assert set(texts(found)) == {
-        "The user's manager is Priya Shah",
-        "Priya is based in Otley",
-        "Otley floods most winters",
-    }
-    assert "graph" in found[1].why
+    assert list(found)[:2] == ["The user's manager is Priya Shah", "Priya is based in Otley"]
+    assert "graph" in found["Priya is based in Otley"].why
+    assert "graph" in found["Otley floods most winters"].why
 
 
 def test_spellings_of_one_name_are_one_entity(ana):

@@ -115,7 +115,9 @@ def test_a_near_match_of_a_proposal_is_offered_once_more(tmp_path, text, asked):
 def test_a_turn_with_nothing_to_learn_costs_no_call(tmp_path, message, asked):
     model = FakeModel(otherwise=NOTHING)
     with Memory(tmp_path / "x.db", model=model) as memory:
-        memory.user(ANA).observe([user(message), assistant("Sure. " * 900)], thread_id="T")
+        question = [assistant("Do you take sugar?")] * (message == "Yes")
+        said = [*question, user(message), assistant("Sure. " * 900)]
+        memory.user(ANA).observe(said, thread_id="T")
         memory.flush()
 
     assert len(model.prompts) == asked

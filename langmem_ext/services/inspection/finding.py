@@ -17,7 +17,7 @@ SHOWN: Mapping[str, tuple[Sequence[Kind], Sequence[Status] | None]] = {
     "waiting": (KINDS, ("quarantined", "disputed")),
     "everything": (KINDS, None),
 }
-_ALIKE, _MOST_ALIKE = 0.5, 10
+_ALIKE, _MOST_ALIKE = 0.15, 10
 _BUDGET = 4_000
 
 
