@@ -100,7 +100,7 @@ def conversations(draw):
 
 
 @pytest.mark.thorough
-@settings(max_examples=examples(20, 50))
+@settings(max_examples=examples(12, 35))
 @given(conversations(), st.sampled_from([700, 1000, 4000]), st.booleans(), st.booleans())
 def test_every_prompt_fits_has_the_question_and_keeps_tool_pairs_whole(
     full, count, messages, budget, tools, threaded

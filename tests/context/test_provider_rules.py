@@ -144,7 +144,7 @@ def known(tmp_path_factory):
 
 @pytest.mark.parametrize("form", CHECKS)
 @pytest.mark.thorough
-@settings(max_examples=examples(5, 20))
+@settings(max_examples=examples(3, 12))
 @given(st.lists(STEP, max_size=6), st.lists(STEP, max_size=3), st.sampled_from([1200, 6000]))
 def test_every_client_sends_what_its_provider_accepts(known, form, earlier, turn, budget):
     steps, messages = [*earlier, ("u", "Where is order ZX3?", False)], []

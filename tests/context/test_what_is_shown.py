@@ -233,6 +233,15 @@ def test_an_overview_is_grouped_by_topic_and_keeps_to_its_tokens(known):
     assert known.user("nobody").overview() == []
 
 
+def test_an_overview_has_a_pinned_sentence_once(local):
+    tell(local.user(ANA), d0201="I'm allergic to sesame. I live in Leeds.")
+
+    assert sorted(texts(local.user(ANA).overview())) == [
+        "I live in Leeds.",
+        "I'm allergic to sesame.",
+    ]
+
+
 def test_a_question_of_general_knowledge_spends_nothing(known):
     assert prompt(known, "How did mammoths adapt to changes in their environment?") == ""
 

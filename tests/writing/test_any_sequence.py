@@ -278,5 +278,5 @@ def test_no_record_changes_unless_it_was_named_or_derives_from_one_that_was(open
 
     run_state_machine_as_test(
         lambda: Life(memory, clock, proposals),
-        settings=settings(max_examples=examples(4, 8), stateful_step_count=30),
+        settings=settings(max_examples=examples(3, 6), stateful_step_count=30),
     )

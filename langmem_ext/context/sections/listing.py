@@ -48,14 +48,17 @@ def overview(address: Address, max_tokens: int) -> list[Hit]:
     def cost(note: Note) -> int:
         return count(note.text)
 
-    current = (
+    current = [
         replace(note, private=0)
         for note in recalling.notes_for(address, query, Scope(now=now))
         if note.shared == address.shared
         and (note.topic or note.entry.kind != "episode")
         and not (note.ended or note.outdated or note.borrowed)
-    )
-    kept = packing.pack(packing.by_worth(current, cost), max_tokens, count, cost).kept
+    ]
+    # Each hit has one topic, so a message gives way to its own sentences.
+    single = [n for n in current if not any(n.covers(o) and n.span != o.span for o in current)]
+    kept = packing.pack(packing.by_worth(single, cost), max_tokens, count, cost).kept
     topics = list(dict.fromkeys(note.topic for note in kept))
     kept.sort(key=lambda note: (topics.index(note.topic), note.entry.valid_from, note.span))
-    return [note.hit() for note in kept if not note.ended]
+    # A pin and the sentence that it was made of say the same.
+    return list({note.text: note.hit() for note in kept if not note.ended}.values())
