@@ -38,6 +38,8 @@ def to_bytes(links: Iterable[StoredLink]) -> bytes | None:
 
 
 def from_bytes(stored: bytes | None) -> Iterator[StoredLink]:
+    if len(stored or b"") % _STORED.size:
+        raise ValueError("a sentence's links are cut short")
     for seq, start, stop, kind, chance, other_is_later in _STORED.iter_unpack(stored or b""):
         yield StoredLink((seq, start, stop), LINKS[kind], chance / 255, other_is_later)
 
