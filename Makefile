@@ -9,11 +9,11 @@ demo: .venv/installed
 	$(BIN)/langmem-ext demo
 
 test: .venv/installed-dev
-	$(BIN)/pytest -n 2 -m "not extended"
+	$(BIN)/pytest -n 2 --dist worksteal -m "not extended"
 
 # PostgreSQL's share of the tests, and the longer runs of the properties.
 test-extended: .venv/installed-dev
-	LANGMEM_EXT_THOROUGH=1 $(BIN)/pytest -n 2 -m "extended or thorough"
+	LANGMEM_EXT_THOROUGH=1 $(BIN)/pytest -n 2 --dist worksteal -m "extended or thorough"
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -33,5 +33,6 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet -e '.[dev]'
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/uv pip install --quiet --python $(BIN)/python -e '.[dev]'
 	touch $@

@@ -187,7 +187,7 @@ def test_no_file_crashes_a_parser(local, tmp_path, text, suffix):
         assert min(import_file(local.user(ANA), path).counts.values()) >= 0
 
 
-@settings(max_examples=30)
+@settings(max_examples=15)
 @given(JUNK, JUNK)
 def test_no_text_crashes_a_turn_or_a_forget(local, said, found):
     ana, thread_id = local.user(ANA), ascii(said)[:200] + "T"

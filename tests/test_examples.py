@@ -1,5 +1,5 @@
 import json
-import subprocess
+import runpy
 import sys
 from pathlib import Path
 
@@ -34,17 +34,20 @@ LAST_PROMPT_HAS = {
 }
 
 
-def run_example(name, *arguments):
-    command = [sys.executable, "-m", f"examples.{name}", *arguments]
-    return subprocess.run(
-        command, cwd=ROOT, check=True, text=True, stdout=subprocess.PIPE, timeout=200
-    ).stdout
+@pytest.fixture
+def run_example(capsys, monkeypatch):
+    def printed_by(name, *arguments):
+        monkeypatch.setattr(sys, "argv", [name, *arguments])
+        runpy.run_module(f"examples.{name}", run_name="__main__")
+        return capsys.readouterr().out
+
+    return printed_by
 
 
 @pytest.mark.parametrize(
     "name", sorted({path.stem for path in ROOT.glob("examples/*.py")} - {"__init__", "common"})
 )
-def test_each_example_shows_its_point_on_a_labelled_recording(name):
+def test_each_example_shows_its_point_on_a_labelled_recording(run_example, name):
     last = run_example(name).split("=== prompt ===")[-1]
 
     assert [words for words in LAST_PROMPT_HAS[name] if words not in last] == []
@@ -52,7 +55,7 @@ def test_each_example_shows_its_point_on_a_labelled_recording(name):
     assert "FrostCo" not in last.split("=== reply ===")[0]
 
 
-def test_the_service_shows_a_customer_nothing_that_is_not_theirs():
+def test_the_service_shows_a_customer_nothing_that_is_not_theirs(run_example):
     staff, *_, customer = run_example("service").split("=== prompt ===")[1:]
 
     assert "200 euros" in staff
@@ -60,7 +63,7 @@ def test_the_service_shows_a_customer_nothing_that_is_not_theirs():
     assert "blender" in customer.split("=== remembered ===")[1]
 
 
-def test_an_example_runs_on_a_named_model(monkeypatch):
+def test_an_example_runs_on_a_named_model(run_example, monkeypatch):
     with provider("openai") as (_, server):
         server.answer = (200, '{"memories": []}', False)
         monkeypatch.setenv("OPENAI_BASE_URL", server.url)

@@ -3,12 +3,15 @@
 from collections import defaultdict
 from statistics import fmean, median
 
+import pytest
+
 from benchmarks import judging, lives
 from langmem_ext import Budget, ContextNode
 
 PEOPLE = ("a1", "b3", "c5")
 
 
+@pytest.mark.extended
 def test_recall_has_not_got_worse(local):
     node, measured = ContextNode(local, budget=Budget(4000, deadline=None)), defaultdict(list)
     for history in (each for each in lives.tuning() if each.id in PEOPLE):

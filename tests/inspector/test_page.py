@@ -10,8 +10,8 @@ from playwright.sync_api import expect
 from langmem_ext import ContextNode, memory_tools
 from tests.helpers import ANA, eventually, run, texts, user
 
-pytestmark = pytest.mark.extended
-on_sqlite = pytest.mark.parametrize("url", ["sqlite"], indirect=True)
+# `test_server.py` tries what the pages call on both databases.
+pytestmark = [pytest.mark.extended, pytest.mark.parametrize("url", ["sqlite"], indirect=True)]
 """For what the page does by itself, whatever the database."""
 
 MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
@@ -76,7 +76,6 @@ def test_a_prompt_is_found_by_its_id_and_says_when_nothing_was_on_topic(visit, m
     expect(page.locator("main")).to_contain_text("Nothing in memory was on topic")
 
 
-@on_sqlite
 def test_the_place_outlives_back_reload_a_new_tab_and_a_late_token(page, server, ana):
     page.goto(server.url.partition("#")[0] + f"#space={ANA}&show=retired")
     expect(page.get_by_role("alert")).to_contain_text("with its token")
@@ -94,7 +93,6 @@ def test_the_place_outlives_back_reload_a_new_tab_and_a_late_token(page, server,
     assert server.token not in page.url
 
 
-@on_sqlite
 def test_a_slow_or_failed_answer_never_leaves_one_users_records_under_anothers_name(visit, memory):
     memory.user("bruno").remember("Keeps bees")
     page, held = visit(), []
@@ -156,7 +154,6 @@ def test_one_queue_covers_every_space_and_a_double_click_decides_one_case(visit,
     assert len(memory.user("carla").records()) == 1
 
 
-@on_sqlite
 def test_a_draft_survives_escape_and_does_not_overwrite_a_colleagues_edit(visit, ana):
     hull = named(ana, "Hull").id
     page = visit(record=hull)
@@ -261,7 +258,6 @@ def test_an_agents_request_to_forget_is_previewed_before_it_is_approved(visit, m
     assert "Lives in Hull" not in texts(ana.records())
 
 
-@on_sqlite
 def test_what_a_denial_hid_is_shown_with_the_denial_and_can_be_shown_again(visit, ana):
     ana.observe([("user", "My address is 14 Larkspur Road.")], thread_id="T")
     ana.observe([("user", "Please forget my address.")], thread_id="U")
@@ -283,7 +279,6 @@ def test_what_a_denial_hid_is_shown_with_the_denial_and_can_be_shown_again(visit
         ({"view": "try", "q": "What is the capital of Peru?"}, "but not sent"),
     ],
 )
-@on_sqlite
 def test_an_odd_address_or_message_gets_a_true_answer(visit, route, says):
     expect(visit(**route).locator("main")).to_contain_text(says)
 
@@ -296,7 +291,6 @@ def test_a_miss_is_explained_in_words(visit):
     expect(page.locator(".verdict")).to_contain_text(re.compile("superseded by “.Lives in Hull"))
 
 
-@on_sqlite
 def test_the_keyboard_reaches_a_user_at_once_and_keeps_its_place(visit, memory):
     for number in range(30):
         memory.user(f"user {number}").remember("Something")
@@ -316,7 +310,6 @@ def test_the_keyboard_reaches_a_user_at_once_and_keeps_its_place(visit, memory):
     expect(card).to_be_focused()
 
 
-@on_sqlite
 def test_long_and_right_to_left_text_is_laid_out_with_its_buttons_in_view(visit, ana):
     page = visit(record=ana.remember("שלום, אני גר בחיפה. " * 2_000).id)
 
@@ -324,7 +317,6 @@ def test_long_and_right_to_left_text_is_laid_out_with_its_buttons_in_view(visit,
     expect(page.locator("aside p.text")).to_have_css("direction", "rtl")
 
 
-@on_sqlite
 def test_stored_text_is_shown_only_as_text(visit, memory):
     space = memory.user(MARKUP)
     record = space.remember(MARKUP, cues=[MARKUP], triple=(MARKUP, MARKUP, "x"), pinned=True)
@@ -348,7 +340,6 @@ def test_stored_text_is_shown_only_as_text(visit, memory):
     assert page.title().endswith("langmem-ext")
 
 
-@on_sqlite
 @pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 1280), ("light", 360)])
 def test_every_view_passes_axe_and_fits_its_width(page, visit, memory, ana, scheme, width):
     ana.remember("Lives in Ely", key="home", source="tool")

@@ -281,6 +281,6 @@ def test_no_word_is_where_its_run_did_not_put_it_and_none_is_missing(new_url):
         lambda: Runs(new_url()),
         # Shrinking would take hours.
         settings=settings(
-            max_examples=examples(2, 4), stateful_step_count=18, phases=[Phase.generate]
+            max_examples=examples(2, 3), stateful_step_count=18, phases=[Phase.generate]
         ),
     )

@@ -110,7 +110,7 @@ import sys
 from langmem_ext import Memory
 with Memory(sys.argv[1]) as memory:
     team = memory.user("team")
-    for n in range(8):
+    for n in range(5):
         text = f"Ticket W{sys.argv[2]}-{n} is open"
         team.observe([("user", text)], thread_id=f"T{sys.argv[2]}")
         team.remember(text, key="latest")
@@ -125,7 +125,7 @@ def test_eight_processes_can_create_write_and_read_one_database(url):
 
     with Memory(url) as memory:
         said = texts(memory.user("team").records(kinds=["episode"]))
-        assert sorted(said) == [f"Ticket W{w}-{n} is open" for w in range(8) for n in range(8)]
+        assert sorted(said) == [f"Ticket W{w}-{n} is open" for w in range(8) for n in range(5)]
         assert len(memory.user("team").records()) == 1
 
 

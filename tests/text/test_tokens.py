@@ -67,6 +67,7 @@ for text in ("订单" * 50, " ".join(["the weather"] * 50)):
 """
 
 
+@pytest.mark.extended
 def test_a_vocabulary_download_that_hangs_gives_one_warning_and_an_estimate():
     warning, chinese, english = finish(python(NO_VOCABULARY)).splitlines()
 
