@@ -169,6 +169,12 @@ def general_questions() -> list[str]:
         return list(dict.fromkeys(openers))
 
 
+def xpersona() -> list[str]:
+    """What crowd workers typed to each other in English."""
+    chats = json.loads((DATA / "xpersona" / "En_persona_valid.json").read_bytes())
+    return [text for chat in chats for turn in chat["dialogue"][1:] for text in turn]
+
+
 def sde_decoys() -> list[list[dict]]:
     """Engineers' discussions that settle nothing."""
     found = json.loads((DATA / "sde_bench" / "decoy_conversations.json").read_bytes())

@@ -5,6 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from functools import cache
+from itertools import islice
 from pathlib import Path
 
 from benchmarks import datasets, lives
@@ -12,27 +14,49 @@ from training.reader import sources
 from training.scenes import Message, Scene, Sentence
 
 FOLDER = Path(__file__).parent
-_JOINED_MESSAGES = 70
+_JOINED_MESSAGES, _FILLER, _FILLER_MESSAGES = 110, 40, 4
 _FIRST_DAY = date(2025, 1, 6)
 
 
 def written() -> Iterator[tuple[str, Scene]]:
     """Those that were written whole. The reader has seen none of them."""
     yield from lives.scenes(lives.FOLDER / "tuning")
-    yield from lives.scenes(FOLDER / "projects")
+    yield from lives.scenes(FOLDER / "lives")
 
 
-def joined(*patterns: str) -> Iterator[tuple[str, Scene]]:
-    """Lives that are made of the reader's short scenes, several in one language to each."""
+def joined(folder: str) -> Iterator[tuple[str, Scene]]:
+    """Lives that are made of a folder's short scenes, several in one language to each."""
     rng, by_language = random.Random(0), defaultdict(list)
-    for pattern in patterns:
-        for scene in sources.labelled("data", pattern):
-            by_language[pattern, scene.languages[0]].append(scene)
-    for (pattern, language), scenes in by_language.items():
+    for scene in sources.labelled(folder):
+        by_language[scene.languages[0]].append(scene)
+    for language, scenes in by_language.items():
         rng.shuffle(scenes)
         count = max(sum(len(scene.messages) for scene in scenes) // _JOINED_MESSAGES, 1)
         for number in range(count):
-            yield f"{pattern}{language}{number}", _life(scenes[number::count], rng)
+            yield f"{folder}-{language}{number}", _life(scenes[number::count], rng)
+
+
+def crowded(history: datasets.History, rng: random.Random) -> datasets.History:
+    """With real chats about other things among its own. Their replies are as long as real ones."""
+    moments = [chat.at - timedelta(hours=1) for chat in history.chats]
+    others = [replace(chat, at=rng.choice(moments)) for chat in rng.sample(_filler(), _FILLER // 2)]
+    return replace(history, chats=sorted([*history.chats, *others], key=lambda chat: chat.at))
+
+
+@cache
+def _filler() -> list[datasets.Chat]:
+    """Short ones from LongMemEval that answer none of its questions."""
+    found = [
+        datasets.Chat(
+            f"{each.id}/{chat.id}",
+            chat.at,
+            [m | {"id": f"{each.id}/{m['id']}"} for m in chat.messages[:_FILLER_MESSAGES]],
+        )
+        for each in islice(datasets.longmemeval(), 0, 15, datasets.FOLDS)
+        for chat in each.chats
+        if chat.id not in each.questions[0].evidence_chats
+    ]
+    return random.Random(0).sample(found, _FILLER)
 
 
 def origin(sentence: Sentence) -> str:

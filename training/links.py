@@ -1,4 +1,4 @@
-"""Fit the slots, and then the judge of links: `python -m training.links`.
+"""Fit the slots, and the judges of links and of retractions: `python -m training.links`.
 
 It first leaves a third of the written lives out, and prints how it does on those.
 """
@@ -16,7 +16,6 @@ from langmem_ext.reader import links, slots
 from langmem_ext.reader.context import Context
 from langmem_ext.reader.labels import LINKS
 from langmem_ext.reader.reader import Reader
-from langmem_ext.reader.slots import SLOTS
 from langmem_ext.reader.small_network import SmallNetwork
 from langmem_ext.recall.index import indexing
 from langmem_ext.recall.successors import POSSIBLE, SURE
@@ -24,14 +23,15 @@ from langmem_ext.support.threads import on_every_core
 from langmem_ext.writing import linking
 from langmem_ext.writing.linking import Placed
 from langmem_ext.writing.writer import draft
-from training import histories, small_network
+from training import histories, retracting, small_network
+from training.reader import sources
 from training.scenes import Message, Scene, Sentence
 
 SLOT_SETTINGS = {"hidden": 96, "epochs": 25, "decay": 0.2, "dropout": 0.3}
 LINK_SETTINGS = {"hidden": 48, "epochs": 12, "decay": 0.15, "dropout": 0.1}
 NO_SLOT_WEIGHT, SAMPLED, SMALL_PARTS = 2, 0.3, 4
-SCENES, SCENE_WEIGHT = ("changes-*", "retractions-*", "team-rules-*"), 0.4
-"""The reader was trained on these, so their links are easier than real ones."""
+SCENE_WEIGHT = 0.5
+"""Short scenes have more links than lives do."""
 
 
 class Pairs(NamedTuple):
@@ -114,18 +114,14 @@ def fit(listed: Sequence[Pairs]) -> SmallNetwork:
 
 
 def slot_examples(reader: Reader) -> tuple[np.ndarray, np.ndarray]:
-    paths = sorted(histories.FOLDER.glob("slots/*.txt"))
-    lines = (line for path in paths for line in path.read_text(encoding="utf-8").splitlines())
-    classes = ["none", *SLOTS, *(f"{slot} new" for slot in SLOTS)]
-
-    def example(line: str) -> tuple[np.ndarray, int]:
-        label, _, text = line.partition(": ")
+    def example(line: tuple[str, str]) -> tuple[np.ndarray, int]:
+        label, text = line
         reading = reader.read(text)
         telling = [int(reading.labels.telling.argmax())]
         features = slots.features(reading.vectors[telling], reading.labels[telling])
-        return features[0], classes.index(label)
+        return features[0], sources.SLOT_CLASSES.index(label)
 
-    rows, truths = zip(*on_every_core(example, list(filter(str.strip, lines))), strict=True)
+    rows, truths = zip(*on_every_core(example, list(sources.slot_lines())), strict=True)
     return np.array(rows), np.array(truths)
 
 
@@ -152,10 +148,11 @@ def main() -> None:
     encoder = CachedEncoder()
     save("slots.npz", fit_slots(*slot_examples(encoder.reader)))
     written = [pairs(life, encoder, 1.0) for _, life in histories.written()]
-    joined = [pairs(life, encoder, SCENE_WEIGHT) for _, life in histories.joined(*SCENES)]
+    joined = [pairs(life, encoder, SCENE_WEIGHT) for _, life in histories.joined("endings")]
     left_out = [pairs(life, encoder, 1, small=False) for _, life in list(histories.written())[::3]]
     report(fit([*written[1::3], *written[2::3], *joined]), left_out)
     save("links.npz", fit([*written, *joined]))
+    save("retracting.npz", retracting.fit(encoder.reader))
 
 
 if __name__ == "__main__":

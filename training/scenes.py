@@ -33,6 +33,7 @@ class Sentence:
     topic: str | None = None
     purpose: str | None = None
     needed_topics: list[str] = field(default_factory=list)
+    slot: str | None = None
     name: str | None = None
     links: dict[str, list[str]] = field(default_factory=dict)
 

@@ -90,10 +90,6 @@ class Heads:
         vectors = unit(vectors - self._weights["typical"])
         return vectors, Labels(_chances(self._layer("labels", read), SENTENCE_CHOICES))
 
-    def replacing(self, features: Floats) -> Floats:
-        """For each row of `retracting.features`, the chance that one sentence ends the other."""
-        return _sigmoid(self._layer("replacing", features))[:, 0]
-
     def _layer(self, name: str, *parts: Floats) -> Floats:
         weight, given = self._weights[f"{name}.weight"], np.hstack(parts)
         product = dots(weight, given[0])[None] if len(given) == 1 else dots(weight, given).T

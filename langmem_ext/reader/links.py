@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from langmem_ext.reader import slots
+from langmem_ext.reader import relating, slots
 from langmem_ext.reader.labels import FLAGS, Labels
 from langmem_ext.reader.small_network import SmallNetwork
 from langmem_ext.support.arrays import Floats, dots, unit
@@ -73,7 +73,9 @@ def features(new: Sentences, others: Sentences, is_later: NDArray[np.bool_]) -> 
     apart = dots(unit(others.vectors - centre), unit(new.vectors[0] - centre))
     in_slot = later.slots * earlier.slots
     same_slot = in_slot.sum(axis=1)
+    guesses = relating.logits(later.vectors, earlier.vectors) / 4
     columns = [
+        *(*guesses.T, *(guesses - guesses.max(axis=0, initial=-9)).T, guesses.max(axis=1)),
         np.full(len(cosines), np.log1p(len(cosines))),
         *(apart, apart - apart.max(initial=-1), later.news, earlier.news),
         *(same_slot, np.log(same_slot + 1e-3), same_slot - same_slot.max(initial=0)),

@@ -22,7 +22,7 @@ MATRICES = {
 }
 """Each layer's matrices, and the published ones that they are stacked from."""
 NORMS = {"mix_norm": "attention.output.LayerNorm", "reduce_norm": "output.LayerNorm"}
-_FIRST_POSITION, _WORDING_SCALE = 2, 20
+_FIRST_POSITION, WORDING_SCALE = 2, 20
 Published = Mapping[str, NDArray[np.uint16]]
 
 
@@ -40,18 +40,18 @@ class Embeddings:
     """Only the rows of the words that are met are ever read from the file."""
 
     def __init__(self, published: Published) -> None:
-        self._words = published["embeddings.word_embeddings.weight"]
+        self.words = published["embeddings.word_embeddings.weight"]
         positions = published["embeddings.position_embeddings.weight"][_FIRST_POSITION:]
         segment = published["embeddings.token_type_embeddings.weight"][0]
-        self._positions = to_floats(positions) + to_floats(segment)
+        self.positions = to_floats(positions) + to_floats(segment)
 
     def __call__(self, ids: Sequence[int]) -> Floats:
-        return to_floats(self._words[list(ids)]) + self._positions[: len(ids)]
+        return to_floats(self.words[list(ids)]) + self.positions[: len(ids)]
 
     def wording(self, ids: Sequence[int]) -> Floats:
         """The words' mean direction. It shows the language, which the layers learn to ignore."""
         return (
-            unit(unit(to_floats(self._words[list(ids[1:-1] or ids)])).mean(axis=0)) * _WORDING_SCALE
+            unit(unit(to_floats(self.words[list(ids[1:-1] or ids)])).mean(axis=0)) * WORDING_SCALE
         )
 
 

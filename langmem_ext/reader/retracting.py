@@ -1,4 +1,7 @@
-"""Judging what a sentence takes back, surely enough to hide it or to lift its pin."""
+"""Judging what a sentence takes back, surely enough to hide it or to lift its pin.
+
+`training/retracting.py` writes `retracting.npz`.
+"""
 
 import re
 from collections.abc import Sequence
@@ -6,13 +9,16 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from langmem_ext.reader import relating
 from langmem_ext.reader.heads import Analysis
 from langmem_ext.reader.labels import Labels
 from langmem_ext.reader.model import Model
+from langmem_ext.reader.small_network import SmallNetwork
 from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.terms import terms
 
 _ANSWERED_CHARS, _STEM = 300, 5
+_OF_THE_LATER = ("deny", "forget", "safety", "always", "state", "own")
 _SWAPPED = 0.3
 """Two words whose tokens are this alike stand in the same place."""
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
@@ -38,34 +44,25 @@ class Pair:
 
 
 def chances(model: Model, pairs: Sequence[Pair]) -> Floats:
-    rows = [np.concatenate(features(model, pair)) for pair in pairs]
-    return model.heads.replacing(np.array(rows, np.float32))
+    rows = np.array([features(model, pair) for pair in pairs], np.float32)
+    return SmallNetwork.shipped("retracting.npz")(rows)[:, 0]
 
 
-def features(model: Model, pair: Pair) -> tuple[list[float], list[float]]:
-    """Those that can only speak for a link, and those that may go either way.
-
-    The head is linear and held to those signs, because its examples are few.
-    """
+def features(model: Model, pair: Pair) -> list[float]:
     new, old = pair.later.labels, pair.earlier.labels
     ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
-    rules = float(new.of("always")[0] * old.of("always")[0])
-    whole, covered = _likeness(model, pair.later.text, pair.earlier.text)
     answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
     echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
-    matter = [
+    return [
+        *relating.logits(pair.later.vector[None], pair.earlier.vector[None])[0] / 4,
         float(pair.later.vector @ pair.earlier.vector),
         float(np.sqrt(new.topics * old.topics).sum()),
-        -abs(float(new.of("other")[0] - old.of("other")[0])) * (1 - leans),
-    ]
-    return [
-        *(share * each for share in (ends, 1 - ends) for each in matter),
-        *(ends * (1 - leans) * each for each in (whole, covered)),
+        abs(float(new.of("other")[0] - old.of("other")[0])) * (1 - leans),
+        *((1 - leans) * each for each in _likeness(model, pair.later.text, pair.earlier.text)),
         *(ends * leans * each for each in echoed),
         pair.just_said * leans * float(new.retracting[0]),
-    ], [
-        *(ends, ends * leans, rules, (1 - ends) * whole, ends * float(old.binding[0])),
-        *(float(new.of(name)[0]) for name in ("forget", "safety", "own")),
+        *(ends, leans, *(float(new.of(name)[0]) for name in _OF_THE_LATER)),
+        *(float(old.of(name)[0]) for name in ("safety", "always")),
     ]
 
 

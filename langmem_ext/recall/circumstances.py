@@ -29,7 +29,7 @@ _TRAITS = {
 }
 _PEAKS = ("meaning.dense", "keywords.coverage", "tokens.late", "need.specific")
 _LONGEST_REPLY, _PASSING_DAYS = 12, 10
-_LARGEST, _LATEST_TURN = 150, 6
+_LARGEST, _LATEST_TURN, _MANY_PASSAGES = 150, 6, 5
 """Past these, size would only tell the scorer which of its data sets a space is like."""
 
 
@@ -63,6 +63,7 @@ def _of_lines(pool: Pool, now: int) -> Features:
     read["lapsed"] = labels.of("state") * (1 - np.exp(-age / _PASSING_DAYS))
     columns = np.zeros((len(read), len(pool)), np.float32)
     columns[:, has] = list(read.values())
+    passages = index.passages.count_of(pool.seqs)
     asked = index.passages["traits"][askers(index, pool.passages)]
     return {
         **{f"sentence.{name}": column for name, column in zip(read, columns, strict=True)},
@@ -75,6 +76,7 @@ def _of_lines(pool: Pool, now: int) -> Features:
         "line.reply": (owners["source"] > USER) & ~is_memory,
         "line.echo": (owners["source"] > USER) & (asked & traits.ASKS_BACK > 0),
         "line.among_people": (owners["author"] > 0) & index.among_people,
+        "line.long_reply": (owners["source"] > USER) * np.log(passages.clip(1, _MANY_PASSAGES)),
         "line.length": np.log1p(here["length"]),
         "line.continues": here["start"] > 0,
         "line.turn": np.log1p(np.minimum(here["turn"], _LATEST_TURN)),

@@ -27,7 +27,10 @@ class Followed:
     `lifts` names the link that raised a line, and `merged` the records that a line stands for.
     """
 
-    def __init__(self, pool: Pool, chances: Floats, query: Query, successors: Successors) -> None:
+    def __init__(
+        self, pool: Pool, chances: Floats, exact: Floats, query: Query, successors: Successors
+    ) -> None:
+        """`exact` is the share of the query's identifiers that each line has."""
         self._pool, self._index, self._successors = pool, pool.index, successors
         self.scores = chances.astype(float)
         self.lifts: dict[int, str] = {}
@@ -41,7 +44,7 @@ class Followed:
             self._to_memories()
             self._through_graph()
         self._to_ending(1 - query.chance_of(*ASKING_BACK))
-        self._to_successors()
+        self._to_successors(exact)
         self._from_copies(listing=query.chance_of("list") > 0.5)
 
     def _lift(self, line: int, score: float, reason: str) -> None:
@@ -51,13 +54,15 @@ class Followed:
     def _best(self, seq: int) -> int:
         return self._of_record[seq][0]
 
-    def _to_successors(self) -> None:
+    def _to_successors(self, exact: Floats) -> None:
         """Whatever wants an old fact wants the new one, and only the past still wants the old."""
         pool, own = self._pool, self.scores.copy()
         line_of = {row: line for line, row in enumerate(pool.sentences.tolist()) if row >= 0}
         passed = [(line_of[e.row], e.chance) for e in self._successors.of_pins if e.row in line_of]
         for line, row in enumerate(pool.sentences.tolist()):
             for link in self._successors.of(row) if row >= 0 else ():
+                if link.row in line_of and exact[line_of[link.row]] < exact[line]:
+                    continue  # The query names this very ticket or order, and not the later one.
                 sure = link.chance >= SURE
                 share = (1 if sure and link.kind != "repeats" else link.chance * _UNSURE) * (
                     self._past if link.kind == "closes" else 1
@@ -140,7 +145,7 @@ class Followed:
                     and self._same(line, latest)
                     and not is_entry(self._index, pool.sentences.item(line))
                 ):
-                    self.scores[latest] = self.scores[[line, latest]].max()
+                    self._lift(latest, self.scores[line], "repeated")
                     self.scores[line] *= _COPY
 
     def _same(self, line: int, other: int) -> bool:

@@ -41,7 +41,7 @@ class Found:
     merged: Sequence[int] = ()
     """The seqs of the records that it stands for."""
     topic: str | None = None
-    is_entry: bool = False
+    belongs_in_a_list: bool = False
     """Whether it has a to-do, or an entry of a series."""
     private: float = 0
     borrowed: bool = False
@@ -133,7 +133,7 @@ class Lines:
         return replace(
             found,
             topic=traits.topic_of(labels),
-            is_entry=bool(labels.of("log", "todo").max() > 0.3),
+            belongs_in_a_list=bool(labels.of("log", "todo").max() > 0.3),
             private=float(labels.private.max()),
             borrowed=entry.kind == "episode" and bool(voiced.any()),
             ended=ended,

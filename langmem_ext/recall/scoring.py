@@ -1,7 +1,7 @@
 """The second step of recall: one fitted model gives each line its chance of being needed.
 
 A small network reads the circumstances, and sets a weight, never negative, for each piece of
-evidence. The logit is their weighted sum. `training/scorer.py` writes `scorer.npz`.
+evidence. The logit is their weighted sum. `training/scorer` writes `scorer.npz`.
 """
 
 from collections.abc import Mapping, Sequence

@@ -22,7 +22,7 @@ from langmem_ext.recall.reranking import RERANKED, Reranker
 from langmem_ext.recall.scoring import Scorer, chance
 from langmem_ext.recall.successors import Successors
 from langmem_ext.recall.visibility import Mask
-from langmem_ext.recall.worth import LINE, worth
+from langmem_ext.recall.worth import ADVICE, LINE, worth
 from langmem_ext.records import KINDS, SOURCES
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
@@ -32,7 +32,6 @@ from langmem_ext.text.english.names import without_names
 
 FEW_SHARED = 6
 """Of more shared spaces than this, only the most promising are searched."""
-_GENERAL, _ADVICE_STAKES = 0.8, 0.3
 _FEWEST_SHARED, _NEARLY_AS_PROMISING = 3, 0.15
 
 
@@ -122,11 +121,8 @@ class Searcher:
         pool, scores = given.pool, self.scorer(given.evidence, given.circumstances)
         priors = _priors(given)
         chances = chance(scores.logits + sum(priors.values()))
-        followed = Followed(pool, chances, query, given.successors)
-        # A question that any model can answer does not hang on memory, whatever happens to match.
-        general = query.chance_of("general") * (1 - given.circumstances["request.names_speaker"])
-        decisive = np.maximum(scores.decisive * (1 - _GENERAL * general), scope.stakes)
-        decisive = np.maximum(decisive, _ADVICE_STAKES * _is_advice(pool))
+        followed = Followed(pool, chances, given.exact, query, given.successors)
+        decisive = np.maximum(scores.decisive, np.maximum(scope.stakes, ADVICE * _is_advice(pool)))
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:
             wanted = worth(followed.scores[order], decisive[order]) >= LINE
@@ -196,11 +192,7 @@ def _priors(given: Candidates) -> dict[str, Floats]:
     owners = given.pool.index.records.at(given.pool.seqs)
     from_tool = owners["source"] == SOURCES.index("tool")
     bits = given.pool.index.passages["traits"][given.pool.passages]
-    # Real replies are far longer than those fitted on, and mostly say what any assistant would.
-    passages = given.pool.index.passages.count_of(given.pool.seqs)
-    unasked = given.circumstances["line.reply"] * (1 - given.circumstances["request.reply"])
     return {
-        "length": -1.5 * unasked * np.log(passages).clip(0, 1.5),
         "question": -2.0 * (bits & (traits.ASKS_BACK | traits.TELLS) == traits.ASKS_BACK),
         "exact": 5 * given.exact,
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
@@ -209,7 +201,6 @@ def _priors(given: Candidates) -> dict[str, Floats]:
 
 
 def _is_advice(pool: Pool) -> Mask:
-    """Someone wrote it down to prevent a mistake, so to miss it costs more than to show it."""
     owners = pool.index.records.at(pool.seqs)
     kinds = np.isin(owners["kind"], [KINDS.index("lesson"), KINDS.index("procedure")])
     return np.asarray(kinds & (owners["source"] != SOURCES.index("tool")))

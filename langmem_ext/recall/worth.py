@@ -4,6 +4,8 @@ from typing import Any
 
 STAKES = 20
 """To lack the answer to a question is so many times worse than to lack a helpful detail."""
+ADVICE = 0.3
+"""The least stakes of a lesson or a procedure, which someone wrote down to prevent a mistake."""
 LINE, TOKEN = 0.01, 0.00035
 """Any line draws on the model's attention, and each of its tokens costs a little more."""
 BESIDE_THE_BEST = 0.025

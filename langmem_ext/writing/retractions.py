@@ -11,7 +11,7 @@ from langmem_ext.reader import retracting
 from langmem_ext.reader.model import Model
 from langmem_ext.reader.retracting import Pair, Statement
 from langmem_ext.reader.traits import VITAL_TOPICS
-from langmem_ext.recall.index import indexing
+from langmem_ext.recall.index import indexing, link_table
 from langmem_ext.records import Entry
 from langmem_ext.storage import entries, passages, tombstones
 from langmem_ext.storage.passages import Passage
@@ -55,7 +55,8 @@ def lift_pins(change: Change, message: Entry, prepared: Sequence[Passage]) -> No
     labels = indexing.labels_of(said)
     pinnable = labels.of(*VITAL_TOPICS, "replies") * labels.telling
     chances = labels.of("own") * np.maximum(labels.of("change", "deny", "safety"), pinnable)
-    if not (news := [each for each, c in zip(said, chances, strict=True) if c > _POSSIBLE]):
+    news = [s for s, chance in zip(said, chances, strict=True) if chance > _POSSIBLE or _replaces(s)]
+    if not news:
         return
     pins = [pin for pin in entries.pinned(change.space, change.now) if pin.auto_pinned]
     named = {case.record.id for case in _ended(change, message, news, pins)}
@@ -66,6 +67,11 @@ def lift_pins(change: Change, message: Entry, prepared: Sequence[Passage]) -> No
         for pin in ended
     ]
     change.update(unpinned, "unpinned: the user has said that it changed", ended)
+
+
+def _replaces(sentence: Passage) -> bool:
+    found = link_table.from_bytes(sentence.links)
+    return any(link.kind == "replaces" and link.chance > _POSSIBLE for link in found)
 
 
 def _denials(prepared: Sequence[Passage]) -> list[Passage]:

@@ -46,10 +46,6 @@ def test_a_request_is_given_what_bears_on_it(say, small_talk, statement, request
     assert statement in say(request_)
 
 
-NAMES_COUNT = pytest.mark.xfail(reason="The scorer takes a shared name for a topic.", strict=True)
-
-
-@NAMES_COUNT
 def test_a_speakers_name_in_a_question_of_fact_recalls_nothing(say):
     say("The fence needs painting before winter.", name="Bill")
 
@@ -195,8 +191,8 @@ def test_explain_agrees_with_the_prompt_and_leaves_no_trace(say, local, message,
 @pytest.mark.parametrize(
     ("question", "on_topic"),
     [
-        pytest.param("What is Ravi's passport number?", False, marks=NAMES_COUNT),
-        pytest.param("Which bank does Ravi use?", False, marks=NAMES_COUNT),
+        ("What is Ravi's passport number?", False),
+        ("Which bank does Ravi use?", False),
         ("What is Ravi's dog called?", True),
         ("Tell me about Ravi", True),
     ],

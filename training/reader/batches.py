@@ -14,17 +14,17 @@ from langmem_ext.text.sentences import Span
 from langmem_ext.text.splitting import PASSAGE_CHARS, split
 from training.scenes import Message, Scene, Sentence
 
-STEP_TOKENS = 1_000
+STEP_TOKENS = 1_500
 _TYPOS, _CARELESS, _SHORT_PASSAGES, _STRANGERS = 0.15, 0.12, 0.25, 0.5
 """How often a message is misspelt, is unpunctuated, is cut early, and follows another scene."""
+_APART = 0.3
+"""How often a message's sentences are read one by one, as `Reader.read` also reads them."""
 
 
 @dataclass
 class Passage:
     tokens: Tokens
     scene: Scene
-    original: str | None
-    """Its text before any typos, if it is a whole message."""
     said: list["Said"] = field(default_factory=list)
     around: list[tuple[int, int]] = field(default_factory=list)
     """The places and the numbers of the passages that it is read with."""
@@ -41,19 +41,28 @@ class Said:
 def batches(
     scenes: Sequence[Scene], vocabulary: Vocabulary, rng: random.Random
 ) -> Iterator[list[Passage]]:
-    batch: list[Passage] = []
+    batch, size, strangers = list[Passage](), 0, list[int]()
     for scene in rng.sample(scenes, len(scenes)):
-        _add(scene, batch, vocabulary, rng)
-        if sum(len(passage.tokens.ids) for passage in batch) >= STEP_TOKENS:
+        known = len(batch)
+        _add(scene, batch, strangers, vocabulary, rng)
+        strangers += range(known, len(batch)) if _is_plain(scene) else ()
+        size += sum(len(passage.tokens.ids) for passage in batch[known:])
+        if size >= STEP_TOKENS:
             yield batch
-            batch = []
+            batch, size, strangers = [], 0, []
 
 
-def _add(scene: Scene, batch: list[Passage], vocabulary: Vocabulary, rng: random.Random) -> None:
-    strangers = [n for n, passage in enumerate(batch) if _is_plain(passage.scene)]
+def _add(
+    scene: Scene,
+    batch: list[Passage],
+    strangers: Sequence[int],
+    vocabulary: Vocabulary,
+    rng: random.Random,
+) -> None:
+    """`strangers` are the passages of other scenes that may be put before its conversations."""
     conversation, answered, earlier = None, None, []
-    for position, message in enumerate(scene.messages):
-        if message.conversation != conversation:
+    for position, message in _messages(scene, rng):
+        if message.conversation != conversation or conversation == scene.requests_in:
             conversation, answered, earlier = message.conversation, None, []
             if strangers and rng.random() < _STRANGERS:  # Real messages seldom open a chat.
                 answered, *earlier = rng.choices(strangers, k=rng.randint(2, EARLIER_MESSAGES + 1))
@@ -64,8 +73,7 @@ def _add(scene: Scene, batch: list[Passage], vocabulary: Vocabulary, rng: random
         numbers = range(len(batch), len(batch) + len(parts))
         for number, (start, stop) in zip(numbers, parts, strict=True):
             tokens = vocabulary.tokens(text[start:stop])
-            whole = stop - start == len(text.strip())
-            batch.append(passage := Passage(tokens, scene, message.text if whole else None))
+            batch.append(passage := Passage(tokens, scene))
             passage.around = surroundings(numbers, number - numbers[0], answered, earlier)
             starts = [start + tokens.starts[at] for at in tokens.worded]
             for sentence, (a, b) in zip(message.sentences, spans, strict=True):
@@ -76,6 +84,19 @@ def _add(scene: Scene, batch: list[Passage], vocabulary: Vocabulary, rng: random
             answered, earlier = None, [numbers[0], *earlier]
         elif message.role == "A" and numbers:
             answered = numbers[-1]
+
+
+def _messages(scene: Scene, rng: random.Random) -> Iterator[tuple[int, Message]]:
+    for position, message in enumerate(scene.messages):
+        said = message.sentences
+        if len(said) > 1 and rng.random() < _APART and all(map(_stands_alone, said)):
+            yield from ((position, replace(message, text=s.text, sentences=[s])) for s in said)
+        else:
+            yield position, message
+
+
+def _stands_alone(sentence: Sentence) -> bool:
+    return sentence.voice == "own" and not sentence.leaning and "needs" not in sentence.links
 
 
 def _run_together(said: Sequence[Said]) -> list[Said]:

@@ -1,37 +1,24 @@
 """What one step of training asks of the reader."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate
 
-import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
-from langmem_ext.reader.labels import (
-    AIMS,
-    KINDS,
-    LANGUAGES,
-    LINKS,
-    PURPOSES,
-    SENTENCE_CHOICES,
-    TOPICS,
-    VOICES,
-)
+from langmem_ext.reader.labels import AIMS, KINDS, LANGUAGES, SENTENCE_CHOICES
 from langmem_ext.reader.network import WIDTH
-from training.reader.batches import Passage, Said
-from training.reader.model import Reader
-from training.reader.sources import UNLABELLED
-from training.scenes import Sentence
+from training.reader.model import Reader, unit
+from training.reader.targets import Batch
 
 WEIGHTS = {
-    "rare kind": 0.2,
+    "rare kind": 0.1,
     "kind": 1,
     "voice": 0.8,
     "topic": 0.5,
     "purpose": 0.15,
+    "slot": 0.3,
     "flags": 0.6,
     "binding": 3,
     "boundary": 8,
@@ -41,14 +28,15 @@ WEIGHTS = {
     "leaning": 0.3,
     "need": 0.8,
     "linked": 0.35,
+    "relation": 0.15,
     "vector": 5,
     "meaning": 1.5,
+    "tokens": 2,
 }
-_SHARPNESS, _WORTH_SHOWING, _REMEMBERED = 16, 0.25, 400
+_SHARPNESS, _WORTH_SHOWING = 16, 0.25
 """Cosines times the first are logits. A needed sentence must pass the second, and no other may."""
-_SAME_MATTER = 0.4
-_RARE = ("safety", "always", "change", "deny", "forget")
-_SILENT = ("ask", "none", "call", "none ask", UNLABELLED)
+_SAME_MATTER, _NEVER = 0.4, -1e4
+_RARE = [KINDS.index(kind) for kind in ("safety", "always", "change", "deny", "forget")]
 Losses = Iterator[tuple[str, Tensor]]
 
 
@@ -56,9 +44,8 @@ Losses = Iterator[tuple[str, Tensor]]
 class Step:
     """The reader's outputs for a batch."""
 
-    batch: Sequence[Passage]
-    said: Sequence[Said]
-    boundaries: Sequence[Tensor]
+    batch: Batch
+    states: Tensor
     vectors: Tensor
     aims: Sequence[Tensor]
     needs: Tensor
@@ -66,175 +53,124 @@ class Step:
     labels: Sequence[Tensor]
 
     @classmethod
-    def of(cls, model: Reader, batch: Sequence[Passage]) -> "Step":
-        lengths = [len(passage.tokens.ids) for passage in batch]
-        states, firsts = model.centred([p.tokens.ids for p in batch]), [0, *accumulate(lengths)]
-        said = [each for passage in batch for each in passage.said]
-        pooling = torch.zeros(len(batch) + len(said), len(states))
-        for row, length in enumerate(lengths):
-            pooling[row, firsts[row] : firsts[row + 1]] = 1 / length
-        for row, each in enumerate(said, len(batch)):
-            pooling[row, [firsts[each.passage] + n for n in each.tokens]] = 1 / len(each.tokens)
-        means, spans = (pooling @ states).split([len(batch), len(said)])
-        vectors, gists, aims, needs = model.heads.passages(means, states[firsts[:-1], WIDTH:])
-        context = [torch.tensor(batch[each.passage].around) for each in said]
-        places, around = pad_sequence(context, batch_first=True, padding_value=-1).unbind(2)
+    def of(cls, model: Reader, batch: Batch) -> "Step":
+        states, (sentences, tokens) = model.centred(batch), batch["tokens of sentences"]
+        means = _pooled(states, batch["passage of token"], len(batch["firsts"]))
+        spans = _pooled(states[tokens], sentences, len(batch["around"]))
+        vectors, gists, aims, needs = model.heads.passages(means, states[batch["firsts"], WIDTH:])
+        places, around = batch["around"].unbind(2)
         meanings, labels = model.heads.sentences(spans, around, places.relu(), gists, vectors)
-        boundaries = model.heads.boundary(states).split(lengths)
         aims, labels = _parts(aims, [AIMS]), _parts(labels, SENTENCE_CHOICES)
-        return cls(batch, said, boundaries, vectors, aims, needs, meanings, labels)
+        return cls(batch, states, vectors, aims, needs, meanings, labels)
 
-    def scene_of(self, said: Said) -> object:
-        return self.batch[said.passage].scene
+    @property
+    def binding(self) -> Tensor:
+        kinds, voices, _, _, flags = self.labels
+        return kinds.softmax(1)[:, :2].sum(1) * voices.softmax(1)[:, 0] * (-flags[:, 0]).sigmoid()
+
+    @property
+    def topics(self) -> Tensor:
+        """For each sentence, a row that marks the topic that the reader gives it."""
+        return (self.labels[2] == self.labels[2].amax(1, keepdim=True)).float()
 
 
-class Objective:
-    """It remembers the latest steps' sentences, as more that a request should not need."""
+class Teacher(nn.Module):
+    """The published model, which the reader is kept close to so that search stays general."""
 
-    def __init__(self, model: Reader, teacher: Mapping[str, Tensor]) -> None:
-        self._model, self._teacher = model, teacher
-        self._older, self._older_topics = torch.zeros(0, WIDTH), torch.zeros(0, dtype=torch.long)
+    def __init__(self, published: Reader) -> None:
+        super().__init__()
+        self.model = published.requires_grad_(False).eval()
+        self.register_buffer("sums", torch.zeros(len(LANGUAGES), WIDTH))
+        self.register_buffer("counts", torch.zeros(len(LANGUAGES), 1))
 
-    def __call__(self, batch: Sequence[Passage]) -> dict[str, Tensor]:
-        step = Step.of(self._model, batch)
-        parts = (_sentences, _requests, _boundaries, _linked, self._needs)
-        parts += (self._languages, self._distilled)
-        return {name: loss for part in parts for name, loss in part(step) if loss.isfinite()}
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Its tokens' vectors, and its passages'.
 
-    def _needs(self, step: Step) -> Losses:
-        telling = [n for n, each in enumerate(step.said) if each.sentence.kind not in _SILENT]
-        offered = torch.cat([step.meanings[telling], self._older])
-        topics = torch.cat([step.labels[2][telling].argmax(1), self._older_topics])
-        logits, losses = _SHARPNESS * (step.needs @ offered.T - _WORTH_SHOWING), []
-        for number, passage in enumerate(step.batch):
-            asked = [each.sentence for each in passage.said]
-            wanted = {name for each in asked for name in each.links.get("needs", ())}
-            if any(each.leaning for each in asked):
-                continue
-            own = {
-                column: step.said[n]
-                for column, n in enumerate(telling)
-                if step.scene_of(step.said[n]) is passage.scene
-            }
-            right = [column for column, each in own.items() if each.sentence.name in wanted]
-            if not right and not any(s.purpose == "general" or s.kind == "call" for s in asked):
-                continue
-            # Another scene's sentence on the very topic might well bear on this request too.
-            wrong = ~torch.isin(topics, topics[right])
-            for column, each in own.items():
-                near_miss = each.sentence.name and each.message < passage.said[0].message
-                wrong[column] = bool(near_miss) and each.sentence.kind != "always"
-            wrong[right] = False
-            rivals = functional.pad(logits[number][wrong], (0, 1)).logsumexp(0)
-            losses.append(
-                functional.softplus(rivals - logits[number][right]).mean() if right else rivals / 3
-            )
-        self._older, self._older_topics = offered[:_REMEMBERED].detach(), topics[:_REMEMBERED]
-        self._model.typical = self._model.typical.lerp(self._older.mean(0), 0.1)
-        if losses:
-            yield "need", torch.stack(losses).mean()
+        A passage's is less the mean of its language, or all Spanish would be alike.
+        """
+        states = self.model(batch)
+        openings, spoken = states[batch["firsts"], WIDTH:], batch["language"].float()
+        self.sums += spoken.T @ openings
+        self.counts += spoken.sum(0)[:, None]
+        overall = self.sums.sum(0) / self.counts.sum()
+        means = (self.sums + 20 * overall) / (self.counts + 20)
+        tokens = states[:, :WIDTH] - states[:, :WIDTH].mean(0)
+        return unit(tokens), unit(openings - overall - spoken @ (means - overall))
 
-    def _languages(self, step: Step) -> Losses:
-        wordings = np.stack([self._model.embed.wording(p.tokens.ids) for p in step.batch])
-        spoken = [" ".join(passage.scene.languages) for passage in step.batch]
-        logits = self._model.heads.language(torch.from_numpy(wordings))
-        yield "language", _one_of(logits, LANGUAGES, spoken)
 
-    def _distilled(self, step: Step) -> Losses:
-        taught = [n for n, passage in enumerate(step.batch) if passage.original in self._teacher]
-        alone = [
-            n
-            for n, each in enumerate(step.said)
-            if each.passage in taught
-            and len(step.batch[each.passage].said) == 1
-            and not (each.sentence.leaning or each.sentence.kind in ("deny", "forget"))
-        ]
-        for name, vectors, numbers in (
-            ("vector", step.vectors[taught], taught),
-            ("meaning", step.meanings[alone], [step.said[n].passage for n in alone]),
-        ):
-            if numbers:
-                wanted = torch.stack([self._teacher[step.batch[n].original] for n in numbers])
-                yield name, 1 - (vectors * wanted).sum(1).mean()
+def losses(model: Reader, step: Step, taught: tuple[Tensor, Tensor]) -> dict[str, Tensor]:
+    """`taught` is what the `Teacher` gives for the batch."""
+    batch, (tokens, vectors) = step.batch, taught
+    meanings = (step.meanings * vectors[batch["passage of sentence"]]).sum(1)
+    own, before = model.heads.boundary(step.states).T
+    wordings = model.embed.wordings(batch)
+    return {
+        **dict(_sentences(step)),
+        **dict(_requests(step)),
+        **dict(_links(model, step)),
+        "need": _needs(step),
+        "boundary": _yes_or_no(own + before.roll(1), batch["boundary"]),
+        "language": _one_of(model.heads.language(wordings), batch["languages"]),
+        "vector": 1 - (step.vectors * vectors).sum(1).mean(),
+        "meaning": _mean(1 - meanings, batch["alone"]),
+        "tokens": 1 - (unit(step.states[:, :WIDTH]) * tokens).sum(1).mean(),
+    }
 
 
 def _sentences(step: Step) -> Losses:
-    kinds, voices, topics, purposes, flags = step.labels
-    said = [each.sentence for each in step.said]
-    scenes = [step.scene_of(each) for each in step.said]
-    whole = [scene.complete for scene in scenes]
-    yield "kind", _one_of(kinds, KINDS, [s.kind for s in said])
-    yield "rare kind", _one_of(kinds, KINDS, [s.kind * (s.kind in _RARE) for s in said])
-    own = [w or s.kind not in _SILENT for s, w in zip(said, whole, strict=True)]
-    yield "voice", _one_of(voices, VOICES, [s.voice * w for s, w in zip(said, own, strict=True)])
-    yield "topic", _one_of(topics, TOPICS, [s.topic for s in said])
-    yield "purpose", _one_of(purposes, PURPOSES, [s.purpose for s in said])
-    truths = [(s.about_other, s.private, s.leaning, s.choice) for s in said]
-    known = torch.tensor(
-        [(s.complete, s.complete, s.marks_leaning, s.marks_leaning) for s in scenes]
-    )
-    yield "flags", ((_yes_or_no(flags, truths) * known).sum(0) / known.sum(0).clamp(min=8)).sum()
-
-    own_word = voices.softmax(1)[:, 0] * (-flags[:, 0]).sigmoid()
-    chances = (kinds.softmax(1)[:, :2].sum(1) * own_word).clamp(1e-6, 1 - 1e-6)
-    settled = torch.tensor([w or "safety" not in s.kind for s, w in zip(said, whole, strict=True)])
-    truth = torch.tensor([s.is_binding for s in said]).float()
-    yield "binding", functional.binary_cross_entropy(chances[settled], truth[settled])
-
-
-def _linked(step: Step) -> Losses:
-    """A sentence should lie near the one that it replaces, closes or repeats."""
-    telling = [n for n, each in enumerate(step.said) if each.sentence.kind not in _SILENT]
-    logits, losses = _SHARPNESS * step.meanings @ step.meanings.T, []
-    for new in telling:
-        later, rivals, right = step.said[new], [], []
-        named = {name for link in LINKS for name in later.sentence.links.get(link, ())}
-        for old in telling if named else ():
-            earlier = step.said[old]
-            if step.scene_of(earlier) is not step.scene_of(later):
-                rivals += [old] * (earlier.sentence.topic != later.sentence.topic)
-            elif earlier.sentence.name and earlier.message < later.message:
-                (right if earlier.sentence.name in named else rivals).append(old)
-        if right:
-            others = functional.pad(logits[new, rivals], (0, 1), value=_SHARPNESS * _SAME_MATTER)
-            losses.append(functional.softplus(others.logsumexp(0) - logits[new, right]).mean())
-    if losses:
-        yield "linked", torch.stack(losses).mean()
+    batch, (*choices, flags) = step.batch, step.labels
+    for name, logits in zip(("kind", "voice", "topic", "purpose"), choices, strict=True):
+        yield name, _one_of(logits, batch[name])
+    rare = batch["kind"][:, _RARE].any(1) & (batch["kind"].sum(1) == 1)
+    yield "rare kind", _one_of(choices[0], batch["kind"] & rare[:, None])
+    yield "flags", _yes_or_no(flags, batch["flags"])
+    yield "binding", _yes_or_no(step.binding.logit(1e-6), batch["binding"])
 
 
 def _requests(step: Step) -> Losses:
     purposes, rest = step.aims
-    said = [[each.sentence for each in passage.said] for passage in step.batch]
-    yield "aim", _one_of(purposes, AIMS, list(map(_purposes, said)))
-    asking = [
-        n
-        for n, passage in enumerate(step.batch)
-        if passage.scene.complete and any(s.kind in ("ask", "call") for s in said[n])
-    ]
-    needed = [[any(t in s.needed_topics for s in said[n]) for t in TOPICS] for n in asking]
-    if asking:
-        yield "topics", _yes_or_no(rest[asking, :-1], needed).sum(1).mean()
-    marked = [n for n, passage in enumerate(step.batch) if passage.scene.marks_leaning and said[n]]
-    leaning = [any(s.leaning for s in said[n]) for n in marked]
-    yield "leaning", _yes_or_no(rest[marked, -1], leaning).mean()
+    yield "aim", _one_of(purposes, step.batch["aim"])
+    yield "topics", _yes_or_no(rest[:, :-1], step.batch["topics"])
+    yield "leaning", _yes_or_no(rest[:, -1], step.batch["leaning"])
 
 
-def _purposes(said: Sequence[Sentence]) -> str | None:
-    if not said or any("ask" in s.kind.split()[1:] or s.kind == UNLABELLED for s in said):
-        return None
-    asked = [s.purpose or "task" for s in said if s.kind in ("ask", "call") and s.voice == "own"]
-    return " ".join(asked) or "tells"
+def _needs(step: Step) -> Tensor:
+    batch = step.batch
+    logits, right = _SHARPNESS * (step.needs @ step.meanings.T - _WORTH_SHOWING), batch["needs"] > 0
+    # Another scene's sentence on the very topic might well bear on this request too.
+    on_topic = right.float() @ step.topics @ step.topics.T > 0
+    foreign = batch["scene"][:, None] != batch["scene"][batch["passage of sentence"]]
+    wrong = (batch["needs"] == 0) | (foreign & ~on_topic & batch["tells"])
+    rivals = functional.pad(logits.masked_fill(~wrong, _NEVER), (0, 1)).logsumexp(1)
+    missed = _mean(functional.softplus(rivals[:, None] - logits), right, 1)
+    return _mean(torch.where(right.any(1), missed, rivals / 3), batch["asks"])
 
 
-def _boundaries(step: Step) -> Losses:
-    logits, truths = [], []
-    for passage, scores in zip(step.batch, step.boundaries, strict=True):
-        if passage.said and passage.scene.complete:
-            worded, firsts = passage.tokens.worded[1:], {each.tokens[0] for each in passage.said}
-            logits.append(scores[worded, 0] + scores[[at - 1 for at in worded], 1])
-            truths += [at in firsts for at in worded]
-    if logits:
-        yield "boundary", _yes_or_no(torch.cat(logits), truths).mean()
+def _links(model: Reader, step: Step) -> Losses:
+    """A sentence should lie near the one that it replaces, closes or repeats, and tell which."""
+    batch, links = step.batch, step.batch["links"]
+    scenes = batch["scene"][batch["passage of sentence"]]
+    foreign = (scenes[:, None] != scenes) & (step.topics @ step.topics.T == 0)
+    wrong = (links == 0) | (foreign & batch["tells"] & batch["tells"][:, None])
+    logits = _SHARPNESS * step.meanings @ step.meanings.T
+    rivals = functional.pad(
+        logits.masked_fill(~wrong, _NEVER), (0, 1), value=_SHARPNESS * _SAME_MATTER
+    ).logsumexp(1)
+    yield "linked", _mean(functional.softplus(rivals[:, None] - logits), links > 0)
+
+    stored = model.stored(step.meanings, batch["tells"])
+    chances = functional.pad(model.heads.relations(stored), (1, 0)).log_softmax(2)
+    surprise = -chances.gather(2, links.long().relu()[..., None])[..., 0]
+    yield "relation", (surprise * (wrong | (links > 0))).sum() / ((links > 0).sum() + 10)
+    slots = functional.cross_entropy(
+        model.heads.slots(8 * stored), batch["slot"].relu(), reduction="none"
+    )
+    yield "slot", _mean(slots, batch["slot"] >= 0)
+
+
+def _pooled(states: Tensor, owners: Tensor, count: int) -> Tensor:
+    sums = states.new_zeros(count, states.shape[1]).index_add(0, owners, states)
+    return sums / states.new_zeros(count, 1).index_add(0, owners, torch.ones_like(states[:, :1]))
 
 
 def _parts(logits: Tensor, choices: Sequence[Sequence[str]]) -> Sequence[Tensor]:
@@ -242,13 +178,17 @@ def _parts(logits: Tensor, choices: Sequence[Sequence[str]]) -> Sequence[Tensor]
     return logits.split([*sizes, logits.shape[1] - sum(sizes)], 1)
 
 
-def _one_of(logits: Tensor, names: Sequence[str], truths: Sequence[str | None]) -> Tensor:
-    """Each truth lists the names that would be right. One that lists none teaches nothing."""
-    right = torch.tensor([[name in (truth or "").split() for name in names] for truth in truths])
-    rows = right.any(1)
-    return -logits[rows].log_softmax(1).masked_fill(~right[rows], -1e4).logsumexp(1).mean()
+def _mean(values: Tensor, counted: Tensor, dimension: int | None = None) -> Tensor:
+    return (values * counted).sum(dimension) / counted.sum(dimension).clamp(min=1)
 
 
-def _yes_or_no(logits: Tensor, truths: object) -> Tensor:
-    wanted = torch.tensor(truths, dtype=torch.float32)
-    return functional.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+def _one_of(logits: Tensor, right: Tensor) -> Tensor:
+    return _mean(-logits.log_softmax(1).masked_fill(~right, _NEVER).logsumexp(1), right.any(1))
+
+
+def _yes_or_no(logits: Tensor, truths: Tensor) -> Tensor:
+    """The sum, over any columns, of each one's mean."""
+    each = functional.binary_cross_entropy_with_logits(
+        logits, truths.nan_to_num(), reduction="none"
+    )
+    return _mean(each, truths.isfinite(), 0).sum()

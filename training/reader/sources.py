@@ -9,6 +9,7 @@ from functools import cache
 from pathlib import Path
 
 from benchmarks import datasets
+from langmem_ext.reader.slots import SLOTS
 from langmem_ext.text.splitting import split
 from training.reader import contrasts
 from training.scenes import Message, Scene, Sentence, read_scenes
@@ -33,26 +34,35 @@ _LIKE_A_RULE = re.compile(
 )
 _MAY_BE_A_CONSTRAINT = re.compile(
     r"allerg|intoleran|vegan|vegetarian|pescatarian|gluten|halal|kosher|pregnan|diabet|asthma"
-    r"|wheelchair|sober|epilep|from now on",
+    r"|wheelchair|sober|epilep|blind|deaf|(?:not|n't) (?:eat|drink)|from now on",
     re.IGNORECASE,
 )
-_PAIRS_SHARE, _REAL_TURNS, _REAL_PROSE = 0.55, 750, 100
+SLOT_CLASSES = ("none", *SLOTS, *(f"{slot} new" for slot in SLOTS))
+_IN_A_SLOT = "fact taste rule decision change log state todo"
+_MAY_BIND = ("diet", "drink", "medicine", "smoking", "name")
+_PAIRS_SHARE, _REAL_TURNS, _REAL_PROSE = 0.7, 3_000, 1_500
 _MIXED, _ASIDE_CHARS = 400, 25
 
 
 def for_epoch(rng: random.Random) -> list[Scene]:
     """Every labelled conversation, and a new sample of the rest."""
-    written, lesser = labelled("data"), [*_pairs(), *_requests()]
+    written, lesser = _written()
     alike, others, prose = _real_chats()
     return [
         *written,
         *contrasts.made(written, rng),
         *_mixed(written, rng),
         *rng.sample(lesser, round(_PAIRS_SHARE * len(lesser))),
-        *rng.sample(alike, _REAL_TURNS),
+        *rng.sample(alike, _REAL_TURNS // 4),
         *rng.sample(others, _REAL_TURNS),
         *rng.sample(prose, _REAL_PROSE),
     ]
+
+
+@cache
+def _written() -> tuple[list[Scene], list[Scene]]:
+    """The scenes that have all their labels, and those that have some."""
+    return labelled("data"), [*_pairs(), *_requests(), *_slots()]
 
 
 def _mixed(scenes: list[Scene], rng: random.Random) -> list[Scene]:
@@ -115,11 +125,26 @@ def _requests() -> Iterator[Scene]:
             yield _scene(Sentence(text, "ask", purpose=purpose))
 
 
+def slot_lines() -> Iterator[tuple[str, str]]:
+    """Each sentence in `slots/`, after its class."""
+    for path in sorted(FOLDER.glob("slots/*.txt")):
+        yield from (line.partition(": ")[::2] for line in _lines(path))
+
+
+def _slots() -> Iterator[Scene]:
+    """Their language is not given, and their kind only in part."""
+    for slot, text in slot_lines():
+        kinds = _IN_A_SLOT + " safety always" * (slot.split()[0] in (*_MAY_BIND, "none"))
+        said = Sentence(text, kinds + " none ask done" * (slot == "none"), slot=slot)
+        yield replace(_scene(said), languages=[UNLABELLED])
+
+
 @cache
 def _real_chats() -> tuple[list[Scene], list[Scene], list[Scene]]:
-    """From LongMemEval and tau-bench: users' turns that are like rules, others, and replies."""
+    """From LongMemEval, tau-bench and XPersona: users' turns like rules, others, and replies."""
     said = [m for history in datasets.longmemeval() for c in history.chats for m in c.messages]
     said += [message for run in datasets.tau_bench()[0] for message in run]
+    said += [{"role": "user", "content": text} for text in datasets.xpersona()]
     alike, others, prose = [], [], []
     for role, text in dict.fromkeys((m["role"], m["content"]) for m in said if m["content"]):
         if is_fitted_on(text) and (spans := split(text[:1_500])):

@@ -29,12 +29,11 @@ from training import histories
 from training.reader import sources
 from training.scenes import Message, Scene, Sentence
 
-SCENES = ("in-passing-*", "bearing-east-*", "team-rules-*")
 ALLOWED, BY_KEYWORD = 0.05, 0.08
 """The label of a line that is only allowed, and the share of requests that get no vector."""
 _DECISIVE = {"past": 1, "reply": 1, "list": 1, "overview": 0.3, "resume": 0.3}
 _SAVED_AS = {"taste": "preference", "rule": "lesson", "always": "preference", "todo": "task"}
-_SMALL, _MOST_SAVED, _CUED = (1, 3, 8, 20), 70, 0.25
+_SMALL, _MOST_SAVED, _CUED, _CROWDED = (1, 4, 15), 70, 0.25, 0.35
 WHOLE = (0, 10**9)
 Marks = Mapping[str, Sequence[tuple[tuple[int, int], float]]]
 """By a message's id, some of its spans, each with its label. NaN teaches nothing."""
@@ -63,7 +62,7 @@ def jobs() -> Iterator[tuple]:
     yield from ((Asker.of_questions, "people", history) for history in histories.people())
     pooled = list(datasets.longmemeval_pooled())[::2]
     yield from ((Asker.of_questions, "longmemeval", history) for history in pooled)
-    yield from ((Asker.of_scenes, *named) for named in histories.joined(*SCENES))
+    yield from ((Asker.of_scenes, *named) for named in histories.joined("bearing"))
     yield (Asker.of_pairs,)
 
 
@@ -84,11 +83,13 @@ class Asker:
 
     def of_life(self, name: str, life: Scene) -> Iterator[Example]:
         """As it was written, with its sentences saved as memories, and in small parts."""
-        ((history, space),) = corpus.load(self._memory, [lives.history(name, life)])
-        requests, now, rng = _requests(life, history), history.questions[0].now, self._rng
+        history, rng = lives.history(name, life), self._rng
+        loaded = histories.crowded(history, rng) if rng.random() < _CROWDED else history
+        ((_, space),) = corpus.load(self._memory, [loaded])
+        requests, now = _requests(life, history), history.questions[0].now
         general = [Request(text, now) for text in rng.sample(_general(), 8)]
         broad = list(_about_everything(life, history, rng))
-        more = [*general, *broad, *_by_keywords(history, 4, rng)]
+        more = [*general, *broad * (loaded is history), *_by_keywords(loaded, 4, rng)]
         yield from self._ask("lives", space, [*requests, *more])
         told = {m["id"]: (m, chat.at) for chat in history.chats for m in chat.messages}
         for size in (*_SMALL, min(len(told), _MOST_SAVED)):
@@ -108,7 +109,9 @@ class Asker:
             yield from self._ask("small", small, asked)
 
     def of_questions(self, group: str, history: History) -> Iterator[Example]:
-        ((_, space),), rng = corpus.load(self._memory, [history]), self._rng
+        rng, name = self._rng, history.chats[0].messages[0].get("name")
+        loaded = history if name else histories.crowded(history, rng)
+        ((_, space),) = corpus.load(self._memory, [loaded])
         requests = [
             Request(
                 q.text,
@@ -119,9 +122,8 @@ class Asker:
             for q in history.questions
         ]
         told = {m["id"]: (m, c.at) for c in history.chats for m in c.messages if m["content"]}
-        name, now = history.chats[0].messages[0].get("name"), requests[0].now
-        named = [f"{name} asks: {{}}", f"This is {name}. {{}}", f"{{}} - {name}"] if name else []
-        frames = ["{}", "{}", *named]
+        signed = [f"{name} asks: {{}}", f"This is {name}. {{}}", f"{{}} - {name}"] if name else []
+        frames, now = ["{}", "{}", *signed], requests[0].now
         general = [Request(rng.choice(frames).format(t), now) for t in rng.sample(_general(), 50)]
         yield from self._ask(group, space, [*requests, *general, *_by_keywords(history, 8, rng)])
         own = [key for key, (message, _) in told.items() if message["role"] == "user"]

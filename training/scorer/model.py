@@ -88,6 +88,7 @@ def _loss(logits: Tensor, decisive: Tensor, batch: Sequence[Example]) -> Tensor:
     stakes = functional.binary_cross_entropy_with_logits(
         decisive, wanted.nan_to_num(), reduction="none"
     )
-    counted = (labels + 0.01) * wanted.isfinite()
+    # The stakes matter for the lines that are needed, and for those that seem to be.
+    counted = (labels + 0.003 + 3 * logits.detach().sigmoid()) * wanted.isfinite()
     stakes = total(stakes * counted) / total(counted).clamp(min=1)
     return (weights * (total(each) + RANKING * order + stakes)).mean()

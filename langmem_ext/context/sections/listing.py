@@ -48,17 +48,18 @@ def overview(address: Address, max_tokens: int) -> list[Hit]:
     def cost(note: Note) -> int:
         return count(note.text)
 
-    current = [
-        replace(note, private=0)
-        for note in recalling.notes_for(address, query, Scope(now=now))
+    # A pin and the sentence that it was made of say the same.
+    current = {
+        note.text: replace(note, private=0)
+        for note in reversed(recalling.notes_for(address, query, Scope(now=now, stakes=1)))
         if note.shared == address.shared
         and (note.topic or note.entry.kind != "episode")
         and not (note.ended or note.outdated or note.borrowed)
-    ]
+    }.values()
     # Each hit has one topic, so a message gives way to its own sentences.
-    single = [n for n in current if not any(n.covers(o) and n.span != o.span for o in current)]
+    divided = {note.key for note in current if note.text != note.entry.text}
+    single = [note for note in current if note.key not in divided or note.text != note.entry.text]
     kept = packing.pack(packing.by_worth(single, cost), max_tokens, count, cost).kept
     topics = list(dict.fromkeys(note.topic for note in kept))
     kept.sort(key=lambda note: (topics.index(note.topic), note.entry.valid_from, note.span))
-    # A pin and the sentence that it was made of say the same.
-    return list({note.text: note.hit() for note in kept if not note.ended}.values())
+    return [note.hit() for note in kept if not note.ended]

@@ -11,7 +11,7 @@ from langmem_ext.text.tokens import Counter
 
 _YARDSTICK, _YARDSTICK_TOKENS = (
     "user: We moved to a flat by the river in March, and I walk to work.",
-    18,
+    19,
 )
 """A host's counter may count in any unit. What a line is worth must not depend on that."""
 Cost = Callable[[Note], int]
@@ -55,7 +55,7 @@ def pack(
     """Take each note in turn, if it gains more than it costs and there is room."""
     packed, shown = Packed(), defaultdict[tuple[int, str], list[Note]](list)
     price = TOKEN * _YARDSTICK_TOKENS / max(count(_YARDSTICK), 1)
-    floor = LINE + BESIDE_THE_BEST * max((n.score for n in notes if n.score < 1), default=0)
+    floor = LINE + BESIDE_THE_BEST * max((n.score for n in notes if n.optional), default=0)
     for note in notes:
         if any(old.covers(note) for old in shown[note.key]):
             continue
@@ -63,10 +63,11 @@ def pack(
         inside = [old for side in new for old in shown[side.key] if side.covers(old)]
         tokens = sum(map(cost, new)) - sum(map(cost, inside)) + headings(new, False)
         gain = _worth(note) - max((_worth(old) for old in inside if note.covers(old)), default=0)
-        exposed = max(side.private for side in new) - max((o.private for o in inside), default=0)
-        if gain < floor + price * tokens and note.score < 1:
+        in_place = max((note.private * note.likely, *(old.private for old in inside)))
+        exposed = max(side.private for side in new) - in_place
+        if gain < floor + price * tokens and note.optional:
             packed.dropped += [] if inside else [Dropped(note, "unlikely to help")]
-        elif note.score < INDISCRETION * exposed and not note.likely:
+        elif note.score < INDISCRETION * exposed:
             packed.dropped.append(Dropped(note, "private"))
         elif packed.tokens + tokens > room:
             packed.dropped.append(Dropped(note, "no room"))

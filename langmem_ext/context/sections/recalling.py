@@ -39,15 +39,17 @@ def notes_for(
 
 def _is_likely(found: Found, best: Found, query: Query) -> bool:
     """A list is right only if it is whole, so its entries are given the benefit of the doubt."""
-    listed = query.chance_of("list") > 0.5 and (found.is_entry or found.topic == best.topic)
-    return found.score >= (_LIKELY_ENTRY if listed else _LIKELY)
+    on_topic = found.topic == best.topic
+    if query.chance_of("list") > 0.5 and (found.belongs_in_a_list or on_topic):
+        return found.score >= _LIKELY_ENTRY + _LIKELY * found.private * (not on_topic)
+    return found.score >= _LIKELY
 
 
 def lessons_for(address: Address, errors: Sequence[str], scope: Scope) -> list[Note]:
     """What was learned from errors like those that the agent has just met."""
     kinds = [kind for kind in _LESSONS if scope.kinds is None or kind in scope.kinds]
     return [
-        replace(note, why="for the error just met", score=1)
+        replace(note, why="for the error just met", score=1, optional=False)
         for error in (errors if kinds else ())
         for note in notes_for(
             address, address.parse(error, scope.now), replace(scope, kinds=kinds)
@@ -60,6 +62,7 @@ def _note(space: StoredSpace, found: Found, dated_from: datetime | None) -> Note
     return replace(
         note_of(space, found.entry, found.role or f"score {found.score:.3f}", found.span),
         score=found.score,
+        optional=True,
         decisive=found.decisive,
         private=found.private,
         topic=found.topic,

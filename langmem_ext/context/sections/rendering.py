@@ -38,6 +38,8 @@ class Note:
     span: tuple[int, int]
     why: str
     score: float = 1.0
+    optional: bool = False
+    """Whether it must be worth its tokens, as a pin need not."""
     decisive: float = 0
     private: float = 0
     likely: bool = False

@@ -1,4 +1,4 @@
-"""Fitting the head that says what a sentence ends, on the finished reader's own outputs."""
+"""Fitting the judge of what a sentence ends, on scenes that the reader has not seen."""
 
 import random
 from collections import defaultdict
@@ -6,23 +6,22 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
-import torch
-from scipy.optimize import minimize
-from scipy.special import expit
 
 from langmem_ext.reader import retracting
 from langmem_ext.reader.context import Context
 from langmem_ext.reader.model import Model
 from langmem_ext.reader.reader import Reader
 from langmem_ext.reader.retracting import Pair, Statement
+from langmem_ext.reader.small_network import SmallNetwork
 from langmem_ext.support.threads import on_every_core
 from langmem_ext.text.terms import terms
+from training import histories, small_network
 from training.reader import contrasts, sources
 from training.scenes import Scene, Sentence
 
 _STRANGERS, _SAMPLED = 2, 150
 """For each link, the nearest of a sample from other scenes are added as sentences that stay."""
-_DECAY = 0.1
+SETTINGS = {"hidden": 16, "epochs": 40, "decay": 0.3, "dropout": 0.05}
 _RETRACTING = ("deny", "forget", "change")
 _SOURCES = {"U": "user", "A": "agent", "T": "tool"}
 
@@ -51,10 +50,9 @@ def pairs(scene: Scene, reader: Reader) -> Iterator[tuple[Sentence, Sentence, Pa
         context = context.after(_SOURCES[message.role], message.text)
 
 
-def examples() -> Iterator[tuple[tuple[list[float], list[float]], bool]]:
+def examples(reader: Reader) -> Iterator[tuple[list[float], bool]]:
     """Those in which a sentence retracts something, or the earlier one would have been pinned."""
-    reader, rng = Reader(), random.Random(0)
-    model = reader.load(patience=600)
+    model, rng = reader.load(patience=600), random.Random(0)
 
     def of(scene: Scene) -> list[tuple]:
         return [
@@ -63,8 +61,8 @@ def examples() -> Iterator[tuple[tuple[list[float], list[float]], bool]]:
             if said.kind in _RETRACTING or named.is_binding
         ]
 
-    scenes = sources.labelled("data")
-    scenes = list(filter(_has_a_retraction, [*scenes, *contrasts.made(scenes, rng)]))
+    scenes = [*sources.labelled("endings"), *(life for _, life in histories.written())]
+    scenes += contrasts.made(scenes, rng)
     by_language = defaultdict(list)
     for scene, rows in zip(scenes, on_every_core(of, scenes), strict=True):
         by_language[scene.languages[0]] += rows
@@ -89,24 +87,7 @@ def _differs(model: Model, pair: Pair, other: Statement) -> bool:
     return bool(named - set(terms(other.text)))
 
 
-def fit() -> dict[str, torch.Tensor]:
-    listed = list(examples())
-    rows = np.array([[*signed, *free, 1] for (signed, free), _ in listed], float)
-    truths, signed = np.array([ends for _, ends in listed]), len(listed[0][0][0])
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        logits = rows @ weights
-        total = (np.logaddexp(0, logits) - truths * logits).sum() + _DECAY * weights @ weights
-        return total, rows.T @ (expit(logits) - truths) + 2 * _DECAY * weights
-
-    bounds = [(0 if column < signed else None, None) for column in range(rows.shape[1])]
-    fitted = torch.tensor(minimize(loss, np.zeros(len(bounds)), jac=True, bounds=bounds).x)
-    return {"heads.replacing.weight": fitted[None, :-1], "heads.replacing.bias": fitted[-1:]}
-
-
-def _has_a_retraction(scene: Scene) -> bool:
-    said = [sentence for message in scene.messages for sentence in message.sentences]
-    binding = {sentence.name for sentence in said if sentence.is_binding}
-    return any(
-        s.kind in _RETRACTING or binding.intersection(s.links.get("replaces", ())) for s in said
-    )
+def fit(reader: Reader) -> SmallNetwork:
+    rows, truths = zip(*examples(reader), strict=True)
+    weights = np.ones(len(rows), np.float32)
+    return small_network.fit(np.array(rows, np.float32), np.array(truths, int), weights, **SETTINGS)
