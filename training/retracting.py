@@ -4,6 +4,7 @@ import random
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -13,16 +14,14 @@ from langmem_ext.reader.model import Model
 from langmem_ext.reader.reader import Reader
 from langmem_ext.reader.retracting import Pair, Statement
 from langmem_ext.reader.small_network import SmallNetwork
-from langmem_ext.support.threads import on_every_core
 from langmem_ext.text.terms import terms
 from training import histories, small_network
 from training.reader import contrasts, sources
 from training.scenes import Scene, Sentence
 
-_STRANGERS, _SAMPLED = 2, 150
-"""For each link, the nearest of a sample from other scenes are added as sentences that stay."""
+_STRANGERS, _FOLLOWS, _NEVER_SAID = 16, 0.7, 0.12
+"""How many rivals other scenes add, how often one was just said, and the right one never was."""
 SETTINGS = {"hidden": 16, "epochs": 40, "decay": 0.3, "dropout": 0.05}
-_RETRACTING = ("deny", "forget", "change")
 _SOURCES = {"U": "user", "A": "agent", "T": "tool"}
 
 
@@ -50,33 +49,38 @@ def pairs(scene: Scene, reader: Reader) -> Iterator[tuple[Sentence, Sentence, Pa
         context = context.after(_SOURCES[message.role], message.text)
 
 
-def examples(reader: Reader) -> Iterator[tuple[list[float], bool]]:
+def examples(reader: Reader) -> Iterator[tuple[np.ndarray, bool]]:
     """Those in which a sentence retracts something, or the earlier one would have been pinned."""
     model, rng = reader.load(patience=600), random.Random(0)
-
-    def of(scene: Scene) -> list[tuple]:
-        return [
-            (pair, named.name in said.links.get("replaces", ()), retracting.features(model, pair))
-            for said, named, pair in pairs(scene, reader)
-            if said.kind in _RETRACTING or named.is_binding
-        ]
-
     scenes = [*sources.labelled("endings"), *(life for _, life in histories.written())]
     scenes += contrasts.made(scenes, rng)
-    by_language = defaultdict(list)
-    for scene, rows in zip(scenes, on_every_core(of, scenes), strict=True):
-        by_language[scene.languages[0]] += rows
-    for rows in by_language.values():
-        yield from ((features, ends) for _, ends, features in rows)
-        others = list({pair.earlier.text: pair.earlier for pair, _, _ in rows}.values())
-        for pair in (pair for pair, ends, _ in rows if ends):
-            near = rng.sample(others, min(len(others), _SAMPLED))
-            near.sort(key=lambda other: -other.vector @ pair.later.vector)
-            for other in (other for other in near[:_STRANGERS] if _differs(model, pair, other)):
-                yield (
-                    retracting.features(model, replace(pair, earlier=other, just_said=False)),
-                    False,
-                )
+    groups, said_in = [], defaultdict(list)
+    for scene in scenes:
+        for _, listed in groupby(pairs(scene, reader), lambda each: id(each[0])):
+            later, earlier, own = zip(*listed, strict=True)
+            retracts, named = later[0].kind in ("deny", "forget"), later[0].links.get("replaces", ())
+            ends = {
+                pair: old.name in named
+                for old, pair in zip(earlier, own, strict=True)
+                if retracts or old.is_binding
+            }
+            said_in[scene.languages[0], retracts] += [pair.earlier for pair in ends]
+            if ends:
+                groups.append((ends, (scene.languages[0], retracts)))
+    for ends, key in groups:
+        first, count = next(iter(ends)), rng.randint(0, _STRANGERS if key[1] else 2)
+        # These scenes often open a conversation, where real messages mostly follow another.
+        follows = not any(pair.just_said for pair in ends) and rng.random() < _FOLLOWS
+        others = (
+            replace(first, earlier=other, just_said=follows and not place)
+            for place, other in enumerate(rng.choices(said_in[key], k=count))
+            if all(_differs(model, pair, other) for pair in ends if ends[pair])
+        )
+        unsaid = rng.random() < _NEVER_SAID
+        own = [pair for pair in ends if not (unsaid and ends[pair] and not pair.just_said)]
+        if rivals := retracting.likeliest([*own, *others]):
+            truths = (ends.get(pair, False) for pair in rivals)
+            yield from zip(retracting.features(model, rivals), truths, strict=True)
 
 
 def _differs(model: Model, pair: Pair, other: Statement) -> bool:

@@ -3,6 +3,7 @@
 `training/reader/model.py` has the same layers in PyTorch.
 """
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -15,6 +16,8 @@ from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.sentences import Span
 
 TOKEN_BITS = 128
+_STOP, _PUNCTUATED = re.compile(r"(?:\w{4}\.|[!?]) +(?=\w)|[。！？](?=\w)"), 5
+"""The training data often labels two sentences as one, so a stop adds this to a cut's logit."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +51,9 @@ class Heads:
     def analyse(self, text: str, tokens: Tokens, states: Floats, wording: Floats) -> Analysis:
         worded = tokens.worded or [0]
         own, before = self._layer("boundary", states).T
-        cuts = [0, *(n for n, at in enumerate(worded) if n and own[at] + before[at - 1] > 0)]
         starts = [tokens.starts[at] for at in worded]
+        own[worded] += _PUNCTUATED * np.isin(starts, [stop.end() for stop in _STOP.finditer(text)])
+        cuts = [0, *(n for n, at in enumerate(worded) if n and own[at] + before[at - 1] > 0)]
         edges = [*(starts[cut] for cut in cuts), len(text)]
         inner = states[worded]
         sizes = np.diff([*cuts, len(worded)]).astype(np.float32)

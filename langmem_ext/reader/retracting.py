@@ -4,12 +4,13 @@
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from langmem_ext.reader import relating
+from langmem_ext.reader.context import OWN
 from langmem_ext.reader.heads import Analysis
 from langmem_ext.reader.labels import Labels
 from langmem_ext.reader.model import Model
@@ -19,6 +20,8 @@ from langmem_ext.text.terms import terms
 
 _ANSWERED_CHARS, _STEM = 300, 5
 _OF_THE_LATER = ("deny", "forget", "safety", "always", "state", "own")
+_MOST_JUDGED, _COMPARED = 12, 8
+"""A pair's first so many features are also compared with those of its rivals."""
 _SWAPPED = 0.3
 """Two words whose tokens are this alike stand in the same place."""
 _WORD = re.compile(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+")
@@ -33,7 +36,7 @@ class Statement:
     labels: Labels
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Pair:
     later: Statement
     earlier: Statement
@@ -43,24 +46,44 @@ class Pair:
     """Whether the earlier one is in the user's previous message."""
 
 
-def chances(model: Model, pairs: Sequence[Pair]) -> Floats:
-    rows = np.array([features(model, pair) for pair in pairs], np.float32)
-    return SmallNetwork.shipped("retracting.npz")(rows)[:, 0]
+def likeliest(pairs: Iterable[Pair]) -> list[Pair]:
+    """Of one later sentence's pairs, those that are worth judging."""
+    ordered = sorted(pairs, key=lambda pair: -(pair.earlier.vector @ pair.later.vector))
+    just_said = [pair for pair in ordered if pair.just_said][: _MOST_JUDGED // 3]
+    return list(dict.fromkeys([*just_said, *ordered]))[:_MOST_JUDGED]
 
 
-def features(model: Model, pair: Pair) -> list[float]:
+def chances(model: Model, rivals: Sequence[Pair]) -> Floats:
+    """For the pairs of one later sentence, the chance that it ends each earlier one."""
+    return SmallNetwork.shipped("retracting.npz")(features(model, rivals))[:, 0]
+
+
+def features(model: Model, rivals: Sequence[Pair]) -> Floats:
+    """Who asks to forget something has mostly said it, so the best of the rivals is suspect."""
+    rows = np.array([_of_a_pair(model, pair) for pair in rivals], np.float32)
+    compared = rows[:, :_COMPARED]
+    leads = compared - np.sort(compared, axis=0)[-2:].mean(axis=0)
+    retracts = rivals[0].later.labels.retracting[0]
+    return np.hstack([rows, retracts * leads, retracts * (compared - compared.max(axis=0))])
+
+
+def _of_a_pair(model: Model, pair: Pair) -> list[float]:
     new, old = pair.later.labels, pair.earlier.labels
     ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
     answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
     echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
+    # In a long chat, a sentence's vector takes on what was said before it, so it is also read alone.
+    alone = unit(model.heads.sentences([(OWN, model.analyse(pair.later.text))])[0].sum(axis=0))
+    readings, earlier = np.stack([pair.later.vector, alone]), pair.earlier.vector[None]
+    replaces, *others = relating.logits(readings, earlier.repeat(2, axis=0)).max(axis=0) / 4
+    forgets = float(new.of("forget")[0])
     return [
-        *relating.logits(pair.later.vector[None], pair.earlier.vector[None])[0] / 4,
-        float(pair.later.vector @ pair.earlier.vector),
-        float(np.sqrt(new.topics * old.topics).sum()),
+        *(replaces, float(dots(readings, earlier[0]).max())),
+        *_likeness(model, pair.later.text, pair.earlier.text),
+        *(float(np.sqrt(new.topics * old.topics).sum()), ends * leans * echoed[0]),
+        *(forgets * pair.just_said, forgets * float(np.sqrt(old.private[0]))),
+        *(ends * leans * echoed[1], pair.just_said * leans * float(new.retracting[0]), *others),
         abs(float(new.of("other")[0] - old.of("other")[0])) * (1 - leans),
-        *((1 - leans) * each for each in _likeness(model, pair.later.text, pair.earlier.text)),
-        *(ends * leans * each for each in echoed),
-        pair.just_said * leans * float(new.retracting[0]),
         *(ends, leans, *(float(new.of(name)[0]) for name in _OF_THE_LATER)),
         *(float(old.of(name)[0]) for name in ("safety", "always")),
     ]

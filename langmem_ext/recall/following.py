@@ -6,6 +6,7 @@ import numpy as np
 
 from langmem_ext.reader.labels import ASKING_BACK
 from langmem_ext.recall.gathering import Pool
+from langmem_ext.recall.index.columns import highest
 from langmem_ext.recall.query import Query
 from langmem_ext.recall.successors import SURE, Successors, is_entry
 from langmem_ext.recall.visibility import EPISODE
@@ -28,7 +29,14 @@ class Followed:
     """
 
     def __init__(
-        self, pool: Pool, chances: Floats, exact: Floats, query: Query, successors: Successors
+        self,
+        pool: Pool,
+        chances: Floats,
+        exact: Floats,
+        query: Query,
+        successors: Successors,
+        *,
+        for_model: bool,
     ) -> None:
         """`exact` is the share of the query's identifiers that each line has."""
         self._pool, self._index, self._successors = pool, pool.index, successors
@@ -38,7 +46,9 @@ class Followed:
         self._of_record: dict[int, list[int]] = defaultdict(list)
         for line in np.argsort(-chances, kind="stable").tolist():
             self._of_record[pool.seqs.item(line)].append(line)
-        self._past = _KEPT_FOR_THE_PAST * query.chance_of("past", "reply")
+        # Whoever reads hits one by one may be looking for the old words themselves.
+        looks_back = max(query.chance_of("past", "reply"), 0 if for_model else 0.5)
+        self._past = _KEPT_FOR_THE_PAST * looks_back
         if self._index.sources:
             self._to_replacing_memories()
             self._to_memories()
@@ -82,9 +92,12 @@ class Followed:
             return
         if row >= 0:
             share *= float(self._index.labels([row]).of("state", "ask", "none", "decision")[0])
-        last = self._index.sessions["last"][session]
-        closing = np.isin(pool.passages, [last, table["previous"][last]]) & ~pool.is_part
-        for line in np.flatnonzero(closing).tolist():
+        rows = [self._index.sessions["last"][session]]
+        while len(rows) < _DISCUSSION_TURNS:
+            rows.append(table["previous"][rows[-1]])
+        closing = np.flatnonzero(np.isin(pool.passages, rows) & ~pool.is_part)
+        # Thanks and goodbyes come last of all, but they say the least.
+        for line in closing[highest(table["length"][pool.passages[closing]], 2)].tolist():
             self._lift(line, _ENDING * share * self.scores[best], "discussion")
 
     def _to_replacing_memories(self) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 from langmem_ext.encoders.encoder import EncodedQuery, Encoder, report
 from langmem_ext.errors import EncoderError
-from langmem_ext.reader.labels import Aim
+from langmem_ext.reader.labels import TOPICS, Aim
 from langmem_ext.reader.reader import as_query
 from langmem_ext.recall.index.sessions import DAY
 from langmem_ext.records import Kind
@@ -58,6 +58,10 @@ class Query:
 
     def chance_of(self, *purposes: str) -> float:
         return self.aim.of(*purposes) if self.aim else 0.0
+
+    def needs(self, topic: str | None) -> float:
+        """The chance that memories of this topic could change the answer."""
+        return float(self.aim.topics[TOPICS.index(topic)]) if self.aim and topic else 0.0
 
     def parse_shortened(self, now: datetime) -> bool:
         """Return whether there were any, so that the search should be made again."""

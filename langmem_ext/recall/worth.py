@@ -6,12 +6,14 @@ STAKES = 20
 """To lack the answer to a question is so many times worse than to lack a helpful detail."""
 ADVICE = 0.3
 """The least stakes of a lesson or a procedure, which someone wrote down to prevent a mistake."""
-LINE, TOKEN = 0.01, 0.00035
+LINE, TOKEN = 0.01, 0.0002
 """Any line draws on the model's attention, and each of its tokens costs a little more."""
-BESIDE_THE_BEST = 0.025
+BESIDE_THE_BEST = 0.035
 """So much of the best score is added to a line's cost. Doubt distracts from what is sure."""
-INDISCRETION = 0.35
-"""The score that a surely private line needs, whatever the stakes."""
+INDISCRETION = 0.9
+"""The score that a surely private line needs, on a topic that the request does not touch."""
+HARMLESS = 0.045
+"""So slight a chance of being private counts as none."""
 
 
 def worth(score: Any, decisive: Any) -> Any:

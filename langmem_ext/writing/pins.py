@@ -16,9 +16,9 @@ from langmem_ext.text.sentences import Span
 from langmem_ext.writing.extraction.proposals import to_draft
 from langmem_ext.writing.writer import Change, Writer
 
-SURE = 0.3
+SURE = 0.35
 """The least chance of being binding at which a sentence is pinned."""
-_SURER_IF_PRIVATE = 0.7
+_SURER_IF_PRIVATE = 0.6
 """A wrong pin of an illness would put it in every prompt."""
 _ONE_NOTE = 300
 _JOINERS = " ,;:，、；"
@@ -33,7 +33,8 @@ class Pin:
 
 
 def deserved(labels: Labels) -> NDArray[np.bool_]:
-    return np.asarray(labels.binding >= SURE + _SURER_IF_PRIVATE * labels.of("private"))
+    bar = np.maximum(SURE + _SURER_IF_PRIVATE * labels.of("private"), labels.retracting)
+    return np.asarray(labels.binding >= bar)
 
 
 def notice(writer: Writer, episode: Entry, prepared: Sequence[Passage]) -> list[Pin]:

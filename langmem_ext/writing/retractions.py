@@ -21,7 +21,7 @@ from langmem_ext.writing.writer import Change
 
 _MEANT = 0.45
 """The least chance that a sentence denies something, or asks for it to be forgotten."""
-_LINKED, _LINKED_IF_SECRET, _MARGIN = 0.5, 0.25, 0.1
+_LINKED, _LINKED_IF_SECRET, _MARGIN = 0.6, 0.3, 0.1
 _POSSIBLE = 0.3
 _MOST_JUDGED, _MOST_HIDDEN = 12, 8
 
@@ -56,6 +56,8 @@ def lift_pins(change: Change, message: Entry, prepared: Sequence[Passage]) -> No
     pinnable = labels.of(*VITAL_TOPICS, "replies") * labels.telling
     chances = labels.of("own") * np.maximum(labels.of("change", "deny", "safety"), pinnable)
     news = [s for s, chance in zip(said, chances, strict=True) if chance > _POSSIBLE or _replaces(s)]
+    denials = _denials(prepared)  # What they name is hidden, and is seldom a pin.
+    news = [each for each in news if each not in denials]
     if not news:
         return
     pins = [pin for pin in entries.pinned(change.space, change.now) if pin.auto_pinned]
@@ -88,21 +90,17 @@ def _ended(
     *,
     with_previous: bool = False,
 ) -> Iterator[_Case]:
-    """The cases in which the new sentence does end the old one, the surest first."""
-    if not (known or with_previous) or not (
-        cases := list(_cases(change, message, news, known, with_previous))
-    ):
-        return
-    model = change.writer.encoder.reader.load()
-    chances = retracting.chances(model, [case.pair for case in cases])
-    for place in np.argsort(-chances):
-        case, sources = cases[place], cases[place].record.derived_from
-        # A sentence ends several things only if each is about as likely as the next.
-        rival = max(c for c, other in zip(chances, cases, strict=True) if other.new is case.new)
-        if chances[place] >= rival - _MARGIN and _is_sure(model, case.pair, chances[place]):
-            confirmed = entries.seqs_by_id(change.space, sources).values()
-            if message.id not in sources and max(confirmed, default=0) < message.seq:
-                yield case
+    """The cases in which the new sentence does end the old one."""
+    for rivals in _cases(change, message, news, known, with_previous):
+        model = change.writer.encoder.reader.load()
+        chances = retracting.chances(model, [case.pair for case in rivals])
+        for case, chance in zip(rivals, chances.tolist(), strict=True):
+            # A sentence ends several things only if each is about as likely as the next.
+            if chance >= chances.max() - _MARGIN and _is_sure(model, case.pair, chance):
+                sources = case.record.derived_from
+                confirmed = entries.seqs_by_id(change.space, sources).values()
+                if message.id not in sources and max(confirmed, default=0) < message.seq:
+                    yield case
 
 
 def _cases(
@@ -111,8 +109,10 @@ def _cases(
     news: Sequence[Passage],
     known: Sequence[Entry],
     with_previous: bool,
-) -> Iterator[_Case]:
+) -> Iterator[list[_Case]]:
     """For each new sentence, the likeliest of those that its speaker said earlier."""
+    if not (known or with_previous):
+        return
     answering, previous = _before(change, message)
     records = {
         record.seq: record
@@ -136,8 +136,9 @@ def _cases(
             _Case(new, record, old, Pair(later, _statement(record, old), answering, just_said))
             for record, old, just_said in earlier
         ]
-        cases.sort(key=lambda case: (case.pair.just_said, case.pair.earlier.vector @ later.vector))
-        yield from [case for case in cases if _may_end(case.pair)][-_MOST_JUDGED:]
+        by_pair = {case.pair: case for case in cases if _may_end(case.pair)}
+        if by_pair:
+            yield [by_pair[pair] for pair in retracting.likeliest(by_pair)]
 
 
 def _may_end(pair: Pair) -> bool:
@@ -156,7 +157,7 @@ def _is_sure(model: Model, pair: Pair, chance: float) -> bool:
 
 
 def _binds(statement: Statement) -> bool:
-    return bool(statement.labels.binding[0] >= SURE)
+    return bool(statement.labels.binding[0] >= max(SURE, statement.labels.retracting[0]))
 
 
 def _before(change: Change, message: Entry) -> tuple[str, list[Entry]]:

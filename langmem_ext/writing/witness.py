@@ -87,11 +87,11 @@ class Witness:
             rows = [
                 n for n, (a, b) in enumerate(reading.spans) if a < start + len(words) and start < b
             ]
-            labels = reading.labels[rows]
+            labels, aim = reading.labels[rows], self.reader.aim(sentence)
             return _Quote(
                 words,
                 sentence,
-                leans=_likely(labels, "leaning"),
+                leans=_likely(labels, "leaning") or bool(aim and aim.of("leaning") > 0.5),
                 forgets=_likely(labels, "forget"),
                 retracts=_likely(labels, "forget", "deny", "change"),
             )

@@ -13,10 +13,11 @@ RECORDS = [
     draft(kind="episode", text="x" * 90, source="user", valid_from=NOW, recorded_at=NOW)
     for _ in range(5)
 ]
+OPTIONAL = {"optional": True}
 
 
 def note(record=0, span=(0, 30), **fields):
-    return Note(space_id=1, shared=False, entry=RECORDS[record], span=span, why="", **fields)
+    return Note(space_id=1, shared=False, entry=RECORDS[record], span=span, why="", **fields | OPTIONAL)
 
 
 def cost(line):

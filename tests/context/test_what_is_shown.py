@@ -17,7 +17,7 @@ CHANGES = [
     (
         "I take 50 mg of sertraline.",
         "The doctor has put me up to 100 mg.",
-        "Draft a request to refill my prescription.",
+        "Can I drink wine on my medication?",
     ),
     ("Vivo en Sevilla.", "Ya nos hemos mudado a Bilbao.", "¿Dónde puedo cenar cerca de casa?"),
 ]

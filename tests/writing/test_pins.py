@@ -29,8 +29,9 @@ def pins_after(memory, *messages):
         "Antworte bitte immer auf Deutsch.",
     ],
 )
-def test_a_standing_constraint_is_pinned_word_for_word(local, sentence):
-    assert pins_after(local, f"Hi there. {sentence} Thanks!") == [sentence]
+@pytest.mark.parametrize("greeting", ["Hi there.", "Hi there!"])
+def test_a_standing_constraint_is_pinned_word_for_word(local, sentence, greeting):
+    assert pins_after(local, f"{greeting} {sentence} Thanks!") == [sentence]
 
 
 @pytest.mark.parametrize(

@@ -226,7 +226,10 @@ def _about_everything(life: Scene, history: History, rng: random.Random) -> Iter
 def _by_keywords(
     history: History, count: int, rng: random.Random, among: Sequence[str] | None = None
 ) -> Iterator[Request]:
-    """As an operator or an agent searches. Half of those for a part of a history find nothing."""
+    """As an operator or an agent searches. Half of those for a part of a history find nothing.
+
+    Such a search sets its own stakes. A user's terse message must not be taken to have them.
+    """
     said = {m["id"]: m["content"] for chat in history.chats for m in chat.messages}
     for number in range(count):
         text = said[rng.choice(among if among and number % 2 else list(said))]
@@ -237,7 +240,7 @@ def _by_keywords(
                 for key, t in said.items()
                 if query.split()[0] in t
             }
-            yield Request(query, history.questions[0].now, marks, 1)
+            yield Request(query, history.questions[0].now, marks, np.nan)
 
 
 def _keywords(text: str, most: int) -> str:

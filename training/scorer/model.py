@@ -11,11 +11,11 @@ from torch.nn import functional
 from langmem_ext.recall import scoring
 from training.scorer.examples import Example, without_tokens
 
-HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 24, 8, 32, 1e-2, 0.25, 0.08
+HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 10, 32, 1e-2, 0.25, 0.08
 RANKING = 0.5
 """The weight of getting each request's order right, beside that of each line's chance."""
 GROUPS = {"lives": 1.2, "scenes": 0.6, "people": 1, "longmemeval": 2.5, "small": 1.2}
-_WITHOUT_TOKENS, _IDLE_WEIGHT = 0.12, 5
+_WITHOUT_TOKENS, _IDLE_WEIGHTS = 0.12, {"small": 4, "people": 3}
 _SIDES = ("evidence", "circumstances")
 
 
@@ -65,9 +65,9 @@ def fit(examples: Sequence[Example]) -> dict[str, np.ndarray]:
 
 
 def _weight(example: Example) -> float:
-    """The small spaces were built around what is asked of them. Most real ones have nothing."""
-    idle = example.group == "small" and example.decisive == 0 and not (example.labels == 1).any()
-    return GROUPS[example.group] * (_IDLE_WEIGHT if idle else 1)
+    """Some spaces were built around what is asked of them. Most real requests need nothing."""
+    idle = not (example.labels == 1).any() and (example.decisive == 0 or example.group == "small")
+    return GROUPS[example.group] * (_IDLE_WEIGHTS.get(example.group, 1) if idle else 1)
 
 
 def _loss(logits: Tensor, decisive: Tensor, batch: Sequence[Example]) -> Tensor:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from langmem_ext.context.sections.rendering import Note
-from langmem_ext.recall.worth import BESIDE_THE_BEST, INDISCRETION, LINE, TOKEN, worth
+from langmem_ext.recall.worth import BESIDE_THE_BEST, HARMLESS, INDISCRETION, LINE, TOKEN, worth
 from langmem_ext.text.tokens import Counter
 
 _YARDSTICK, _YARDSTICK_TOKENS = (
@@ -29,7 +29,7 @@ class Packed:
     kept: list[Note] = field(default_factory=list)
     """Companions are among them."""
     chosen: list[Note] = field(default_factory=list)
-    """Those that were taken for their own sake."""
+    """Those that were taken for their own sake, and their parts, which less room may still hold."""
     dropped: list[Dropped] = field(default_factory=list)
     tokens: int = 0
 
@@ -41,8 +41,8 @@ class Packed:
 
 
 def by_worth(notes: Iterable[Note], cost: Cost) -> list[Note]:
-    """Those that give the most for each token first."""
-    return sorted(notes, key=lambda note: -_worth(note) / (sum(map(cost, note.group)) + 5))
+    """The likely ones first, and within each part those that give the most for each token."""
+    return sorted(notes, key=lambda n: (not n.likely, -_worth(n) / (sum(map(cost, n.group)) + 5)))
 
 
 def pack(
@@ -57,17 +57,18 @@ def pack(
     price = TOKEN * _YARDSTICK_TOKENS / max(count(_YARDSTICK), 1)
     floor = LINE + BESIDE_THE_BEST * max((n.score for n in notes if n.optional), default=0)
     for note in notes:
-        if any(old.covers(note) for old in shown[note.key]):
-            continue
         new = _uncovered(note.group, shown)
+        if any(old.covers(note) for old in shown[note.key]):
+            packed.chosen += [] if new else [note]
+            continue
         inside = [old for side in new for old in shown[side.key] if side.covers(old)]
         tokens = sum(map(cost, new)) - sum(map(cost, inside)) + headings(new, False)
         gain = _worth(note) - max((_worth(old) for old in inside if note.covers(old)), default=0)
         in_place = max((note.private * note.likely, *(old.private for old in inside)))
         exposed = max(side.private for side in new) - in_place
-        if gain < floor + price * tokens and note.optional:
+        if gain < floor + price * tokens and note.optional and not note.likely:
             packed.dropped += [] if inside else [Dropped(note, "unlikely to help")]
-        elif note.score < INDISCRETION * exposed:
+        elif note.score < INDISCRETION * (exposed - HARMLESS):
             packed.dropped.append(Dropped(note, "private"))
         elif packed.tokens + tokens > room:
             packed.dropped.append(Dropped(note, "no room"))

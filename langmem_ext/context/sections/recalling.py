@@ -15,7 +15,7 @@ from langmem_ext.storage.spaces import StoredSpace
 
 _STILL_DATED = timedelta(days=14)
 _LESSON_FITS = 0.5
-_LIKELY, _LIKELY_ENTRY = 0.3, 0.01
+_LIKELY, _LIKELY_ENTRY, _LEADING = 0.3, 0.01, 10
 _LESSONS: tuple[Kind, ...] = ("lesson", "procedure")
 
 
@@ -30,18 +30,30 @@ def notes_for(
         spaces = {space.id: space for space in readable}
         # A grant may have been revoked since the search.
         found = [each for each in found if each.space_id in spaces]
+        listing = _wants_a_list(query, found)
         notes = [
-            replace(_note(spaces[f.space_id], f, dated_from), likely=_is_likely(f, found[0], query))
-            for f in found
+            replace(
+                _note(spaces[each.space_id], each, query, dated_from),
+                likely=_is_likely(each, found[0], listing),
+            )
+            for each in found
         ]
         return with_rivals(readable, notes, scope.now)
 
 
-def _is_likely(found: Found, best: Found, query: Query) -> bool:
+def _wants_a_list(query: Query, found: Sequence[Found]) -> bool:
+    """A question about the past does too, if what answers it best are entries of a series."""
+    entries = sum(each.belongs_in_a_list for each in found[:_LEADING]) / _LEADING
+    return query.chance_of("list") + entries * query.chance_of("past") > 0.5
+
+
+def _is_likely(found: Found, best: Found, listing: bool) -> bool:
     """A list is right only if it is whole, so its entries are given the benefit of the doubt."""
     on_topic = found.topic == best.topic
-    if query.chance_of("list") > 0.5 and (found.belongs_in_a_list or on_topic):
-        return found.score >= _LIKELY_ENTRY + _LIKELY * found.private * (not on_topic)
+    if listing and found.entry.source != "agent" and (found.belongs_in_a_list or on_topic):
+        in_the_series = on_topic and found.belongs_in_a_list
+        bar = _LIKELY_ENTRY * (best.score if in_the_series else 1)
+        return found.score >= bar + _LIKELY * found.private * (not on_topic)
     return found.score >= _LIKELY
 
 
@@ -58,17 +70,17 @@ def lessons_for(address: Address, errors: Sequence[str], scope: Scope) -> list[N
     ]
 
 
-def _note(space: StoredSpace, found: Found, dated_from: datetime | None) -> Note:
+def _note(space: StoredSpace, found: Found, query: Query, dated_from: datetime | None) -> Note:
     return replace(
         note_of(space, found.entry, found.role or f"score {found.score:.3f}", found.span),
         score=found.score,
         optional=True,
         decisive=found.decisive,
-        private=found.private,
+        private=found.private * (1 - query.needs(found.topic)),
         topic=found.topic,
         signals=found.why,
         borrowed=found.borrowed,
         ended=tuple(found.ended),
         by_month=bool(dated_from and found.entry.valid_from < dated_from),
-        companions=[_note(space, companion, dated_from) for companion in found.companions],
+        companions=[_note(space, each, query, dated_from) for each in found.companions],
     )

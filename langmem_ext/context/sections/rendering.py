@@ -42,6 +42,7 @@ class Note:
     """Whether it must be worth its tokens, as a pin need not."""
     decisive: float = 0
     private: float = 0
+    """The chance that it is a private matter, on a topic that the request does not touch."""
     likely: bool = False
     """Whether the model must be told if it does not fit."""
     topic: str | None = None
