@@ -58,7 +58,10 @@ def examples(reader: Reader) -> Iterator[tuple[np.ndarray, bool]]:
     for scene in scenes:
         for _, listed in groupby(pairs(scene, reader), lambda each: id(each[0])):
             later, earlier, own = zip(*listed, strict=True)
-            retracts, named = later[0].kind in ("deny", "forget"), later[0].links.get("replaces", ())
+            retracts, named = (
+                later[0].kind in ("deny", "forget"),
+                later[0].links.get("replaces", ()),
+            )
             ends = {
                 pair: old.name in named
                 for old, pair in zip(earlier, own, strict=True)

@@ -72,7 +72,7 @@ def _of_a_pair(model: Model, pair: Pair) -> list[float]:
     ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
     answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
     echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
-    # In a long chat, a sentence's vector takes on what was said before it, so it is also read alone.
+    # In a chat, a sentence's vector takes on what came before it, so it is also read alone.
     alone = unit(model.heads.sentences([(OWN, model.analyse(pair.later.text))])[0].sum(axis=0))
     readings, earlier = np.stack([pair.later.vector, alone]), pair.earlier.vector[None]
     replaces, *others = relating.logits(readings, earlier.repeat(2, axis=0)).max(axis=0) / 4

@@ -121,7 +121,9 @@ class Searcher:
         pool, scores = given.pool, self.scorer(given.evidence, given.circumstances)
         priors = _priors(given)
         chances = chance(scores.logits + sum(priors.values()))
-        followed = Followed(pool, chances, given.exact, query, given.successors, for_model=scope.for_model)
+        followed = Followed(
+            pool, chances, given.exact, query, given.successors, for_model=scope.for_model
+        )
         decisive = np.maximum(scores.decisive, np.maximum(scope.stakes, ADVICE * _is_advice(pool)))
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:

@@ -55,7 +55,9 @@ def lift_pins(change: Change, message: Entry, prepared: Sequence[Passage]) -> No
     labels = indexing.labels_of(said)
     pinnable = labels.of(*VITAL_TOPICS, "replies") * labels.telling
     chances = labels.of("own") * np.maximum(labels.of("change", "deny", "safety"), pinnable)
-    news = [s for s, chance in zip(said, chances, strict=True) if chance > _POSSIBLE or _replaces(s)]
+    news = [
+        s for s, chance in zip(said, chances, strict=True) if chance > _POSSIBLE or _replaces(s)
+    ]
     denials = _denials(prepared)  # What they name is hidden, and is seldom a pin.
     news = [each for each in news if each not in denials]
     if not news:

@@ -17,7 +17,9 @@ OPTIONAL = {"optional": True}
 
 
 def note(record=0, span=(0, 30), **fields):
-    return Note(space_id=1, shared=False, entry=RECORDS[record], span=span, why="", **fields | OPTIONAL)
+    return Note(
+        space_id=1, shared=False, entry=RECORDS[record], span=span, why="", **fields | OPTIONAL
+    )
 
 
 def cost(line):

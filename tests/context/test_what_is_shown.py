@@ -186,6 +186,11 @@ def test_a_list_that_does_not_fit_says_how_much_is_missing(spent):
     assert int(missing) + shown.count("Spent $") in (31, 32)
 
 
+@pytest.mark.parametrize("asked", ["In which week did I spend the most?", "How much did I spend?"])
+def test_so_does_any_question_that_a_series_answers(spent, asked):
+    assert "more lines did not fit" in prompt(spent, asked, budget=300)
+
+
 def test_yesterday_is_that_day(spent, clock):
     clock.now = clock.now.replace(month=3, day=21)
 

@@ -82,3 +82,11 @@ def test_a_users_word_comes_with_an_operators_but_does_not_mark_it(local):
     shown = prompt(local)
 
     assert "from operator: I live in Leeds." in shown and NEW[1] in shown
+
+
+def test_a_query_that_names_a_ticket_gets_it_before_any_that_seem_to_replace_it(local):
+    team, tickets = local.user("team"), [f"W{a}-{b}" for b in range(4) for a in range(5)]
+    for ticket in tickets:
+        team.observe([("user", f"Ticket {ticket} is open")], thread_id=ticket[:2])
+
+    assert [team.recall(ticket)[0].text.split()[1] for ticket in tickets] == tickets

@@ -114,6 +114,24 @@ def test_what_only_looks_like_a_denial_hides_nothing(local, said):
     assert "I'm allergic to walnuts." in texts(r for r in ana.records() if r.pinned)
 
 
+@pytest.mark.parametrize(
+    ("secret", "request_"),
+    [
+        ("I got a written warning at work last week.", "Actually, please forget I said that."),
+        ("Mi cuñado está en la cárcel.", "Olvida eso, no debí contártelo."),
+        ("I'm three months behind on my rent.", "Erase what I told you about my arrears."),
+    ],
+)
+def test_a_request_to_forget_finds_its_words_among_others(local, secret, request_):
+    said = ["I keep two ferrets.", "My sister lives in Lisbon.", secret, request_]
+
+    local.user(ANA).observe(
+        [m for text in said for m in (user(text), assistant("OK."))], thread_id="T"
+    )
+
+    assert texts(local.user(ANA).records(status="quarantined")) == [secret]
+
+
 def test_a_user_cannot_hide_an_operators_record_or_another_speakers_words(local):
     ana = local.user(ANA)
     ana.remember(ADDRESS, source="operator")
