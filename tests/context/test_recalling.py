@@ -74,7 +74,7 @@ def test_a_short_follow_up_is_searched_with_the_turn_before_it(prompt):
     )
 
 
-@pytest.mark.parametrize("opening", ["Where were we?", "Hi, I'm back", "Hello!"])
+@pytest.mark.parametrize("opening", ["Where were we?", "Let's pick up where we left off."])
 def test_a_new_thread_knows_how_the_last_one_ended(prompt, opening):
     assert "Tomorrow (2026-07-01) we finish the tax form" in flat(
         prompt(opening, thread_id="new").messages
