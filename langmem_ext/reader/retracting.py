@@ -60,21 +60,24 @@ def chances(model: Model, rivals: Sequence[Pair]) -> Floats:
 
 def features(model: Model, rivals: Sequence[Pair]) -> Floats:
     """Who asks to forget something has mostly said it, so the best of the rivals is suspect."""
-    rows = np.array([_of_a_pair(model, pair) for pair in rivals], np.float32)
+    later = rivals[0].later
+    # In a chat, a sentence's vector takes on what came before it, so it is also read alone.
+    alone = unit(model.heads.sentences([(OWN, model.analyse(later.text))])[0].sum(axis=0))
+    readings = np.stack([later.vector, alone])
+    rows = np.array([_of_a_pair(model, pair, readings) for pair in rivals], np.float32)
     compared = rows[:, :_COMPARED]
     leads = compared - np.sort(compared, axis=0)[-2:].mean(axis=0)
-    retracts = rivals[0].later.labels.retracting[0]
+    retracts = later.labels.retracting[0]
     return np.hstack([rows, retracts * leads, retracts * (compared - compared.max(axis=0))])
 
 
-def _of_a_pair(model: Model, pair: Pair) -> list[float]:
+def _of_a_pair(model: Model, pair: Pair, readings: Floats) -> list[float]:
+    """`readings` are the later sentence's vectors."""
     new, old = pair.later.labels, pair.earlier.labels
     ends, leans = float(new.of("change", "deny", "forget")[0]), float(new.of("leaning")[0])
     answered = pair.answering[:_ANSWERED_CHARS].strip() if leans > 0.2 else ""
     echoed = _likeness(model, answered, pair.earlier.text) if answered else (0.0, 0.0)
-    # In a chat, a sentence's vector takes on what came before it, so it is also read alone.
-    alone = unit(model.heads.sentences([(OWN, model.analyse(pair.later.text))])[0].sum(axis=0))
-    readings, earlier = np.stack([pair.later.vector, alone]), pair.earlier.vector[None]
+    earlier = pair.earlier.vector[None]
     replaces, *others = relating.logits(readings, earlier.repeat(2, axis=0)).max(axis=0) / 4
     forgets = float(new.of("forget")[0])
     return [

@@ -55,11 +55,12 @@ def lift_pins(change: Change, message: Entry, prepared: Sequence[Passage]) -> No
     labels = indexing.labels_of(said)
     pinnable = labels.of(*VITAL_TOPICS, "replies") * labels.telling
     chances = labels.of("own") * np.maximum(labels.of("change", "deny", "safety"), pinnable)
+    # What a denial names is hidden, and is seldom a pin.
     news = [
-        s for s, chance in zip(said, chances, strict=True) if chance > _POSSIBLE or _replaces(s)
+        each
+        for each, chance, denies in zip(said, chances, labels.retracting >= _MEANT, strict=True)
+        if (chance > _POSSIBLE or _replaces(each)) and not denies
     ]
-    denials = _denials(prepared)  # What they name is hidden, and is seldom a pin.
-    news = [each for each in news if each not in denials]
     if not news:
         return
     pins = [pin for pin in entries.pinned(change.space, change.now) if pin.auto_pinned]
