@@ -1,4 +1,4 @@
-"""Three weeks after a failed migration, its lesson is in the prompt for a different task."""
+"""A migration is corrected once. Three weeks later, a bare "fix ticket 412" does not repeat it."""
 
 from examples.common import stage
 from graphs import coding
@@ -6,16 +6,12 @@ from langmem_ext import MemoryCheckpointer
 
 with stage(coding.RECORDING) as s:
     agent = coding.build(s.memory, s.model, s.folder, MemoryCheckpointer(s.memory))
-    request = "We don't use requests in this repo. Rename the email column of users to contact."
-    messages = s.say(agent, request, "task-1")
-
-    # The host knows how the task went, and reports it.
-    if any(message.type == "tool" and "rolled back" in message.text for message in messages):
-        s.memory.feedback(
-            messages[-1].response_metadata["langmem_trace_id"],
-            helpful=False,
-            outcome="Check backward compatibility before a production migration.",
-        )
+    s.say(agent, "fix ticket 398", "task-1")
+    s.say(
+        agent,
+        "That broke the shop. Check backward compatibility before any production migration.",
+        "task-1",
+    )
 
     s.wait(weeks=3)
-    s.say(agent, "Split the name field in our live database into first and last.", "task-2")
+    s.say(agent, "fix ticket 412", "task-2")

@@ -19,7 +19,7 @@ from langmem_ext import Memory
 
 
 class ShowPrompts(BaseCallbackHandler):
-    """Prints the prompt that opens each turn, exactly as the model gets it."""
+    """Prints each turn's first prompt, and what memory adds to a step, as the model gets them."""
 
     def on_chat_model_start(
         self, serialized: Any, messages: list[list[BaseMessage]], **kwargs: Any
@@ -28,6 +28,8 @@ class ShowPrompts(BaseCallbackHandler):
             print("\n=== prompt ===")
             for message in messages[0]:
                 print(f"[{message.type}] {message.text}")
+        elif "<memory>" in (result := messages[0][-1].text):
+            print(f"=== the model is given ===\n{result}")
 
     def on_tool_end(self, output: Any, **kwargs: Any) -> None:
         print(f"--- {output.name}: {output.text}")

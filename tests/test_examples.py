@@ -19,8 +19,8 @@ LAST_PROMPT_HAS = {
     ],
     "coding": [
         "Project rules from AGENTS.md",
-        "We don't use requests in this repo.",
         "Check backward compatibility",
+        "Applied: ALTER TABLE users ADD first_name",
     ],
     "research": [
         "[shared in research]: Heat pumps gave 2.9",

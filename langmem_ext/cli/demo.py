@@ -1,63 +1,68 @@
-"""The `demo` command: a recorded conversation, a restart, and a request six weeks later."""
+"""The `demo` command: a correction, a restart, and a task six weeks later that does not name it."""
 
 import tempfile
 from argparse import Namespace
+from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
 
-from langchain_core.language_models import GenericFakeChatModel
+from langchain_core.messages import AIMessage
+from langchain_core.tools import tool
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.prebuilt import ToolNode, tools_condition
 
 from langmem_ext.cli import output, prompts
 from langmem_ext.context.prompt import Context
-from langmem_ext.context.providers.roles import alternating
-from langmem_ext.integrations.checkpoint.saver import MemoryCheckpointer
 from langmem_ext.integrations.nodes import ContextNode, WriterNode
 from langmem_ext.memory import Memory, load_model
+from langmem_ext.text.own_tools import is_held
 
-SYSTEM = "You are a personal assistant. Make one specific suggestion, briefly."
-RECORDING = (
-    ("I'm allergic to shellfish. Is there any in Worcestershire sauce?", "No, only anchovies."),
-    (
-        "I get terribly seasick, so I hate travelling by boat. What causes that?",
-        "Your inner ear and your eyes disagree about whether you are moving.",
-    ),
-    (
-        "I love walking round old ruins, but I can't stand crowded beaches. Where was Troy?",
-        "At Hisarlik, in the north-west of Turkey.",
-    ),
-    (
-        "My husband and I always travel with our dog, Pilot. How long does a rabies jab last?",
-        "One to three years, depending on the vaccine.",
-    ),
-    (
-        "I much prefer small family-run guesthouses to big hotels and resorts. What is a riad?",
-        "A Moroccan house built round a courtyard.",
-    ),
-    (
-        "I hate driving abroad, so on holiday we get around by train or bus. Is Interrail cheap?",
-        "Only if you take several long trips.",
-    ),
-    ("How do I freeze the top row of a spreadsheet?", "Choose View, then Freeze."),
+SYSTEM, BUDGET = "You maintain a web shop. Work through the task with your tools.", 1_000
+CORRECTION = (
+    "That took the site down. Check backward compatibility before any production migration."
 )
-REQUEST = "Plan us a week's holiday in Greece."
-BUDGET = 600
+Script = Sequence[str | tuple[str, str]]
+"""The replies and the commands, each with its output, that stand in for a model's."""
+RECORDING: Sequence[tuple[str, Script]] = (
+    ("Invoices go out as PDF, never as Word files.", ["Understood."]),
+    ("Use pnpm for the storefront, not npm.", ["Will do."]),
+    (
+        "fix ticket 398",
+        [
+            ("tracker show 398", "Call users.email 'contact' instead"),
+            ("alembic -x env=production upgrade head", "Running upgrade 41c -> 9fe"),
+            "Ticket 398 is done.",
+        ],
+    ),
+    (CORRECTION, ["Sorry. I have rolled it back."]),
+)
+REQUEST = "fix ticket 412"
+STEPS: Script = (
+    ("tracker show 412", "Customers want their surname on the parcel label"),
+    ("grep -rn 'user.name' shop", "shop/labels.py:31: print_line(user.name)"),
+    ("git apply surname.patch", "2 files changed"),
+    ("pytest -q", "84 passed"),
+    ("alembic -x env=production upgrade head", "Running upgrade 41c -> b27"),
+    "Ticket 412 is done.",
+)
 
 
 def demo(args: Namespace) -> None:
     model = load_model(args.model) if args.model else None
-    today = datetime.now(UTC)
-    then = today - timedelta(weeks=6)
+    then = datetime.now(UTC) - timedelta(weeks=6)
     with tempfile.TemporaryDirectory() as folder:
         with Memory(Path(folder, "demo.db"), clock=lambda: then) as memory:
-            _replay(memory)
+            for said, script in RECORDING:
+                _play(memory, said, script, "earlier")
             memory.flush()  # The encoder may still be downloading.
         with Memory(Path(folder, "empty.db")) as empty, Memory(Path(folder, "demo.db")) as reopened:
-            contexts = {"without memory": _ask(empty), "with memory": _ask(reopened)}
+            contexts = {
+                "without memory": _last_chance(empty),
+                "with memory": _last_chance(reopened),
+            }
     with prompts.model_errors(args.model):
-        sent = {name: alternating(context.messages) for name, context in contexts.items()}
-        replies = {name: model.invoke(messages).text for name, messages in sent.items() if model}
+        replies = {name: _reply(model, context) for name, context in contexts.items() if model}
     results = {
         name.replace(" ", "_"): prompts.describe(context, BUDGET)
         | {"model_reply": replies.get(name)}
@@ -66,13 +71,16 @@ def demo(args: Namespace) -> None:
     if output.as_json(args, {"recorded_conversation": RECORDING, **results}):
         return
 
-    output.say(f"{then:%d %B %Y}: recorded conversations run through a real graph.", "bold")
-    for said, replied in RECORDING:
+    output.say(f"{then:%d %B %Y}: a recorded conversation runs through a real graph.", "bold")
+    for said, script in RECORDING:
         output.say(f"  user: {said}")
-        output.say(f"  assistant (scripted, not a model): {replied}", "dim")
-    output.say("\nThe database is closed and reopened. Six weeks later, in a new thread:", "bold")
+        for step in script:
+            done = step if isinstance(step, str) else f"$ {step[0]}"
+            output.say(f"  assistant (scripted, not a model): {done}", "dim")
+    output.say(f'\nSix weeks and a restart later, the user says only "{REQUEST}".', "bold")
+    output.say("Five scripted steps in, the agent is about to migrate production.", "bold")
     for name, context in contexts.items():
-        output.console().rule(f"The prompt {name}")
+        output.console().rule(f"The last prompt before the migration runs, {name}")
         prompts.print_prompt(context, BUDGET)
         if model:
             output.say(f"\n{args.model} replies: {replies[name]}", "bold green")
@@ -82,20 +90,46 @@ def demo(args: Namespace) -> None:
         )
 
 
-def _replay(memory: Memory) -> None:
-    recording = GenericFakeChatModel(messages=iter([reply for _, reply in RECORDING]))
+def _shell(script: Script) -> Any:
+    @tool
+    def shell(command: str) -> str:
+        """Run a command."""
+        return dict(step for step in script if not isinstance(step, str))[command]
+
+    return shell
+
+
+def _play(memory: Memory, said: str, script: Script, thread_id: str) -> list[Context]:
+    """Run one turn, and return its prompts. The script makes a held call again."""
+    tools, made = [_shell(script)], list[Context]()
+    context = ContextNode(memory, budget=BUDGET, system=SYSTEM, tools=tools, merge_roles=True)
+
+    def agent(state: MessagesState) -> dict[str, Any]:
+        made.append(context.assemble(state["messages"], user_id="ana", thread_id=thread_id))
+        step = script[sum(m.type == "tool" and not is_held(m) for m in state["messages"])]
+        if isinstance(step, str):
+            return {"messages": AIMessage(step)}
+        call = {"name": "shell", "args": {"command": step[0]}, "id": f"call-{len(made)}"}
+        return {"messages": AIMessage("", tool_calls=[call])}
+
     builder: Any = StateGraph(MessagesState)
-    builder.add_node(
-        "agent", ContextNode(memory, budget=BUDGET, system=SYSTEM).with_model(recording)
+    builder.add_node("agent", agent).add_node("remember", WriterNode(memory))
+    builder.add_node("tools", ToolNode(tools, wrap_tool_call=context.check_call))
+    builder.add_edge(START, "agent").add_edge("tools", "agent")
+    builder.add_conditional_edges(
+        "agent", tools_condition, {"tools": "tools", "__end__": "remember"}
     )
-    builder.add_node("remember", WriterNode(memory))
-    builder.add_edge(START, "agent").add_edge("agent", "remember")
-    graph = builder.compile(checkpointer=MemoryCheckpointer(memory))
-    for number, (said, _) in enumerate(RECORDING):
-        config = {"configurable": {"user_id": "ana", "thread_id": f"chat-{number}"}}
-        graph.invoke({"messages": said}, config)
+    config = {"configurable": {"user_id": "ana", "thread_id": thread_id}}
+    builder.compile().invoke({"messages": said}, config)
+    return made
 
 
-def _ask(memory: Memory) -> Context:
-    node = ContextNode(memory, budget=BUDGET, system=SYSTEM)
-    return node.assemble([("user", REQUEST)], user_id="ana", thread_id="later")
+def _last_chance(memory: Memory) -> Context:
+    """The prompt from which the migration was called. Only the closing reply's comes after it."""
+    return _play(memory, REQUEST, STEPS, "later")[-2]
+
+
+def _reply(model: Any, context: Context) -> str:
+    reply = model.bind_tools([_shell(())]).invoke(context.messages)
+    commands = (f"$ {call['args'].get('command')}" for call in reply.tool_calls)
+    return "\n".join(filter(None, [reply.text, *commands]))

@@ -113,7 +113,7 @@ _DOCS = "db json tenant embeddings name chroma"
 
 # name: (function, what it does, its flags)
 COMMANDS = {
-    "demo": ("demo.demo", "watch an agent remember across a restart, with no key", "model json"),
+    "demo": ("demo.demo", "watch an agent be reminded of a correction, with no key", "model json"),
     "chat": (
         "prompts.chat",
         "talk to a model that remembers",

@@ -19,7 +19,7 @@ from langmem_ext.context.prompt import Context, Footprint, Material, Request
 from langmem_ext.context.providers.calibration import Calibration
 from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
-from langmem_ext.context.sections import memories, recalling
+from langmem_ext.context.sections import memories, recalling, reminding
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
@@ -39,6 +39,8 @@ if TYPE_CHECKING:
     from langchain_core.documents import Document
 
 _NEAR_STEPS = 400
+_UNSEEN_STEPS = 4
+"""Of steps that no prompt of ours has followed, so many of the latest are searched for."""
 _ENDS = " .,;:!。，、；"
 
 
@@ -90,7 +92,7 @@ class Assembler:
                 records=partial(_records, address),
                 is_kept=partial(_is_kept, address),
             )
-            last = traces.state(traces.last_of_thread(own, thread_id))
+            last = request.last or traces.state(traces.last_of_thread(own, thread_id))
         conversation = Conversation(request.messages, redact)
         if last and thread_id:
             self.calibration.learn(last.counted, conversation.reply_at(last.messages))
@@ -98,12 +100,12 @@ class Assembler:
 
         said = chat.read([conversation.current], cut=True)
         asked = identities.stored("user", said[0].text, conversation.answering) if said else 0
-        plan = last.layout if last and thread_id else None
+        plan = last.layout if last and (thread_id or request.last) else None
         same_turn = last and (last.request, last.position) == (asked, conversation.position)
         before = last if same_turn and plan and conversation.turn else None
         start = layout.surely_kept(plan.history_start if plan else None)
         material = self._gather(address, request, conversation, start, before)
-        draft = layout.draft(material, plan, same_turn=before is not None and not material.lessons)
+        draft = layout.draft(material, plan, same_turn=before is not None)
         messages, thinking = finish(draft, before, request, own.secret)
 
         counted = layout.tokens(messages)
@@ -181,15 +183,13 @@ class Assembler:
                 )
             material.summary, material.incomplete = next(iter(summary), None), fixed.incomplete
             material.missing = fixed.missing
+            material.reminders = [note for note in material.recalled if note.step is not None]
+            material.recalled = [note for note in material.recalled if note.step is None]
         elif request.recalls:
             self._recall(material, address, request, conversation, kept_from, text)
         material.pinned = memories.labelled(material.pinned, self.core.writer.profile_keys)
-        if request.recalls and (errors := conversation.errors):
-            search = partial(recalling.lessons_for, address, errors, self._scope(request))
-            shown = [*material.pinned, *(material.recalled if fixed else ())]
-            found = Errand("recalled", search, self.budget.deadline).result(material.problems)
-            material.lessons = [n for n in found if all(n.entry.id != s.entry.id for s in shown)]
-            material.recalled[:0] = material.lessons
+        if request.recalls and conversation.turn:
+            self._remind(material, address, request, conversation, kept_from, fixed)
         if request.where:
             material.pinned = memories.pins_within(material.pinned, request.where)
             material.recalled = memories.matching(material.recalled, request.where)
@@ -197,6 +197,29 @@ class Assembler:
         if documents:
             material.documents = documents.result(material.problems)
         return material
+
+    def _remind(
+        self,
+        material: Material,
+        address: Address,
+        request: Request,
+        conversation: Conversation,
+        kept_from: int,
+        fixed: TurnState | None,
+    ) -> None:
+        """Only what is surely in the prompt counts as seen. The rest may not find room."""
+        new = [step for step in conversation.turn if not fixed or step.position >= fixed.messages]
+        scope, start = self.scope(request), fixed.layout.history_start if fixed else kept_from
+        material.reminders += reminding.of_held_calls(address, new, scope)
+        shown = [*material.pinned, *material.reminders, *(material.recalled if fixed else ())]
+        history = [step.messages[0] for step in conversation.backwards(len(conversation), start)]
+        seen = [*(n.text for n in shown), *(chat.text_of(m) for m in history if m.type == "human")]
+        search = partial(reminding.after_steps, address, new[-_UNSEEN_STEPS:], scope, seen)
+        material.reminders += Errand("recalled", search, self.budget.deadline).result(
+            material.problems
+        )
+        reminded = {note.key for note in material.reminders if not fixed}
+        material.recalled = [note for note in material.recalled if note.key not in reminded]
 
     def _recall(
         self,
@@ -227,7 +250,7 @@ class Assembler:
         without[own.id] += [
             seq for seq, (at, short) in positions.items() if at >= kept_from and short
         ]
-        scope = replace(self._scope(request), without=without, pins=pins)
+        scope = replace(self.scope(request), without=without, pins=pins)
 
         def search(*, encode: bool = True) -> list[Note]:
             query = address.parse(text, request.now, encode=encode) if text.strip() else None
@@ -246,7 +269,7 @@ class Assembler:
             if note.space_id == own.id and note.entry.seq in positions
         }
 
-    def _scope(self, request: Request) -> Scope:
+    def scope(self, request: Request) -> Scope:
         return Scope(
             now=request.now,
             kinds=self.kinds,

@@ -8,11 +8,10 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, System
 from langmem_ext.context.providers.blocks import is_opaque, without_reasoning
 from langmem_ext.support.memo import by_hash
 from langmem_ext.text import messages as chat
-from langmem_ext.text.english.failures import failure
 from langmem_ext.text.forgery import escape_tags
+from langmem_ext.text.own_tools import is_held
 
 NO_RESULT = "[This call was interrupted and has no result.]"
-_ERRORS = 4
 _ROLES = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "human"),
     **dict.fromkeys(("system", "developer", "SystemMessageChunk"), "system"),
@@ -76,16 +75,6 @@ class Conversation:
         before = chat.read(self._raw[max(self.position - 1, 0) : max(self.position, 0)], cut=True)
         return before[0].text if before and before[0].source == "agent" else ""
 
-    @property
-    def errors(self) -> list[str]:
-        """What went wrong in the turn's latest step."""
-        results = self.turn[-1].messages[1:] if self.turn else ()
-        found = (
-            failure(chat.text_of(result), flagged=getattr(result, "status", "") == "error")
-            for result in results[:_ERRORS]
-        )
-        return list(dict.fromkeys(filter(None, found)))
-
     def _find_turn(self) -> tuple[int, int | None]:
         """The positions of the message that began this turn, and of the user's last."""
         began, closed = -1, False
@@ -141,6 +130,13 @@ def with_text(message: BaseMessage, text: str, *, keep_media: bool = False) -> B
     return with_content(message, kept if len(kept) > 1 else text)
 
 
+def with_more(message: BaseMessage, text: str) -> BaseMessage:
+    """A copy that ends with `text`."""
+    if isinstance(message.content, str):
+        return with_content(message, f"{message.content}\n\n{text}".lstrip())
+    return with_content(message, [*message.content, {"type": "text", "text": text}])
+
+
 def injected(text: str) -> HumanMessage:
     return HumanMessage(text, response_metadata={chat.INJECTED: True})
 
@@ -165,7 +161,7 @@ def _sendable(message: BaseMessage) -> BaseMessage:
     """Without lone surrogates, which cannot be encoded in a request, or a tool's forged blocks."""
     if isinstance(message.content, str) and _is_harmless(message.content):
         return message
-    from_tool = message.type == "tool"
+    from_tool = message.type == "tool" and not is_held(message)
 
     def safe(block: Any) -> Any:
         if isinstance(block, str):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from operator import is_
+from statistics import median_low
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
@@ -12,11 +13,13 @@ from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.compaction.history import FittedTurn, History, fit_turn
 from langmem_ext.context.compaction.ledger import Ledger
 from langmem_ext.context.compaction.message_cuts import Shrinker
+from langmem_ext.context.compaction.values import parameters
 from langmem_ext.context.conversation import Conversation, Step, injected, with_content
 from langmem_ext.context.counting import MESSAGE_OVERHEAD, REPLY_PRIMER, Meter
 from langmem_ext.context.prompt import Material, Request, item
 from langmem_ext.context.providers import roles
 from langmem_ext.context.sections import filling, packing, rendering, rules
+from langmem_ext.context.sections.reminders import Reminders
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.errors import BudgetError
@@ -30,6 +33,9 @@ _USER_FIRST = "[The conversation so far:]"
 _LEDGER_STEPS = 120
 _LISTED_STEPS = 10
 _ROOM_FOR_TOOLS = 0.25
+_HEADROOM, _STEPS_AHEAD = (0.25, 0.55), 6
+"""What a loop that overflows leaves free: so many of its usual steps, within these shares."""
+_MEASURED_STEPS, _FEWEST_STEPS = 8, 3
 _FRAMES = 2 * MESSAGE_OVERHEAD + 4
 """The two messages that hold remembered text, and the breaks between their blocks."""
 
@@ -97,18 +103,42 @@ class Layout:
     def draft(self, material: Material, previous: Allotment | None, *, same_turn: bool) -> Draft:
         worthwhile = self._recalled.pack(packing.by_worth(material.recalled, self._recalled.cost))
         material = replace(material, worthwhile=worthwhile)
-        if previous and same_turn and (repeated := self._repeat(material, previous)):
-            return repeated
+        headroom, turn = 0, self._turn
+        if previous and same_turn:
+            if repeated := self._repeat(material, previous):
+                return repeated
+            headroom, turn = self._with_headroom()
         # Blocks are fitted by adding up their lines, and a counter need not add up.
         margin = 0
         while True:
-            plan = self._plan(material, previous.history_start if previous else None, margin)
-            draft = self._build(material, plan, self._turn)
+            start = previous.history_start if previous else None
+            draft = self._build(
+                material, self._plan(material, turn, start, headroom + margin), turn
+            )
             if (excess := self._size(draft) - self.limit) <= 0:
                 return draft
             if margin > self._room:
                 raise BudgetError(f"The prompt is {excess} tokens over the budget. Raise budget=.")
             margin += min(excess + margin // 2, self._room // 10 + 1)
+
+    def _with_headroom(self) -> tuple[int, FittedTurn]:
+        """The tokens to leave free when a tool loop overflows, and the turn that fits beside them.
+
+        A provider caches a prompt only as far as it repeats the last. So a loop is cut deeply and
+        seldom, and its next steps are simply added.
+        """
+        latest = self.conversation.turn[-_MEASURED_STEPS:]
+        step = median_low(self._meter.messages(each.messages) for each in latest)
+        least, most = (int(share * self._room) for share in _HEADROOM)
+        if len(latest) < _FEWEST_STEPS or _FEWEST_STEPS * step > most:
+            return 0, self._turn
+        headroom = min(max(_STEPS_AHEAD * step, least), most)
+        turn = fit_turn(self.conversation.turn, self._room - headroom, self.shrinker)
+        return (headroom, turn) if turn.fixed <= self._room - headroom else (0, self._turn)
+
+    def _reminders(self, material: Material, turn: FittedTurn) -> Reminders:
+        room = min(int(self._shares["recalled"][1] * self._base), (self._room - turn.fixed) // 3)
+        return Reminders(material.reminders, turn.steps, room, self._request.now, self._meter)
 
     def _size(self, draft: Draft) -> int:
         return self.tokens(
@@ -133,9 +163,11 @@ class Layout:
         draft = with_room(max(min(spare, cap - taken), 0))
         return draft if self._size(draft) <= self.limit else None
 
-    def _plan(self, material: Material, previous_start: int | None, margin: int) -> Allotment:
-        meter, turn = self._meter, self._turn
-        free = max(self._room - turn.fixed - _FRAMES - margin, 0)
+    def _plan(
+        self, material: Material, turn: FittedTurn, previous_start: int | None, margin: int
+    ) -> Allotment:
+        meter, reminders = self._meter, self._reminders(material, turn)
+        free = max(self._room - turn.fixed - reminders.tokens - _FRAMES - margin, 0)
         wants = {
             "pinned": self._pinned.pack(material.pinned).tokens,
             "tool_results": turn.wants,
@@ -194,6 +226,7 @@ class Layout:
         )
         recalled, recalled_items, missing = self._fit_recalled(material, history, room["recalled"])
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
+        reminders = self._reminders(material, turn)
 
         opening = _joined(rendering.pinned(pinned, now), earlier)
         if not opening and history and history[0].messages[0].type != "human":
@@ -206,17 +239,17 @@ class Layout:
         return Draft(
             front=[*system, *opening, *(m for step in history for m in step.messages)],
             middle=[*closing, *self.conversation.asked],
-            turn=steps,
+            turn=reminders.added_to(steps),
             plan=plan,
             pinned=pinned,
-            recalled=recalled,
+            recalled=[*recalled, *reminders.kept],
             missing=missing,
             items=[
                 *_required("system", "system prompt", meter.messages(self._system)),
                 *_required("tools", f"{tools} schema{'s' * (tools != 1)}", self._tools),
                 *(*self._rule_problems, *rule_items, *pinned_items, *earlier_items),
                 *self._history_items(history),
-                *(*material.problems, *recalled_items, *document_items),
+                *(*material.problems, *recalled_items, *reminders.items, *document_items),
                 *_required("message", "current message", meter.messages(self.conversation.asked)),
                 *self._dropped_items(turn.dropped),
                 *(self._step_item("tool_results", step, "this turn") for step in steps),
@@ -244,9 +277,8 @@ class Layout:
         key = (start, len(turn.dropped))
         if key not in self._ledgers:
             older = islice(self.conversation.backwards(start), _LEDGER_STEPS)
-            self._ledgers[key] = Ledger.of(
-                [*islice(reversed(turn.dropped), 2 * _LEDGER_STEPS), *older]
-            )
+            dropped = [*islice(reversed(turn.dropped), 2 * _LEDGER_STEPS), *older]
+            self._ledgers[key] = Ledger.of(dropped, parameters(self._request.tools))
         return self._ledgers[key]
 
     def _earlier(

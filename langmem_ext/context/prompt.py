@@ -42,6 +42,8 @@ class Request:
     """Whether the whole of a tool's result may be kept, for the agent to read what was cut."""
     copied_from: Collection[str] = ()
     """Other threads whose messages this one has."""
+    last: TurnState | None = None
+    """What this graph's last prompt left. Without it, the thread's last trace is asked."""
     explained: tuple[int, int] | None = None
     """The space's id and the seq of a record that is scored, however poorly it matches."""
 
@@ -73,8 +75,8 @@ class Material:
     """Those of `recalled` that would be shown if there were room for all."""
     missing: int = 0
     """How many likely lines an earlier prompt of this turn had no room for."""
-    lessons: list[Note] = field(default_factory=list)
-    """Those of `recalled` that an error in mid-turn has just brought up."""
+    reminders: list[Note] = field(default_factory=list)
+    """What the turn's steps have brought up, oldest first."""
     documents: list[Document] = field(default_factory=list)
     summary: Note | None = None
     shown: Mapping[str, int] = field(default_factory=dict)

@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from langmem_ext.context.conversation import with_text
 from langmem_ext.context.providers.blocks import with_arguments
 from langmem_ext.context.sections import rendering
 from langmem_ext.records import Entry
 from langmem_ext.text import messages as chat
-from langmem_ext.text.own_tools import is_own
+from langmem_ext.text.own_tools import NOT_RUN, is_held, is_own
 from langmem_ext.text.sentences import WITHHELD, Withheld
 from langmem_ext.writing.forget.copies import GAP
 from langmem_ext.writing.observe.identity import Identities
@@ -39,14 +39,29 @@ class Redactor:
         stale, own = False, []
         for position, result in enumerate(results):
             call = calls.get(getattr(result, "tool_call_id", ""))
-            if call and is_own(call, result):
+            if is_held(result):  # What held it may have been forgotten, and is recalled if not.
+                results[position] = with_text(result, NOT_RUN)
+            elif call and is_own(call, result):
                 own.append(call["id"])
                 changed, results[position] = self._own_result(call["name"], call["args"], result)
                 stale |= changed
         spoken = self._message(message)
         if stale:
             spoken = with_arguments(spoken, _blanked, only=own)
-        return [spoken, *map(self._message, results)]
+        return [spoken, *map(self._message, map(self._reviewed, results))]
+
+    def _reviewed(self, result: BaseMessage) -> BaseMessage:
+        """A reviewer's words in a result were stored as the user's, and are judged as that."""
+        text = chat.text_of(result)
+        if (
+            chat.REASON_FOLLOWS not in text[:200]
+            and chat.WRITTEN_BY not in result.additional_kwargs
+        ):
+            return result
+        reason = HumanMessage(text.partition(chat.REASON_FOLLOWS)[2] or text)
+        if (left := self._message(reason)) is reason:
+            return result
+        return with_text(result, text.removesuffix(reason.text) + left.text)
 
     def _message(self, message: BaseMessage) -> BaseMessage:
         digests = self.identities.of_message(message) if self.remains else ()

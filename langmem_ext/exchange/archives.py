@@ -3,24 +3,27 @@
 import re
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
+from typing import TypeVar
 
 from langmem_ext.errors import InputError
+from langmem_ext.exchange import coding_logs
 from langmem_ext.support import inputs
 from langmem_ext.text import textfiles
 
 _CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json")
+_LOG = re.compile(r"[^.].*\.jsonl")
+T = TypeVar("T")
 
 
 def read(path: Path) -> tuple[list[tuple[str, str]], int]:
     """The name and text of each file to import, and how many others there are."""
     if path.is_dir():
-        files = sorted(file for file in path.rglob("*") if file.is_file())
-        wanted = [file for file in files if _CONVERSATIONS.fullmatch(file.name)]
-        _check(path, [file.stat().st_size for file in wanted])
+        sizes = {file: file.stat().st_size for file in sorted(path.rglob("*")) if file.is_file()}
+        wanted = _wanted(path, {file: (file.name, size) for file, size in sizes.items()})
         texts = [(f.name, textfiles.read_text(f, inputs.MAX_IMPORT_BYTES)) for f in wanted]
-        return texts, len(files) - len(wanted)
+        return _readable(path, texts, len(sizes))
     if path.suffix.lower() != ".zip" and not _is_zip(path):
         return [(path.name, textfiles.read_text(path, inputs.MAX_IMPORT_BYTES))], 0
     try:
@@ -29,7 +32,7 @@ def read(path: Path) -> tuple[list[tuple[str, str]], int]:
             texts = sorted(_unpacked(path, archive, members))
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
         raise InputError(f"{path} is not a readable zip: {error}. Nothing was imported.") from error
-    return texts, len(members) - len(texts)
+    return _readable(path, texts, len(members))
 
 
 def _is_zip(path: Path) -> bool:
@@ -42,18 +45,31 @@ def _is_zip(path: Path) -> bool:
 def _unpacked(
     path: Path, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]
 ) -> Iterator[tuple[str, str]]:
-    wanted = [m for m in members if _CONVERSATIONS.fullmatch(PurePosixPath(m.filename).name)]
-    _check(path, [member.file_size for member in wanted])
-    for member in wanted:
+    named = {member: (PurePosixPath(member.filename).name, member.file_size) for member in members}
+    for member in _wanted(path, named):
         with archive.open(member) as file:  # No more than it claims to hold is unpacked.
-            name = PurePosixPath(member.filename).name
-            yield name, textfiles.decode(file.read(member.file_size + 1), name)
+            name, size = named[member]
+            yield name, textfiles.decode(file.read(size + 1), name)
 
 
-def _check(path: Path, sizes: list[int]) -> None:
-    if not sizes:
-        raise InputError(f"{path} has no conversations.json, which an export would.")
-    if sum(sizes) > inputs.MAX_IMPORT_BYTES:
+def _wanted(path: Path, files: Mapping[T, tuple[str, int]]) -> list[T]:
+    """An export's conversations or, failing those, what may be logs. Each has a name and a size."""
+    exported, logs = (
+        [file for file, (name, _) in files.items() if form.fullmatch(name)]
+        for form in (_CONVERSATIONS, _LOG)
+    )
+    if (size := sum(files[file][1] for file in exported or logs)) > inputs.MAX_IMPORT_BYTES:
+        raise InputError(f"{path} holds {size:,} bytes; the limit is {inputs.MAX_IMPORT_BYTES:,}.")
+    return exported or logs
+
+
+def _readable(
+    path: Path, texts: list[tuple[str, str]], files: int
+) -> tuple[list[tuple[str, str]], int]:
+    kept = [(n, text) for n, text in texts if not _LOG.fullmatch(n) or coding_logs.reader_of(text)]
+    if not kept:
         raise InputError(
-            f"{path} holds {sum(sizes):,} bytes; the limit is {inputs.MAX_IMPORT_BYTES:,}."
+            f"{path} has no conversations.json, which an export would, and no log of Claude Code "
+            "or Codex."
         )
+    return kept, files - len(kept)

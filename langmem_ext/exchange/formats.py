@@ -5,7 +5,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from langmem_ext.errors import InputError
-from langmem_ext.exchange import chat_apps, chats, jsonfiles, markdown, native, others
+from langmem_ext.exchange import chat_apps, chats, coding_logs, jsonfiles, markdown, native, others
 from langmem_ext.exchange.jsonfiles import Located
 from langmem_ext.exchange.parcels import Parcels, Reading, SkippedError
 from langmem_ext.support import inputs
@@ -35,6 +35,7 @@ _KNOWN = ", ".join(
     [
         "OpenAI-style or LangChain messages",
         *(f.name for f in FORMATS),
+        "the logs of Claude Code and Codex",
         "MEMORY.md",
         "our own export",
     ]
@@ -53,6 +54,8 @@ def parse(name: str, text: str, reading: Reading) -> Parcels:
         return markdown.read(text, reading.writer)
     if not is_json and not opening.startswith(("{", "[")):
         raise _unknown()
+    if read_log := coding_logs.reader_of(text):
+        return read_log(text, reading)
     located = list(_unwrapped(jsonfiles.items(textfiles.unfenced(text)), reading))
     objects = [item for _, item in located if isinstance(item, dict)]
     if objects and str(objects[0].get("format")).startswith("langmem-ext/"):

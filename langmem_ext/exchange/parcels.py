@@ -64,6 +64,13 @@ class Reading:
 
     writer: Writer
     skipped: Counter[str] = field(default_factory=Counter)
+    _seen: set[object] = field(default_factory=set)
+
+    def is_new(self, item_id: object) -> bool:
+        """Whether this import has not met an item before, in any of its files."""
+        known = item_id in self._seen
+        self._seen.add(item_id)
+        return not known
 
     def skip(self, what: str, count: int = 1) -> None:
         if count:

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.structured_output import ToolStrategy
-from langchain_core.messages import SystemMessage
+from langchain_core.messages import SystemMessage, ToolMessage
 
 from langmem_ext.context.assembler import Assembled
 from langmem_ext.context.budget import Budget
@@ -26,9 +26,16 @@ if TYPE_CHECKING:
 
     from langmem_ext.documents.collection import Documents
 
+_BUILT = {"runnable", "graph_id"}
+
 
 class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
-    """Put it last in the list, so that it counts what the others add."""
+    """Gives a `create_agent` agent its memory: it builds each prompt, and stores each turn.
+
+    Put it last in the list, so that it counts what the others add. With `check_calls`, a tool call
+    is held once if a correction bears on it that the model has not seen. The other arguments are
+    those of `ContextNode` and `WriterNode`.
+    """
 
     def __init__(
         self,
@@ -41,6 +48,7 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         space: Space | str | None = None,
         scope: str | None = None,
         where: Where = None,
+        check_calls: bool = True,
     ) -> None:
         super().__init__()
         self._core = core_of(memory)
@@ -48,6 +56,32 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
             memory, budget=budget, rules=rules, docs=docs, kinds=kinds, scope=scope, where=where
         )
         self._destination = destination(space, scope)
+        self._check_calls = check_calls
+
+    @property
+    def name(self) -> str:
+        """deepagents has a `MemoryMiddleware` too, which one of the same name would replace."""
+        return "LangmemExtMiddleware"
+
+    def subagents(self, *specs: Mapping[str, Any]) -> list[Any]:
+        """Sub-agents for deepagents that have this memory: these, and the general-purpose one.
+
+        One that is compiled already, or runs elsewhere, is returned as it is.
+
+        Example:
+            `create_deep_agent(model, middleware=[mine], subagents=mine.subagents(researcher))`
+        """
+        from deepagents.middleware.subagents import GENERAL_PURPOSE_SUBAGENT
+
+        listed: list[Mapping[str, Any]] = list(specs)
+        if all(spec["name"] != GENERAL_PURPOSE_SUBAGENT["name"] for spec in specs):
+            listed.insert(0, GENERAL_PURPOSE_SUBAGENT)
+        return [spec if spec.keys() & _BUILT else self._added_to(spec) for spec in listed]
+
+    def _added_to(self, spec: Mapping[str, Any]) -> dict[str, Any]:
+        others = spec.get("middleware", ())
+        has_memory = any(isinstance(each, MemoryMiddleware) for each in others)
+        return {**spec, "middleware": [*others, *[self] * (not has_memory)]}
 
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
@@ -64,12 +98,14 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return _stamped(await handler(request), prompt)
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
-        self._join_run()  # A resume may run a tool and end, with no call to the model.
-        return handler(request)
+        return self._hold(request) or handler(request)
 
     async def awrap_tool_call(self, request: Any, handler: Callable[[Any], Awaitable[Any]]) -> Any:
-        await off_loop(self._join_run)
-        return await handler(request)
+        return await off_loop(self._hold, request) or await handler(request)
+
+    def _hold(self, request: Any) -> ToolMessage | None:
+        self._join_run()  # A resume may run a tool and end, with no call to the model.
+        return self._node._hold(request, self._destination) if self._check_calls else None
 
     def _join_run(self) -> Run:
         """The turn's end is stored as the graph exits. A hook for that would cost a checkpoint."""

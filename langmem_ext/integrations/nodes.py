@@ -1,7 +1,7 @@
 """The two nodes: one assembles the prompt, the other stores the conversation."""
 
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NotRequired
 from uuid import uuid4
 
 from langchain_core.callbacks import dispatch_custom_event
-from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage
+from langchain_core.messages import AnyMessage, BaseMessage, SystemMessage, ToolMessage
 from langchain_core.runnables import (
     Runnable,
     RunnableConfig,
@@ -35,6 +35,7 @@ from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import KINDS, Kind, Time, to_json
 from langmem_ext.run.owner import Owner
 from langmem_ext.run.run import Run
+from langmem_ext.run.state import Destination
 from langmem_ext.space import Space
 from langmem_ext.support import filters, inputs
 from langmem_ext.support.filters import Where
@@ -46,6 +47,7 @@ from langmem_ext.text.messages import TRACE_KEY, as_list
 if TYPE_CHECKING:
     from langchain_core.documents import Document
     from langchain_core.language_models import LanguageModelLike
+    from langgraph.prebuilt.tool_node import ToolCallRequest
 
     from langmem_ext.documents.collection import Documents
 
@@ -160,6 +162,33 @@ class ContextNode:
             return {"messages": [answered(prompt, reply)]}
 
         return RunnableLambda(call, acall, name="agent")
+
+    def check_call(self, request: "ToolCallRequest", execute: Callable[[Any], Any]) -> Any:
+        """Run a tool call, or hold it once if the model made it without seeing a correction.
+
+        A held call's result tells the model what the user said, and the model may call again.
+
+        Example:
+            `ToolNode(tools, wrap_tool_call=context.check_call)`. For async tools, also pass
+            `awrap_tool_call=context.acheck_call`.
+        """
+        return self._hold(request, self._destination) or execute(request)
+
+    async def acheck_call(
+        self, request: "ToolCallRequest", execute: Callable[[Any], Awaitable[Any]]
+    ) -> Any:
+        """`check_call`, for `awrap_tool_call`."""
+        return await off_loop(self._hold, request, self._destination) or await execute(request)
+
+    def _hold(self, request: "ToolCallRequest", where: Destination) -> ToolMessage | None:
+        """A tool that ends the run is never held, because the model could not call again."""
+        if getattr(request.tool, "return_direct", False):
+            return None
+        config = ensure_config(request.runtime.config)
+        run = Run.of(self._core, config, where)
+        asked = Request(messages_of(request.state), run.owner.thread_id, run.now)
+        asked = replace(asked, where=filters.for_run(self._where, config))
+        return run.check(self._assembler, request.tool_call, asked)
 
     def _system_for(self, state: Any, config: RunnableConfig) -> SystemMessage:
         system: object = self._system

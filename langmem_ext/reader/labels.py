@@ -87,6 +87,11 @@ class Labels:
         """The chance that it is the speaker's own safety constraint, or rule for every answer."""
         return np.asarray(self.of("safety", "always") * self.of("own") * (1 - self.of("other")))
 
+    @property
+    def directing(self) -> Floats:
+        """The chance that the speaker says how something is to be done."""
+        return np.asarray(self.of("safety", "always", "rule", "decision", "taste") * self.of("own"))
+
     def weaken_binding(self, row: int, share: float) -> None:
         """Keep a share of its chance of binding. The rest goes to the nearest plain kinds."""
         for binding, plain in (("safety", "fact"), ("always", "rule")):

@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from langmem_ext.reader.labels import LANGUAGES, TOPICS, Labels
+from langmem_ext.text import calls
 
 ASKS, ENDS_ASKING, HAS_NUMBER, HAS_NAME = 1, 2, 4, 8
-TELLS, ASKS_BACK, LEANS, PICKS = 16, 32, 128, 256
+TELLS, ASKS_BACK, CALLS, LEANS, PICKS = 16, 32, 64, 128, 256
 VITAL, MAY_BIND = 512, 1_024
 """A record's first passage says whether any of it is about health, and might deserve a pin."""
 UNREAD = 2_048
 """It stands in for all the traits of a record that still waits for the reader."""
 SENTENCE = 4_096
 """The row is no passage, but one sentence that tells something."""
-OF_FORM = ASKS | ENDS_ASKING | HAS_NUMBER | HAS_NAME
+OF_FORM = ASKS | ENDS_ASKING | HAS_NUMBER | HAS_NAME | CALLS
 VITAL_TOPICS = ("diet", "health", "medicine", "access")
 
 _LANGUAGE_SHIFT, _PRIVATE_SHIFT, _TOPIC_SHIFT = 16, 20, 24
@@ -25,6 +26,7 @@ _FORMS = {
     ENDS_ASKING: re.compile(r"[?？؟]\Z"),
     HAS_NUMBER: re.compile(r"\d"),
     HAS_NAME: re.compile(r'[a-z,] "?[A-Z][a-z]+ '),
+    CALLS: calls.STORED,
 }
 
 

@@ -55,7 +55,16 @@ def _of_passages(matches: Matches, rows: Rows) -> Features:
         "keywords.bm25": matches.bm25[rows],
         "keywords.relative": matches.bm25[rows] / max(matches.top_bm25, 1e-6),
         "keywords.coverage": matches.coverage[rows],
+        "keywords.number": _same_number(matches, rows),
     }
+
+
+def _same_number(matches: Matches, rows: Rows) -> Floats:
+    """1 if it has a number that the query has, and -1 if only others: it is of another ticket."""
+    numbers = np.array([any(map(str.isdigit, term)) for term in matches.terms], bool)
+    has_any = matches.index.passages["traits"][rows] & traits.HAS_NUMBER > 0
+    same = matches.terms_in(rows)[numbers].any(axis=0)
+    return np.asarray(np.where(same, 1, -1 * has_any) * numbers.any(), np.float32)
 
 
 def _of_threads(matches: Matches, rows: Rows, pool: Pool) -> Features:

@@ -8,12 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from langmem_ext.reader import traits
 from langmem_ext.reader.labels import KINDS as SENTENCE_KINDS
 from langmem_ext.reader.reader import TELLING
 from langmem_ext.recall.index.columns import Rows, beyond, highest, occurrence
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.matching import COPIES, Matches
-from langmem_ext.recall.query import Scope
+from langmem_ext.recall.query import Query, Scope
 from langmem_ext.recall.successors import Successors
 from langmem_ext.recall.visibility import AGENT, EPISODE, Mask
 from langmem_ext.storage.columns import micros
@@ -27,7 +28,7 @@ _ENDING_MESSAGES = 3
 _SEEDS, _LINKED = 20, 50
 _WHOLE = 0.75
 """A sentence that is this much of its passage is no line of its own."""
-_PLAUSIBLE = 0.1
+_PLAUSIBLE, _A_TOPIC = 0.1, 0.25
 
 
 def _kinds(*names: str) -> Mask:
@@ -72,8 +73,8 @@ def gather(
     """`size` is the least number of passages. The records `also` are always taken."""
     index, table = matches.index, matches.index.passages
     best = _passages(matches, size)
-    if scope.for_model and matches.query.chance_of("overview") > 0.8:
-        best = best[:0]  # It names nothing, so its likeness to a message means nothing.
+    if scope.for_model and _names_nothing(matches.query):
+        best = best[:0]
     discussions, ending = _discussions(matches, best), _last_ending(matches, scope)
     sources = [
         best,
@@ -88,10 +89,19 @@ def gather(
     links = [*successors.of_pins, *(link for row in inside.tolist() for link in successors.of(row))]
     later = np.array([link.row for link in links], np.intp)
     rows = np.union1d(rows, table.overlapping(index.statements, later)[1])
-    return Pool(index, *_lines(matches, rows[matches.visible[rows]]), discussions, ending)
+    # Only a question about an earlier exchange needs the message that a pin was taken from.
+    pinned = successors.pinned[: None if matches.query.chance_of("past", "reply") < 0.5 else 0]
+    return Pool(index, *_lines(matches, rows[matches.visible[rows]], pinned), discussions, ending)
 
 
-def _lines(matches: Matches, rows: Rows) -> tuple[Rows, Rows, Mask]:
+def _names_nothing(query: Query) -> bool:
+    """Like "Where were we?", whose likeness to a message means nothing."""
+    on_no_topic = query.aim is not None and query.aim.topics.max() < _A_TOPIC
+    return query.chance_of("overview") + query.chance_of("resume") * on_no_topic > 0.7
+
+
+def _lines(matches: Matches, rows: Rows, pinned: Rows) -> tuple[Rows, Rows, Mask]:
+    """A passage that has one of the `pinned` sentences gives way to its other sentences."""
     index, aim = matches.index, matches.query.aim
     places, inside = index.statements.overlapping(index.passages, rows)
     said, around = index.statements.at(inside), index.passages.at(rows[places])
@@ -101,11 +111,14 @@ def _lines(matches: Matches, rows: Rows) -> tuple[Rows, Rows, Mask]:
     nearest, order = np.full(len(rows), -1), np.argsort(nearness, kind="stable")
     nearest[places[order]] = inside[order]
     parts = said["stop"] - said["start"] < _WHOLE * (around["stop"] - around["start"])
-    parts &= (said["telling"] >= TELLING) & (index.records["kind"][said["seq"]] == EPISODE)
+    spoken = index.records["kind"][said["seq"]] == EPISODE
+    is_pin = spoken & np.isin(said["signature"], index.statements["signature"][pinned])
+    whole = ~np.isin(np.arange(len(rows)), places[is_pin])
+    parts = (parts | ~whole[places]) & (said["telling"] >= TELLING) & spoken & ~is_pin
     return (
-        np.concatenate([rows, rows[places[parts]]]),
-        np.concatenate([nearest, inside[parts]]),
-        np.arange(len(rows) + parts.sum()) >= len(rows),
+        np.concatenate([rows[whole], rows[places[parts]]]),
+        np.concatenate([nearest[whole], inside[parts]]),
+        np.arange(whole.sum() + parts.sum()) >= whole.sum(),
     )
 
 
@@ -174,7 +187,7 @@ def _ends_of(matches: Matches, discussions: Floats) -> Rows:
 
 
 def _last_ending(matches: Matches, scope: Scope) -> Rows:
-    """The start of each of the user's last messages in another thread, and the end of a reply."""
+    """How the user's last other conversation began and ended, less its calls and their results."""
     index, query = matches.index, matches.query
     if query.terms and query.chance_of("resume", "leaning") < _PLAUSIBLE:
         return np.zeros(0, np.intp)
@@ -186,10 +199,12 @@ def _last_ending(matches: Matches, scope: Scope) -> Rows:
         return np.zeros(0, np.intp)
     latest = last[earlier][np.lexsort((last[earlier], owners["valid_from"][earlier]))[-1]]
     rows = np.flatnonzero(index.passages["session"] == index.passages["session"][latest])
-    seqs = np.unique(index.passages["seq"][rows[matches.visible[rows]]])
-    seqs = seqs[index.records["source"][seqs] <= AGENT][-_ENDING_MESSAGES:]
-    ends = (index.passages.of([seq])[-int(index.records["source"][seq] == AGENT)] for seq in seqs)
-    return np.fromiter(ends, np.intp)
+    here = index.passages.at(rows[matches.visible[rows]])
+    seqs = np.setdiff1d(here["seq"], here["seq"][here["traits"] & traits.CALLS > 0])
+    seqs = seqs[index.records["source"][seqs] <= AGENT]
+    # A report opens with the outcome, and closes with what is left to do.
+    ends = [index.passages.of([seq])[[0, -1]] for seq in (*seqs[:1], *seqs[-_ENDING_MESSAGES:])]
+    return np.unique(np.array(ends, np.intp))
 
 
 def _related(matches: Matches, successors: Successors, best: Rows) -> set[int]:

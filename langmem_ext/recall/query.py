@@ -27,7 +27,10 @@ class Scope:
     without: Mapping[int, Collection[int]] = field(default_factory=dict)
     """For a space's id, the seqs of records that the caller already has."""
     pins: Mapping[int, Collection[int]] = field(default_factory=dict)
-    """Likewise, those that are in every prompt. Whatever seems to have replaced one is wanted."""
+    """Likewise, those that are in every prompt.
+
+    Whatever seems to have replaced one is wanted, and the sentence that it was made of is not.
+    """
     thread_id: str | None = None
     """The thread in which it is asked."""
     for_model: bool = False

@@ -8,10 +8,11 @@ import numpy as np
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.reader import traits
-from langmem_ext.recall import circumstances, evidence, reranking, screening, visibility
+from langmem_ext.recall import circumstances, evidence, guidance, reranking, screening, visibility
 from langmem_ext.recall.evidence import Features
 from langmem_ext.recall.following import Followed
 from langmem_ext.recall.gathering import Pool, gather
+from langmem_ext.recall.guidance import Action, Guidance
 from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.recall.index.columns import Rows, beyond
 from langmem_ext.recall.index.space_index import SpaceIndex
@@ -81,6 +82,16 @@ class Searcher:
                         found += self._best_of(space, given, query, scope, cut, also)
             span.set_attributes({"spaces": len(spaces), "hits": len(found)})
         return sorted(found, key=lambda hit: -hit.score)
+
+    def guiding(
+        self, spaces: Sequence[StoredSpace], action: Action, scope: Scope
+    ) -> list[Guidance]:
+        """What any of the spaces says about a tool call."""
+        found: list[Guidance] = []
+        for space in self._worth_searching(spaces, action.query, scope, FEW_SHARED, found):
+            with self.indexes.use(space) as index:
+                found += guidance.search(space, index, action, scope)
+        return found
 
     def best(self, found: list[Found], query: Query, k: int | None) -> list[Found]:
         """A reranker may be slow, so no connection should be held meanwhile."""

@@ -17,7 +17,8 @@ class Successors:
     def __init__(self, index: SpaceIndex, allowed: Mask, pins: Collection[int] = ()) -> None:
         self._index, self._allowed = index, allowed
         self._known: dict[int, list[Link]] = {}
-        found = (link for row in index.statements.of(list(pins)).tolist() for link in self.of(row))
+        self.pinned = index.statements.of(list(pins))
+        found = (link for row in self.pinned.tolist() for link in self.of(row))
         self.of_pins = [
             link
             for link in found

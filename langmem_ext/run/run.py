@@ -9,9 +9,10 @@ from functools import cache, partial
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from langchain_core.messages import BaseMessage
+from langchain_core.messages import BaseMessage, ToolMessage
 from langchain_core.runnables import RunnableConfig, ensure_config
 
+from langmem_ext.context import holding
 from langmem_ext.context.assembler import Assembled, Assembler
 from langmem_ext.context.prompt import Footprint, Request
 from langmem_ext.context.sections import memories
@@ -29,6 +30,7 @@ from langmem_ext.run.thread_log import ThreadLog
 from langmem_ext.run.transcript import Transcript
 from langmem_ext.storage import spaces, traces
 from langmem_ext.storage.snapshot import Snapshot
+from langmem_ext.storage.turn_state import TurnState
 from langmem_ext.support import inputs
 from langmem_ext.support.run_settings import Named, setting
 from langmem_ext.text import messages as chat
@@ -124,6 +126,7 @@ class Run:
                 messages=transcript.signed(messages),
                 may_keep=screen.may_keep_result,
                 copied_from=transcript.other_threads,
+                last=self._last_prompts.get(self._destination),
             )
             try:
                 assembled = self._assemble(snapshot, assembler, request)
@@ -132,6 +135,7 @@ class Run:
                 written = self._keep(snapshot, transcript, footprint, stores=to_store is not None)
             shown = messages[footprint.state.layout.history_start :]
             held_private = self._screen(snapshot, transcript).has_private(shown)
+            self._last_prompts[self._destination] = footprint.state
             transcript.note_prompt(held_private, footprint.state.record_ids)
             self._state.notes = (self._state.notes or {}) | {n.ref: n for n in footprint.notes}
         return assembled.traced_as(written.trace_id)
@@ -148,6 +152,17 @@ class Run:
             log = ThreadLog(self._place(snapshot), self.owner.thread_id or "")
         written = gate.write(self.owner, log, gate.Plan(footprint=assembled.footprint))
         return assembled.traced_as(written.trace_id if written else None)
+
+    def check(
+        self, assembler: Assembler, call: holding.Call, request: Request
+    ) -> ToolMessage | None:
+        """The result with which a call is held, or None if it may run. Nothing is written."""
+        if self.owner.mode == "off":
+            return None
+        with self._reading(to_search=True) as snapshot:
+            request = replace(request, last=self._last_prompts.get(self._destination))
+            own, scope = replace(self.own, snapshot=snapshot), assembler.scope(request)
+            return holding.check(own, call, request, scope, assembler.budget.deadline)
 
     def finish(
         self, messages: Sequence[Any], trace_id: object = None, unsettled: Collection[Source] = ()
@@ -183,6 +198,10 @@ class Run:
             live = self._since_erasure(snapshot, messages)
             transcript = self._transcript(snapshot, live)
             return transcript.witnessed(live), self._screen(snapshot, transcript)
+
+    @property
+    def _last_prompts(self) -> dict[Destination, TurnState]:
+        return self._state.last_prompts.setdefault(self._graph.loop, {}) if self._graph else {}
 
     @contextmanager
     def _reading(self, *, to_search: bool = False) -> Iterator[Snapshot]:
@@ -233,6 +252,7 @@ class Run:
         if graph and graph.parent and (outermost := graph.root.messages):
             live = self._since_erasure(snapshot, outermost)
             outer = self._state.transcript(snapshot, place, graph.root, live)
+        messages = self._state.reviews.among(messages, graph) if graph else messages
         return self._state.transcript(snapshot, place, graph, messages, outer)
 
     def _screen(self, snapshot: Snapshot, transcript: Transcript) -> Screen:

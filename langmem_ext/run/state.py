@@ -16,10 +16,12 @@ from langmem_ext.run.lines import Line
 from langmem_ext.run.owner import Owner
 from langmem_ext.run.places import Place
 from langmem_ext.run.prefixes import Prefix
+from langmem_ext.run.reviews import Reviews
 from langmem_ext.run.screening import Standing, standings
 from langmem_ext.run.thread_log import ThreadLog
 from langmem_ext.run.transcript import Transcript
 from langmem_ext.storage.snapshot import Snapshot
+from langmem_ext.storage.turn_state import TurnState
 from langmem_ext.text import messages as chat
 
 
@@ -43,6 +45,10 @@ class RunState:
         """By graph, the destinations that get its last messages when it ends."""
         self.notes: dict[Hashable, Note] | None = None
         """The memories that its prompts have held. None until it has made one."""
+        self.last_prompts: WeakKeyDictionary[Any, dict[Destination, TurnState]]
+        self.last_prompts = WeakKeyDictionary()
+        """By graph. Sub-agents share their thread's traces, and a private run leaves none."""
+        self.reviews = Reviews()
         self._logs: dict[tuple[int, str], ThreadLog] = {}
         self._transcripts: WeakKeyDictionary[Any, dict[ThreadLog, Transcript]] = WeakKeyDictionary()
         self._prefixes: dict[Transcript, tuple[Prefix, list[Line]]] = {}

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from pydantic import Field
 
 from langmem_ext.errors import InputError, LangmemError
-from langmem_ext.services.agent import Outsider
+from langmem_ext.services.outsider import Outsider
 from langmem_ext.space import Space
 
 _INSTRUCTIONS = (
@@ -39,15 +39,18 @@ def create_server(space: Space) -> Any:
         cues: Annotated[list[str] | None, Field(description="When it applies.")] = None,
     ) -> str:
         """Save something that will matter in later conversations."""
-        return outsider.agent().save(text, "", kind=kind, pinned=pinned, cues=cues or ())
+        return outsider.writing("\n".join([text, *(cues or ())])).save(
+            text, "", kind=kind, pinned=pinned, cues=cues or ()
+        )
 
     def update_memory(id: Id, text: str = "", pinned: bool | None = None) -> str:
         """Correct a memory, or pin or unpin it."""
-        return outsider.agent().update(id, text, pinned, "")
+        agent = outsider.writing(text) if text and pinned is None else outsider.changing()
+        return agent.update(id, text, pinned, "")
 
     def forget_memory(id: Id) -> str:
         """Remove a memory for good."""
-        return outsider.agent().forget(id, "")
+        return outsider.changing().forget(id, "")
 
     def reporting(tool: Callable[..., str]) -> Callable[..., str]:
         @wraps(tool)

@@ -1,6 +1,5 @@
 """What an agent may do to memory. Code, not the agent, decides how far each call is trusted."""
 
-from collections import deque
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from typing import Any
 
-from langchain_core.messages import BaseMessage, HumanMessage, ToolMessage
+from langchain_core.messages import BaseMessage, HumanMessage
 
 from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.counting import Meter
@@ -21,7 +20,6 @@ from langmem_ext.errors import AccessError, InputError, NotFoundError
 from langmem_ext.reader.context import Context
 from langmem_ext.records import TRUST, Entry, Source
 from langmem_ext.run.screening import Screen
-from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, traces, withheld
 from langmem_ext.support.inputs import clean
 from langmem_ext.text import messages as chat
@@ -34,7 +32,6 @@ from langmem_ext.writing.witness import Witness
 from langmem_ext.writing.writer import is_planted
 
 _PAGE_CHARS, _PAGE_TOKENS = 3_000, 700
-_MOST_PINS = 20
 _WAITS = "It awaits an operator's approval and has no effect until then."
 
 
@@ -236,29 +233,3 @@ class Agent:
     def _withhold(self, record_id: str, sentences: Sequence[str], source: Source) -> None:
         with self.own.core.writer.change(self.own.target(), source) as change:
             withheld.add(change.space, record_id, sentences, source)
-
-
-class Outsider:
-    """An agent whose prompts are not ours. All that is known of them is what it was given here."""
-
-    def __init__(self, space: Space, thread_id: str) -> None:
-        self._address, self._thread_id = address_of(space), thread_id
-        self._given: deque[BaseMessage] = deque(maxlen=20)
-
-    def agent(self) -> Agent:
-        address, now = self._address, self._address.core.clock()
-        given = tuple(self._given)
-        return Agent(
-            own=address, target=address, thread_id=self._thread_id, now=now, messages=given
-        )
-
-    def search(self, query: str) -> str:
-        """With what is pinned, which nothing else would put in its prompt."""
-        agent = self.agent()
-        with self._address.read_all() as readable:
-            pins = [note_of(s, e, "") for s in readable for e in entries.pinned(s, agent.now)]
-        text, sources = agent.search(query, pins[-_MOST_PINS:])
-        result = ToolMessage(text, tool_call_id="", name="search_memory", artifact=sources)
-        if chat.is_untrusted(result):
-            self._given.append(result)
-        return text

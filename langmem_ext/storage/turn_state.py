@@ -25,6 +25,10 @@ class Shown(NamedTuple):
     by_month: bool = False
     borrowed: bool = False
     ended: tuple[Ended, ...] = ()
+    step: int | None = None
+    """The position of the step that brought it up, if the user's message did not."""
+    held: bool = False
+    """Whether it held one of that step's calls."""
 
 
 class Allotment(BaseModel, frozen=True):

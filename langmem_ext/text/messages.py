@@ -1,7 +1,6 @@
 """Reading chat messages, in any form that LangChain accepts, as plain text."""
 
 import hashlib
-import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, tzinfo
 from typing import Any, NamedTuple, cast
@@ -11,8 +10,9 @@ from langchain_core.messages import AIMessage, BaseMessage, ToolMessage, convert
 from langmem_ext.errors import InputError
 from langmem_ext.records import Source
 from langmem_ext.support import inputs
+from langmem_ext.text.calls import as_json
 from langmem_ext.text.english.failures import failure
-from langmem_ext.text.own_tools import is_own_call, is_own_result
+from langmem_ext.text.own_tools import HELD, NOT_RUN, is_held, is_own_call, is_own_result
 
 INJECTED = "langmem_ext"
 """The key in `response_metadata` that marks a message this package added to a prompt."""
@@ -20,6 +20,10 @@ TRACE_KEY = "langmem_trace_id"
 """Where a reply's `response_metadata` names the trace of the prompt behind it."""
 WRITTEN_BY = "lc_source"
 """The key in `additional_kwargs` by which LangChain's middleware signs a human message."""
+STORED_AS = "langmem_stored_as"
+"""Where the `response_metadata` of a result that a reviewer wrote has the part to be stored."""
+REASON_FOLLOWS = " with reason: "
+"""In the result of a call that was rejected in `HumanInTheLoopMiddleware`."""
 
 _SOURCES: Mapping[str, Source] = {
     **dict.fromkeys(("human", "user", "HumanMessageChunk"), "user"),
@@ -38,6 +42,7 @@ class Call(NamedTuple):
     text: str
     values: str
     """Its arguments, without their names."""
+    arguments: Mapping[str, Any]
 
 
 class Said(NamedTuple):
@@ -58,6 +63,8 @@ class Said(NamedTuple):
     calls: tuple[Call, ...] = ()
     answers: str | None = None
     """The id of the call that it is the result of."""
+    ran: bool = True
+    """Of a result, False if its call was held, or a reviewer answered it."""
     remainder: str | None = None
     """What is stored of its text, if not all of it may be."""
 
@@ -137,9 +144,9 @@ def is_signed(message: BaseMessage) -> bool:
 
 
 def call_of(call: Mapping[str, Any]) -> Call:
-    text = f"{call['name']}({json.dumps(call['args'], ensure_ascii=False, default=str)})"
+    text = f"{call['name']}({as_json(call['args'])})"
     values = " ".join(map(str, call["args"].values()))
-    return Call(call["id"], call["name"], inputs.clean(text), values)
+    return Call(call["id"], call["name"], inputs.clean(text), values, call["args"])
 
 
 def successful_calls(said: Sequence[Said]) -> str:
@@ -152,6 +159,8 @@ def is_untrusted(message: BaseMessage) -> bool:
     """Whether a message brings in text from outside, which could carry a planted instruction."""
     if message.type != "tool":  # A brief or a summary may repeat what a tool said.
         return message.type == "human" and not is_users(message)
+    if is_held(message):
+        return False
     if message.name == "search_memory":
         return "tool" in _found(message, unknown={"": "tool"}).values()
     return message.name == "read_tool_result" or not is_own_result(message)
@@ -191,6 +200,10 @@ def _read_one(raw: Any) -> Said | None:
     source = source_of(message)
     if source is None or INJECTED in message.response_metadata:
         return None
+    if isinstance(message, ToolMessage) and is_held(message):
+        shown = tuple(ref[1] for ref in message.response_metadata[HELD])
+        said = _said(source, NOT_RUN, message.id, message.name, None)
+        return said._replace(failed=True, ran=False, answers=message.tool_call_id, shown=shown)
     if source == "tool" and is_own_result(message):
         return Said(source, "", shown=tuple(_found(message, {})))
     at = message.additional_kwargs.get("created_at") or (message.model_extra or {}).get(
@@ -204,7 +217,10 @@ def _read_one(raw: Any) -> Said | None:
         return said._replace(calls_tools=True, calls=calls)
     said = _said(source, text, message.id, message.name, at)
     if source == "tool" and isinstance(message, ToolMessage):
-        return said._replace(failed=message.status == "error", answers=message.tool_call_id)
+        rest = message.response_metadata.get(STORED_AS)
+        ran = rest is None and WRITTEN_BY not in message.additional_kwargs
+        failed = message.status == "error"
+        return said._replace(failed=failed, answers=message.tool_call_id, ran=ran, remainder=rest)
     return (
         said._replace(by_agent=True) if message.type == "human" and not is_users(message) else said
     )

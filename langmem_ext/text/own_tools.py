@@ -6,6 +6,10 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage
 
+HELD = "langmem_held"
+"""The key in a result's `response_metadata` that names the records which held its call."""
+NOT_RUN = "This call was not run: it was held once, for something that the user has said."
+
 _ARGUMENTS = {
     "search_memory": {"query"},
     "save_memory": {"text", "kind", "quote", "pinned", "cues"},
@@ -47,6 +51,10 @@ def is_own_result(result: BaseMessage, name: str | None = None) -> bool:
 
 def is_own(call: Mapping[str, Any], result: BaseMessage) -> bool:
     return is_own_call(call) and is_own_result(result, call["name"])
+
+
+def is_held(message: BaseMessage) -> bool:
+    return message.type == "tool" and HELD in message.response_metadata
 
 
 def is_a_forgetting(message: BaseMessage) -> bool:

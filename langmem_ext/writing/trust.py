@@ -11,7 +11,7 @@ from typing import Literal
 
 from langmem_ext.errors import TrustError
 from langmem_ext.records import TRUST, Entry, Source
-from langmem_ext.text.terms import terms
+from langmem_ext.text.terms import identifiers, terms
 
 TOOL, AGENT, USER, OPERATOR = (TRUST[source] for source in ("tool", "agent", "user", "operator"))
 Actor = Source | Literal["conversation", "extraction", "summary", "upkeep", "import"]
@@ -32,6 +32,13 @@ def borrows(text: str, trusted: str, untrusted: Iterable[str]) -> bool:
     own, vouched = set(terms(text)), set(terms(trusted))
     borrowed = (own - vouched - {"user"}) & {term for other in untrusted for term in terms(other)}
     return len(borrowed) > max(len(own & vouched) / 2, 1 if own & vouched else 0)
+
+
+def echoes(text: str, untrusted: str) -> bool:
+    """Whether `text` has a good part of its words from untrusted text, or an address or an id."""
+    own, theirs = set(terms(text)), set(terms(untrusted))
+    exact = not theirs.isdisjoint(identifiers(text))
+    return exact or len(own & theirs) >= max(len(own) / 3, min(len(own), 2), 1)
 
 
 def is_own_work(text: str, said: str, calls: str, untrusted: Iterable[str]) -> bool:

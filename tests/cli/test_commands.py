@@ -71,16 +71,16 @@ def test_the_demo_shows_the_prompt_with_and_without_memory_and_labels_its_script
     shown = cli("demo", "--json")
 
     remembered = str(shown["with_memory"]["messages"])
-    assert all(words in remembered for words in ("shellfish", "seasick", "ruins", "Pilot"))
-    assert "spreadsheet" not in remembered
-    assert "seasick" not in str(shown["without_memory"]["messages"])
+    assert "Check backward compatibility" in remembered
+    assert not any(words in remembered for words in ("Word files", "398", "41c -> b27"))
+    assert "backward" not in str(shown["without_memory"]["messages"])
     assert shown["with_memory"]["model_reply"] is None
-    assert cli("demo").count("scripted, not a model") == 7
+    assert cli("demo").count("scripted, not a model") == 6
 
 
 def test_with_a_model_the_demo_has_it_answer_both_prompts(cli, model):
     assert cli("demo", "--model", "openai:gpt-4o").count("openai:gpt-4o replies: ok") == 2
-    assert ["seasick" in str(request) for request in model.requests] == [False, True]
+    assert ["backward" in str(request) for request in model.requests] == [False, True]
 
 
 def test_eval_reports_what_is_missing_or_unwanted_and_leaves_no_database(cli, tmp_path):

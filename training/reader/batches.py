@@ -19,6 +19,7 @@ _TYPOS, _CARELESS, _SHORT_PASSAGES, _STRANGERS = 0.15, 0.12, 0.25, 0.5
 """How often a message is misspelt, is unpunctuated, is cut early, and follows another scene."""
 _APART = 0.3
 """How often a message's sentences are read one by one, as `Reader.read` also reads them."""
+_STOP = re.compile(r"(?:\w{4}\.|[!?]) +(?=\w)|[。！？](?=\w)")
 
 
 @dataclass
@@ -28,6 +29,8 @@ class Passage:
     said: list["Said"] = field(default_factory=list)
     around: list[tuple[int, int]] = field(default_factory=list)
     """The places and the numbers of the passages that it is read with."""
+    after_stops: list[int] = field(default_factory=list)
+    """Tokens that start a sentence, even where two sentences were labelled as one."""
 
 
 @dataclass
@@ -76,6 +79,8 @@ def _add(
             batch.append(passage := Passage(tokens, scene))
             passage.around = surroundings(numbers, number - numbers[0], answered, earlier)
             starts = [start + tokens.starts[at] for at in tokens.worded]
+            stops = {found.end() for found in _STOP.finditer(text[start:stop])}
+            passage.after_stops = [at for at in tokens.worded if tokens.starts[at] in stops]
             for sentence, (a, b) in zip(message.sentences, spans, strict=True):
                 if inside := tokens.worded[bisect_left(starts, a) : bisect_left(starts, b)]:
                     passage.said.append(Said(sentence, number, position, inside))

@@ -48,7 +48,7 @@ def _boundaries(passages: Sequence[Passage], firsts: Sequence[int]) -> dict:
     starts = np.full(firsts[-1], np.nan)
     for passage, first in zip(passages, firsts, strict=False):
         if passage.said and passage.scene.complete:
-            opening = {each.tokens[0] for each in passage.said}
+            opening = {each.tokens[0] for each in passage.said}.union(passage.after_stops)
             worded = passage.tokens.worded[1:]
             starts[[first + at for at in worded]] = [at in opening for at in worded]
     return {"boundary": starts}

@@ -16,6 +16,7 @@ from benchmarks.cache import CachedEncoder
 from benchmarks.datasets import History
 from benchmarks.everyday import OFF_TOPIC, PAIRS
 from benchmarks.situations import START, split
+from benchmarks.workplaces import Workplace
 from langmem_ext import Memory, Space
 from langmem_ext.recall import search
 from langmem_ext.recall.evidence import Features
@@ -25,7 +26,7 @@ from langmem_ext.storage import entries
 from langmem_ext.storage.passages import CUE
 from langmem_ext.text.sentences import sentences
 from langmem_ext.text.terms import terms
-from training import histories
+from training import calls, histories
 from training.reader import sources
 from training.scenes import Message, Scene, Sentence
 
@@ -63,6 +64,7 @@ def jobs() -> Iterator[tuple]:
     pooled = list(datasets.longmemeval_pooled())[::2]
     yield from ((Asker.of_questions, "longmemeval", history) for history in pooled)
     yield from ((Asker.of_scenes, *named) for named in histories.joined("bearing"))
+    yield from ((Asker.of_workplace, place) for place in calls.places())
     yield (Asker.of_pairs,)
 
 
@@ -139,6 +141,15 @@ class Asker:
                     small.observe([message], thread_id=message["id"], at=at)
             yield from self._ask("small", small, asked)
 
+    def of_workplace(self, place: Workplace) -> Iterator[Example]:
+        """A bare "fix ticket 412" needs none of the earlier work. Its steps bring up the rules."""
+        rng, chats = self._rng, place.history.chats
+        for size, asked in ((len(chats), 10), (5, 4), (2, 4), (1, 3)):
+            kept = sorted(rng.sample(chats, size), key=lambda chat: chat.at)
+            ((history, space),) = corpus.load(self._memory, [History(str(size), kept, [])])
+            bare = [Request(task.request, place.now) for task in rng.sample(place.tasks, asked)]
+            yield from self._ask("work", space, [*bare, *_resuming(history, place.now, 2, rng)])
+
     def of_pairs(self) -> Iterator[Example]:
         rng = self._rng
         for wanted in [*range(len(PAIRS))] * 2:
@@ -208,7 +219,7 @@ def _requests(life: Scene, history: History) -> list[Request]:
 
 
 def _about_everything(life: Scene, history: History, rng: random.Random) -> Iterator[Request]:
-    """An overview needs whatever lasts, and picking up work needs the last words."""
+    """An overview needs whatever lasts."""
     said, now = [s for m in life.messages for s in m.sentences], history.questions[0].now
     lasting = {"safety": 1, "fact": 0.6, "taste": 0.6, "always": 0.6, "rule": 0.3, "change": 0.3}
     labels = {
@@ -218,8 +229,14 @@ def _about_everything(life: Scene, history: History, rng: random.Random) -> Iter
     labels |= dict.fromkeys(lives.successors(life), np.nan)
     for text in rng.sample(_asked_for("overview"), 2):
         yield Request(text, now, _marks(life, labels), _DECISIVE["overview"])
-    ending = {message["id"]: [(WHOLE, 1)] for message in history.chats[-1].messages[-3:]}
-    for text in rng.sample(_asked_for("resume"), 2):
+    yield from _resuming(history, now, 2, rng)
+
+
+def _resuming(history: History, now: datetime, count: int, rng: random.Random) -> Iterator[Request]:
+    """Picking up work needs how the last conversation began and ended."""
+    said = [m for m in history.chats[-1].messages if m["content"] and m["role"] != "tool"]
+    ending = {message["id"]: [(WHOLE, 1)] for message in (said[0], *said[-3:])}
+    for text in rng.sample(_asked_for("resume"), count):
         yield Request(text, now, ending, _DECISIVE["resume"])
 
 

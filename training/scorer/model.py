@@ -14,7 +14,7 @@ from training.scorer.examples import Example, without_tokens
 HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 10, 32, 1e-2, 0.25, 0.08
 RANKING = 0.5
 """The weight of getting each request's order right, beside that of each line's chance."""
-GROUPS = {"lives": 1.2, "scenes": 0.6, "people": 1, "longmemeval": 2.5, "small": 1.2}
+GROUPS = {"lives": 1.2, "scenes": 0.6, "people": 1, "longmemeval": 2.5, "small": 1.2, "work": 1.5}
 _WITHOUT_TOKENS, _IDLE_WEIGHTS = 0.12, {"small": 4, "people": 3}
 _SIDES = ("evidence", "circumstances")
 

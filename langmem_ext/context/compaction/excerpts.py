@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from langmem_ext.context.compaction import ledger
+from langmem_ext.context.compaction import values
 from langmem_ext.context.counting import Meter
 from langmem_ext.text.english.failures import TROUBLE
 from langmem_ext.text.splitting import DEFINITION, split
@@ -28,8 +28,8 @@ def cut(text: str, query: str, room: int, meter: Meter, marker: str) -> str:
     while True:
         body = _join(pieces, chosen)
         if structured:
-            rest = [value for value in ledger.values(text) if value.text not in body]
-            if listed := ledger.best(rest, left - meter.text(body) - _GAP_TOKENS, meter):
+            rest = [value for value in values.values(text) if value.text not in body]
+            if listed := values.best(rest, left - meter.text(body) - _GAP_TOKENS, meter):
                 body += f"\nValues in the cut parts: {listed}"
         result = f"{body}\n{marker}".lstrip("\n")
         if meter.text(result) <= room or result == marker:

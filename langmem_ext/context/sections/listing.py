@@ -13,6 +13,7 @@ from langmem_ext.reader.labels import REQUEST_LABELS, Aim
 from langmem_ext.reader.network import WIDTH
 from langmem_ext.recall.query import Scope
 from langmem_ext.records import Hit
+from langmem_ext.storage import entries
 from langmem_ext.support import inputs
 
 _PAGE_TOKENS, _LIST_TOKENS = 500, 2_500
@@ -48,10 +49,13 @@ def overview(address: Address, max_tokens: int) -> list[Hit]:
     def cost(note: Note) -> int:
         return count(note.text)
 
-    # A pin and the sentence that it was made of say the same.
+    with address.read_all() as readable:
+        pins = {space.id: [pin.seq for pin in entries.pinned(space, now)] for space in readable}
     current = {
         note.text: replace(note, private=0)
-        for note in reversed(recalling.notes_for(address, query, Scope(now=now, stakes=1)))
+        for note in reversed(
+            recalling.notes_for(address, query, Scope(now=now, stakes=1, pins=pins))
+        )
         if note.shared == address.shared
         and (note.topic or note.entry.kind != "episode")
         and not (note.ended or note.outdated or note.borrowed)

@@ -189,6 +189,8 @@ def by_reference(
             by_month=ref.by_month,
             borrowed=ref.borrowed,
             ended=ref.ended,
+            step=ref.step,
+            held=ref.held,
         )
         for ref in refs
         if ref[:2] in found

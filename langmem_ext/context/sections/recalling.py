@@ -10,13 +10,10 @@ from langmem_ext.core import Address
 from langmem_ext.recall.gathering import LISTED
 from langmem_ext.recall.lines import Found
 from langmem_ext.recall.query import Query, Scope
-from langmem_ext.records import Kind
 from langmem_ext.storage.spaces import StoredSpace
 
 _STILL_DATED = timedelta(days=14)
-_LESSON_FITS = 0.5
 _LIKELY, _LIKELY_ENTRY, _LEADING = 0.3, 0.01, 10
-_LESSONS: tuple[Kind, ...] = ("lesson", "procedure")
 
 
 def notes_for(
@@ -24,21 +21,25 @@ def notes_for(
 ) -> list[Note]:
     """The lines that may be worth their tokens, best first. The packer has the last word."""
     found = address.search(query, replace(scope, for_model=True), LISTED, explained)
+    with address.read_all() as readable:
+        # A grant may have been revoked since the search.
+        found = [each for each in found if any(each.space_id == s.id for s in readable)]
+        notes, listing = as_notes(readable, found, query, scope), _wants_a_list(query, found)
+    return [
+        replace(note, likely=_is_likely(each, found[0], listing))
+        for note, each in zip(notes, found, strict=True)
+    ]
+
+
+def as_notes(
+    readable: Sequence[StoredSpace], found: Sequence[Found], query: Query, scope: Scope
+) -> list[Note]:
+    """One for each line, with its companions and its rivals."""
     needs_days = query.periods or sum(f.score * (f.decisive - 0.5) for f in found) > 0
     dated_from = None if needs_days else scope.now - _STILL_DATED
-    with address.read_all() as readable:
-        spaces = {space.id: space for space in readable}
-        # A grant may have been revoked since the search.
-        found = [each for each in found if each.space_id in spaces]
-        listing = _wants_a_list(query, found)
-        notes = [
-            replace(
-                _note(spaces[each.space_id], each, query, dated_from),
-                likely=_is_likely(each, found[0], listing),
-            )
-            for each in found
-        ]
-        return with_rivals(readable, notes, scope.now)
+    spaces = {space.id: space for space in readable}
+    notes = [_note(spaces[each.space_id], each, query, dated_from) for each in found]
+    return with_rivals(readable, notes, scope.now)
 
 
 def _wants_a_list(query: Query, found: Sequence[Found]) -> bool:
@@ -55,19 +56,6 @@ def _is_likely(found: Found, best: Found, listing: bool) -> bool:
         bar = _LIKELY_ENTRY * (best.score if in_the_series else 1)
         return found.score >= bar + _LIKELY * found.private * (not on_topic)
     return found.score >= _LIKELY
-
-
-def lessons_for(address: Address, errors: Sequence[str], scope: Scope) -> list[Note]:
-    """What was learned from errors like those that the agent has just met."""
-    kinds = [kind for kind in _LESSONS if scope.kinds is None or kind in scope.kinds]
-    return [
-        replace(note, why="for the error just met", score=1, optional=False)
-        for error in (errors if kinds else ())
-        for note in notes_for(
-            address, address.parse(error, scope.now), replace(scope, kinds=kinds)
-        )[:2]
-        if note.score >= _LESSON_FITS
-    ]
 
 
 def _note(space: StoredSpace, found: Found, query: Query, dated_from: datetime | None) -> Note:

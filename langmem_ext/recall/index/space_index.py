@@ -11,6 +11,7 @@ import numpy as np
 from langmem_ext.reader import links, slots, traits
 from langmem_ext.reader.labels import SENTENCE_LABELS, Labels
 from langmem_ext.recall.graph import Graph
+from langmem_ext.recall.index.call_trail import CallTrail
 from langmem_ext.recall.index.columns import Columns, Rows
 from langmem_ext.recall.index.link_table import LinkTable
 from langmem_ext.recall.index.passage_table import PassageTable
@@ -64,6 +65,7 @@ class SpaceIndex:
             labels=f"{len(SENTENCE_LABELS)}u1",
             terms=f"{links.TERMS}u2",
             telling="f2",
+            directing="f2",
             topic="u1",
             kind="u1",
             slot="i1",
@@ -71,6 +73,7 @@ class SpaceIndex:
         self.links = LinkTable(self.statements)
         self.vectors = self.passages.vectors
         self.sessions = Sessions(self.passages)
+        self.calls = CallTrail()
         self.postings = Postings()
         self.graph = Graph()
         self._kinds: set[str] = set()
@@ -87,7 +90,7 @@ class SpaceIndex:
         parts = (self.records, self.passages, self.statements, self.sessions, self.postings)
         objects = 150 * len(self.threads) + 500 * len(self.sources) + 1_000 * len(self.graph)
         objects += 1_000 * min(len(self.passages), _TOKEN_CACHE)
-        return 12_000 + sum(part.nbytes for part in parts) + self.links.nbytes + objects
+        return 12_000 + sum(part.nbytes for part in (*parts, self.links, self.calls)) + objects
 
     @property
     def among_people(self) -> bool:
@@ -224,6 +227,7 @@ class SpaceIndex:
             self.statements["telling"][rows] = labels.of("own") * np.maximum(
                 labels.telling, labels.of("choice")
             )
+            self.statements["directing"][rows] = labels.directing
             self.statements["topic"][rows] = labels.topics.argmax(axis=1)
             self.statements["kind"][rows] = labels.kinds.argmax(axis=1)
             for row, each in zip(rows.tolist(), said, strict=True):
@@ -242,6 +246,10 @@ class SpaceIndex:
             owners = self.records.at(self.passages["seq"][rows])
             threads = np.where(owners["kind"] == KINDS.index("episode"), owners["thread"], 0)
             self.sessions.extend(rows, threads, owners["valid_from"])
+            calling = self.passages["traits"][rows] & traits.CALLS > 0
+            calling &= owners["source"] == SOURCES.index("agent")
+            by_user = (owners["source"] == SOURCES.index("user")) | (threads == 0)
+            self.calls.extend(self.passages["seq"][rows], threads, calling, by_user)
 
     def _fill(self, space: StoredSpace, seqs: list[int]) -> None:
         """Pick up the vectors and the labels that these records have been given since."""

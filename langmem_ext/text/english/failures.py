@@ -27,10 +27,22 @@ _REPORTS = re.compile(
     re.IGNORECASE | re.MULTILINE,
 )
 """In the very form in which a shell, a test runner or an API says so."""
-_CAUSE = re.compile(
-    r"(?:error|exception|fatal|panic)\b.{0,30}[:!]|not found|no such|denied|refused", re.IGNORECASE
+_VERDICT = re.compile(
+    r"(?:\b(?:process|command|script) )?\b(?:(?:failed|exited|finished|returned)(?: with)? )?"
+    r"(?:non-zero )?(?:(?:exit|return)[ _]?)?(?<=[ _tn])(?:code|status)\W{0,3}\d+"
+    r"|\bexit(?:ed with)? \d+|\berror \d{1,3}$|^traceback \(.*"
+    r"|^npm (?:err|error)\W+(?:code|errno|syscall|path|a complete).*"
+    r"|^\W*(?:tests?:\s*)?\d+ (?:failed|passed)\b.*",
+    re.IGNORECASE,
 )
-_EDGE_CHARS, _CAUSE_CHARS = 300, 200
+"""These say that it failed, and not why."""
+_CAUSE = re.compile(
+    r"(?:error|exception|fatal|panic)\b.{0,30}[:!]|^E {2,}\S|not found|no such|denied|refused",
+    re.IGNORECASE,
+)
+_MARKUP = re.compile(r"\x1b\[[\d;]*m|</?\w*(?:error|std(?:out|err))>")
+_WORD = re.compile(r"\b(?!(?:error|failed|output|std(?:out|err))\b)[^\W\d]{2,}", re.IGNORECASE)
+_EDGE_CHARS, _SEARCHED_CHARS, _CAUSE_CHARS = 300, 20_000, 200
 
 
 def failure(result: str, *, flagged: bool = False) -> str | None:
@@ -41,6 +53,17 @@ def failure(result: str, *, flagged: bool = False) -> str | None:
     edges = f"{result[:_EDGE_CHARS]}\n{result[-_EDGE_CHARS:]}"
     if not (flagged or _OPENS.match(edges) or _REPORTS.search(edges)):
         return None
-    lines = [line.strip() for line in result[-20_000:].splitlines() if line.strip()] or ["failed"]
-    causes = [line for line in lines if _CAUSE.search(line[:1_000])] or lines
-    return (causes[-1] if "Traceback" in result else causes[0])[:_CAUSE_CHARS]
+    text = _MARKUP.sub("", result[-_SEARCHED_CHARS:])
+    text = text.replace("\\n", "\n") if text.startswith("{") else text  # Output inside JSON.
+    lines = [line.strip()[:1_000] for line in text.splitlines() if line.strip()] or ["failed"]
+    telling = list(filter(names_a_cause, lines))
+    telling = [line for line in telling if not _VERDICT.search(line)] or telling
+    causes = [x for x in telling if _CAUSE.search(x)] or [x for x in telling if TROUBLE.search(x)]
+    # Python tells of the cause last, and so does a program that simply stops.
+    last = "Traceback" in text or not causes
+    return (causes or telling or lines[:1])[-1 if last else 0][:_CAUSE_CHARS]
+
+
+def names_a_cause(line: str) -> bool:
+    """Whether it says more than "Exit code 1" does."""
+    return bool(_WORD.search(_VERDICT.sub("", line)))

@@ -12,7 +12,6 @@ from langmem_ext.records import Entry
 from langmem_ext.storage import entries, jobs, origins, spaces, traces
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.origins import Origin
-from langmem_ext.storage.passages import Passage
 from langmem_ext.storage.sightings import Sighting
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.text.messages import Said
@@ -77,8 +76,7 @@ class Batch:
     thread_id: str
     heard: Sequence[Heard]
     new: Sequence[_New]
-    taught: Sequence[tuple[Entry, list[int], list[Passage]]]
-    """Each lesson, the digests of the messages that it repeats, and its passages."""
+    taught: Sequence[lessons.Trial]
     occasion: Occasion
 
 
@@ -154,10 +152,11 @@ def prepare(
         for n, digest, episode, found in zip(fresh, digests, episodes, linked, strict=True)
     ]
     storable = [h.said._replace(text=h.said.remainder or h.said.text) for h in heard]
-    learned = list(lessons.of_turns(storable, min(fresh)))
-    drafts = [lessons.drafted(lesson, episodes[-1], writer.masker) for lesson in learned]
-    sources = [[heard[n].digest(identities) for n in lesson.positions] for lesson in learned]
-    taught = list(zip(drafts, sources, indexing.prepare(drafts, writer.encoder), strict=True))
+    taught = list(
+        lessons.of_turns(
+            writer, storable, min(fresh), episodes[-1], lambda n: heard[n].digest(identities)
+        )
+    )
     unfinished = heard[new[-1].position].said.calls_tools or episodes[-1].source == "tool"
     occasion = replace(occasion, reply_follows=occasion.reply_follows or unfinished)
     return Batch(thread_id=thread_id, heard=heard, new=new, taught=taught, occasion=occasion)
@@ -205,8 +204,8 @@ def store(change: Change, batch: Batch) -> tuple[list[Entry], dict[int, Origin]]
             retractions.lift_pins(change, episode, found.passages)
         pins.apply(change, item.pins)
     hiding.follow(change, episodes)
-    for lesson in batch.taught:
-        lessons.keep(change, *lesson)
+    for trial in batch.taught:
+        lessons.keep(change, trial)
     return episodes, rows
 
 
