@@ -21,14 +21,14 @@ TOOLS = [
     "pytest-asyncio",
     "pytest-timeout",
     "hypothesis",
-    "psycopg[binary]",
     "python-docx",
 ]
 TOOLS += ["langgraph-checkpoint-sqlite", "langmem", "langchain-tests"]
 
 
 def main():
-    wanted = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    wanted = [*project["dependencies"], *project["optional-dependencies"]["postgres"]]
     floors = [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in wanted]
     with tempfile.TemporaryDirectory() as folder:
         python, uv = f"{folder}/bin/python", [sys.executable, "-m", "uv", "-q"]

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 
+from langmem_ext.context.providers import media
 from langmem_ext.context.providers.blocks import is_opaque, without_reasoning
 from langmem_ext.support.memo import by_hash
 from langmem_ext.text import messages as chat
@@ -36,11 +37,11 @@ class Conversation:
         self._roles = [_role(message) for message in self._raw]
         self._redact = redact
         self._steps: dict[int, Step | None] = {}
-        self.system = [
-            SystemMessage(chat.convert(message).content)
-            for message, role in zip(self._raw, self._roles, strict=True)
+        self.system = {
+            position: SystemMessage(chat.convert(self._raw[position]).content)
+            for position, role in enumerate(self._roles)
             if role == "system"
-        ]
+        }
         self.position, asked = self._find_turn()
         self.current = (
             chat.convert(self._raw[self.position]) if self.position >= 0 else HumanMessage("")
@@ -69,6 +70,14 @@ class Conversation:
             if step := self._steps[position]:
                 yield step
 
+    def step_before(self, position: int) -> int | None:
+        """That of a system message, if it stands between a user's or a tool's turn and a reply."""
+        before = next((role for role in reversed(self._roles[:position]) if role != "system"), None)
+        after = next((role for role in self._roles[position:] if role != "system"), "other")
+        if before not in ("human", "tool") or after != "other":
+            return None
+        return next((step.position for step in self.backwards(position)), None)
+
     @property
     def answering(self) -> str:
         """What the agent said just before the current message."""
@@ -90,7 +99,7 @@ class Conversation:
     def _step(self, position: int) -> Step | None:
         message = chat.convert(self._raw[position])
         earlier = position < self.position
-        if earlier:
+        if earlier and not media.has_a_generated_image(message):  # OpenAI wants its reasoning too.
             message = without_reasoning(message)
         calls = []
         if isinstance(message, AIMessage):
@@ -122,6 +131,8 @@ def with_content(message: BaseMessage, content: str | list[Any]) -> BaseMessage:
 
 def with_text(message: BaseMessage, text: str, *, keep_media: bool = False) -> BaseMessage:
     """A copy that says `text` instead."""
+    if chat.is_a_screenshot(message):
+        return message if keep_media else with_content(message, media.BLANK_SCREEN)
     blocks = [] if isinstance(message.content, str) or not keep_media else message.content
     kept: list[Any] = [b for b in blocks if isinstance(b, dict) and "text" not in b]
     # Reasoning comes first, and calls or media after the text.

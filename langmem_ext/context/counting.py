@@ -6,7 +6,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, ToolMessage
 
+from langmem_ext.context.providers import media
 from langmem_ext.context.providers.blocks import (
+    THOUGHTS,
     has_reasoning,
     is_opaque,
     is_reasoning,
@@ -14,20 +16,13 @@ from langmem_ext.context.providers.blocks import (
     unsealed,
 )
 from langmem_ext.errors import InputError
-from langmem_ext.text.messages import text_of
+from langmem_ext.text.messages import is_a_screenshot, text_of
 from langmem_ext.text.tokens import Counter
 
 REPLY_PRIMER = 3
 MESSAGE_OVERHEAD = 4
 _CALL_OVERHEAD = 8
 _TOOLS_OVERHEAD = 16
-# Providers price media by pixels, pages or seconds. These are ceilings for ordinary inputs.
-IMAGE_TOKENS = 1_600
-LOW_DETAIL_IMAGE_TOKENS = 85
-_MEDIA_CHARS_PER_TOKEN = 20
-
-_IMAGES = ("image", "image_url", "input_image")
-_MEDIA = ("file", "input_file", "document", "audio", "input_audio", "video", "media")
 
 
 class Meter:
@@ -59,7 +54,11 @@ class Meter:
         if isinstance(message, AIMessage):
             calls = [*message.tool_calls, *message.invalid_tool_calls]
         call_ids = {call["id"] for call in calls} - {None}
-        blocks = [message.content] if isinstance(message.content, str) else message.content
+        blocks: list[Any] = (
+            [message.content] if isinstance(message.content, str) else message.content
+        )
+        if is_a_screenshot(message):
+            blocks = [] if message.content == media.BLANK_SCREEN else [{"type": "image"}]
         own = (
             b
             for b in blocks
@@ -79,7 +78,7 @@ class Meter:
         if isinstance(message.content, str) and not message.additional_kwargs:
             return 0
         blocks = () if isinstance(message.content, str) else message.content
-        tokens = sum(self._sealed(block) for block in blocks if is_served(block))
+        tokens = sum(media.tokens(b) or self._sealed(b) for b in blocks if is_served(b))
         if not has_reasoning(message):
             return tokens
         usage = getattr(message, "usage_metadata", None) or {}
@@ -87,7 +86,10 @@ class Meter:
         if not billed and usage.get("output_tokens"):
             calls = [call["args"] for call in getattr(message, "tool_calls", ())]
             billed = max(usage["output_tokens"] - self.text(text_of(message) + _json(calls)), 1)
-        thoughts = [*filter(is_reasoning, blocks), message.additional_kwargs.get("reasoning", "")]
+        thoughts = [
+            *filter(is_reasoning, blocks),
+            *(message.additional_kwargs.get(key, "") for key in THOUGHTS),
+        ]
         return tokens + (billed or self._sealed(thoughts))
 
     def _sealed(self, value: object) -> int:
@@ -101,19 +103,9 @@ class Meter:
     def _block(self, block: str | Mapping[str, Any]) -> int:
         if isinstance(block, str):
             return self.text(block)
-        kind = block.get("type")
-        if kind in _IMAGES:
-            details = block.get("image_url")
-            low = (details if isinstance(details, Mapping) else block).get("detail") == "low"
-            return LOW_DETAIL_IMAGE_TOKENS if low else IMAGE_TOKENS
-        if isinstance(block.get("text"), str):
-            return self.text(block["text"])
-        source = block.get("source")
-        if kind in _MEDIA and not (
-            isinstance(source, Mapping) and source.get("type") in ("text", "content")
-        ):
-            return IMAGE_TOKENS + len(_json(block)) // _MEDIA_CHARS_PER_TOKEN
-        return self.text(_json(block))
+        if (tokens := media.tokens(block)) is not None:
+            return tokens
+        return self.text(block["text"] if isinstance(block.get("text"), str) else _json(block))
 
 
 def _json(value: object) -> str:

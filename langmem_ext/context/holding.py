@@ -42,7 +42,7 @@ def check(
         return None
     telemetry.count("calls.held")
     return ToolMessage(
-        rendering.held(notes, request.now),
+        request.without_pii(rendering.held(notes, request.now)),
         tool_call_id=call["id"],
         name=call["name"],
         status="error",

@@ -6,7 +6,7 @@ from itertools import islice
 from operator import is_
 from statistics import median_low
 
-from langchain_core.messages import BaseMessage, SystemMessage
+from langchain_core.messages import BaseMessage
 
 from langmem_ext.context.budget import Budget, allocate, shares_of
 from langmem_ext.context.compaction.excerpts import cut
@@ -14,10 +14,11 @@ from langmem_ext.context.compaction.history import FittedTurn, History, fit_turn
 from langmem_ext.context.compaction.ledger import Ledger
 from langmem_ext.context.compaction.message_cuts import Shrinker
 from langmem_ext.context.compaction.values import parameters
-from langmem_ext.context.conversation import Conversation, Step, injected, with_content
+from langmem_ext.context.conversation import Conversation, Step, injected
 from langmem_ext.context.counting import MESSAGE_OVERHEAD, REPLY_PRIMER, Meter
 from langmem_ext.context.prompt import Material, Request, item
-from langmem_ext.context.providers import roles
+from langmem_ext.context.providers import deferred, roles
+from langmem_ext.context.providers.system_messages import SystemMessages
 from langmem_ext.context.sections import filling, packing, rendering, rules
 from langmem_ext.context.sections.reminders import Reminders
 from langmem_ext.context.sections.rendering import Note
@@ -73,11 +74,11 @@ class Layout:
         names = {tool.get("function", tool).get("name") for tool in request.tools}
         self.shrinker = Shrinker(meter, request.may_keep if "read_tool_result" in names else None)
         self.question = text_of(conversation.question)
-        self._system = _merged([*filter(None, [request.system]), *conversation.system])
+        self._system = SystemMessages(request, conversation)
         self._sections, self._rule_problems = project.read()
         self.scale, self.limit = scale, int((budget.total - budget.reply) / scale)
-        self._tools = meter.tools(request.tools)
-        self._base = self.limit - REPLY_PRIMER - self._tools - meter.messages(self._system)
+        self._tools = meter.tools(deferred.in_effect(request.tools, conversation))
+        self._base = self.limit - REPLY_PRIMER - self._tools - meter.messages(self._system.at_most)
         self._room = self._base - meter.messages(conversation.asked)
         self._turn = fit_turn(conversation.turn, self._room, self.shrinker)
         if self._turn.fixed > self._room:
@@ -92,7 +93,7 @@ class Layout:
         self._ledgers: dict[tuple[int, int], Ledger] = {}
 
     def tokens(self, messages: Sequence[BaseMessage]) -> int:
-        added = roles.interruptions(messages) * self._meter.message(roles.INTERRUPTED)
+        added = roles.unclosed_turns(messages) * self._meter.message(roles.END_OF_TURN)
         return REPLY_PRIMER + self._tools + self._meter.messages(messages) + added
 
     def surely_kept(self, previous_start: int | None) -> int:
@@ -138,7 +139,7 @@ class Layout:
 
     def _reminders(self, material: Material, turn: FittedTurn) -> Reminders:
         room = min(int(self._shares["recalled"][1] * self._base), (self._room - turn.fixed) // 3)
-        return Reminders(material.reminders, turn.steps, room, self._request.now, self._meter)
+        return Reminders(material.reminders, turn.steps, room, self._request, self._meter)
 
     def _size(self, draft: Draft) -> int:
         return self.tokens(
@@ -216,7 +217,6 @@ class Layout:
         rules_text, rule_items = self._project.fit(
             self._sections, self.question, max(room["rules"] - MESSAGE_OVERHEAD, 0), meter
         )
-        system = _merged([*self._system, SystemMessage(rules_text)]) if rules_text else self._system
         pins = self._pinned.pack(material.pinned, room["pinned"])
         pinned, pinned_items = pins.kept, self._pinned.items(pins.kept, pins.dropped)
         earlier, earlier_items = self._earlier(material, plan, turn)
@@ -228,24 +228,35 @@ class Layout:
         steps = turn.shrink(plan.result_sizes, self.shrinker, self.question)
         reminders = self._reminders(material, turn)
 
-        opening = _joined(rendering.pinned(pinned, now), earlier)
+        filtered = self._request.without_pii
+        opening = _joined(*map(filtered, (rendering.pinned(pinned, now), earlier)))
         if not opening and history and history[0].messages[0].type != "human":
             opening = _joined(_USER_FIRST)
         gap = rendering.GAP_NOTICE * (
             material.incomplete and room["recalled"] >= meter.text(rendering.GAP_NOTICE)
         )
-        closing = _joined(rendering.recalled(recalled, now, missing), gap, documents)
+        closing = _joined(
+            *map(filtered, (rendering.recalled(recalled, now, missing), gap, documents))
+        )
         tools = len(self._request.tools)
+        asked = Step(self.conversation.position, self.conversation.asked)
+        system, placed = self._system.among(
+            [*history, asked, *reminders.added_to(steps)], rules_text
+        )
         return Draft(
-            front=[*system, *opening, *(m for step in history for m in step.messages)],
-            middle=[*closing, *self.conversation.asked],
-            turn=reminders.added_to(steps),
+            front=[
+                *system,
+                *opening,
+                *(m for step in placed[: len(history)] for m in step.messages),
+            ],
+            middle=[*closing, *placed[len(history)].messages],
+            turn=placed[len(history) + 1 :],
             plan=plan,
             pinned=pinned,
             recalled=[*recalled, *reminders.kept],
             missing=missing,
             items=[
-                *_required("system", "system prompt", meter.messages(self._system)),
+                *_required("system", "system prompt", meter.messages(self._system.at_most)),
                 *_required("tools", f"{tools} schema{'s' * (tools != 1)}", self._tools),
                 *(*self._rule_problems, *rule_items, *pinned_items, *earlier_items),
                 *self._history_items(history),
@@ -342,20 +353,6 @@ class Layout:
 
     def _whole(self, step: Step) -> bool:
         return all(map(is_, step.messages, self._original(step).messages))
-
-
-def _merged(system: Sequence[BaseMessage]) -> list[BaseMessage]:
-    """One system message at most, as Anthropic requires."""
-    present = [message for message in system if message.content]
-    if len(present) < 2:
-        return present
-    if all(isinstance(message.content, str) for message in present):
-        return [with_content(present[0], "\n\n".join(map(text_of, present)))]
-    blocks = [
-        [{"type": "text", "text": m.content}] if isinstance(m.content, str) else m.content
-        for m in present
-    ]
-    return [with_content(present[0], [block for listed in blocks for block in listed])]
 
 
 def _joined(*blocks: str) -> list[BaseMessage]:

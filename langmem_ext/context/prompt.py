@@ -42,6 +42,8 @@ class Request:
     """Whether the whole of a tool's result may be kept, for the agent to read what was cut."""
     copied_from: Collection[str] = ()
     """Other threads whose messages this one has."""
+    without_pii: Callable[[str], str] = str
+    """All that memory adds to the prompt passes through it."""
     last: TurnState | None = None
     """What this graph's last prompt left. Without it, the thread's last trace is asked."""
     explained: tuple[int, int] | None = None

@@ -4,10 +4,11 @@ Chroma is never embedded. Its engine writes uninitialised memory to its files, a
 text of whichever user the process has served. A server is sent ids and vectors, and no text.
 """
 
+from base64 import b64encode
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, unquote, urlsplit
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from langmem_ext.storage.statements import batches
 from langmem_ext.support import process
 from langmem_ext.support.arrays import Floats, dots
 
+TIMEOUT_SECONDS = 30
 Vectors = Callable[[list[str]], tuple[list[str], Floats]]
 
 
@@ -48,18 +50,28 @@ class Server(process.ForkAware):
         self.close()
 
     def _connected(self) -> Any:
-        import chromadb
-
-        secure = self._url.scheme == "https"
-        port = self._url.port or (443 if secure else 8000)
         with self._lock:
-            self._client = self._client or chromadb.HttpClient(
-                self._url.hostname or "",
-                port,
-                secure,
-                settings=chromadb.config.Settings(anonymized_telemetry=False),
-            )
+            self._client = self._client or _connect(self._url)
             return self._client
+
+
+def _connect(url: SplitResult) -> Any:
+    """Chroma's client has no timeout, and makes requests as it opens. So one of ours goes first."""
+    import chromadb
+    import httpx
+
+    port = "" if url.port or url.scheme == "https" else ":8000"
+    host = f"{url.scheme}://{url.netloc.rpartition('@')[2]}{port}{url.path.rstrip('/')}"
+    headers = {}
+    if url.username:
+        pair = f"{unquote(url.username)}:{unquote(url.password or '')}"
+        headers["Authorization"] = f"Basic {b64encode(pair.encode()).decode()}"
+    beat = f"{host.removesuffix('/api/v2')}/api/v2/heartbeat"
+    httpx.get(beat, headers=headers, timeout=TIMEOUT_SECONDS).raise_for_status()
+    settings = chromadb.config.Settings(anonymized_telemetry=False)
+    client: Any = chromadb.HttpClient(host, headers=headers, settings=settings)
+    client._server._session.timeout = TIMEOUT_SECONDS
+    return client
 
 
 class Mirror:

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
+from statistics import median_low
 from typing import Any
 
 from langmem_ext.errors import InputError
@@ -25,6 +26,7 @@ _HEADING_CHARS, _COLUMN_CHARS = 200, 100
 class Section:
     text: str
     metadata: dict[str, Any] = field(default_factory=dict)
+    may_have_tables: bool = False
 
 
 def load(path: Path, data: bytes) -> list[Section]:
@@ -48,9 +50,8 @@ def _plain(path: Path, data: bytes) -> Iterator[Section]:
 
 def _under_headings(markdown: str) -> Iterator[Section]:
     for headings, _, body in textfiles.markdown_sections(markdown):
-        yield Section(
-            body, {"heading": " > ".join(h[:_HEADING_CHARS] for h in headings)} if headings else {}
-        )
+        place = {"heading": " > ".join(h[:_HEADING_CHARS] for h in headings)} if headings else {}
+        yield Section(body, place, may_have_tables=True)
 
 
 def _markdown(path: Path, data: bytes) -> Iterator[Section]:
@@ -113,8 +114,7 @@ def _csv(path: Path, data: bytes) -> Iterator[Section]:
         return max(((count, width) for width, count in widths.items()), default=(0, 0))
 
     table = rows(declared[1] if declared else max(",;\t|", key=regularity), text)
-    filled = [sum(map(bool, row)) for row in table[:20]]
-    top = next((i for i, count in enumerate(filled) if count >= 0.75 * max(filled)), 0)
+    top = _header_of(table[:20])
     yield Section("\n".join(" ".join(filter(None, row)) for row in table[:top]))
     for number, row in enumerate((row for row in table[top + 1 :] if row != table[top]), 1):
         names = chain(table[top], repeat(""))
@@ -123,6 +123,15 @@ def _csv(path: Path, data: bytes) -> Iterator[Section]:
         yield Section("\n".join(lines), {"row": number})
     if len(table) == top + 1:
         yield Section(", ".join(table[top]))
+
+
+def _header_of(rows: list[list[str]]) -> int:
+    """The first row that is about as full as any of the usual width. A title above it is not."""
+    usual = median_low([len(row) for row in rows if len(row) > 1] or [1])
+    fullest = max((sum(map(bool, row)) for row in rows if len(row) <= usual), default=0)
+    # pandas leaves the name of its index empty.
+    named = (sum(map(bool, row)) + (not row[0] and all(row[1:])) for row in rows)
+    return next((place for place, count in enumerate(named) if count >= 0.75 * fullest), 0)
 
 
 LOADERS: dict[str, Callable[[Path, bytes], Iterator[Section]]] = {

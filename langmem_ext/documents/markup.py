@@ -8,17 +8,19 @@ from typing import Any
 
 from lxml import etree
 
+from langmem_ext.documents.tables import Grid
 from langmem_ext.errors import InputError
 from langmem_ext.support import inputs
 
 _UNSEEN = frozenset({"script", "style", "head", "nav", "template", "noscript"})
 _BLOCKS = frozenset(re.findall(r"\w+", "p div li tr br pre blockquote section article table dt dd"))
-_ENDINGS = dict.fromkeys(_BLOCKS, "\n") | {"td": " | ", "th": " | "}
+_CELLS = ("td", "th")
 _HEADING = re.compile(r"h([1-6])")
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
 _WORD_MARKS = {"tab": "\t", "br": "\n", "cr": "\n", "noBreakHyphen": "-"}
+_SPANS = frozenset(map(str, range(1, 64)))
 _FALLBACK = "{http://schemas.openxmlformats.org/markup-compatibility/2006}Fallback"
-_DEEPEST = 2_000
+_DEEPEST, _CELL_PIECES = 2_000, 200
 # Word's own files unpack to some twenty times their size.
 _MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 10_000_000
 _READ_SIZE = 1 << 16
@@ -43,7 +45,12 @@ def from_docx(data: bytes) -> str:
         styles = _Styles()
         if "word/styles.xml" in parts:
             _read(archive, "word/styles.xml", styles, limit)
-        return str(_read(archive, body, _Docx(styles.levels), limit))
+        text = str(_read(archive, body, _Docx(styles.levels), limit))
+        for kind in ("footnotes", "endnotes"):
+            if (name := f"word/{kind}.xml") in parts:
+                notes = _read(archive, name, _Docx({}), limit)
+                text += f"\n\n# {kind.title()}\n\n{notes}" if notes.strip() else ""
+        return text
 
 
 def _read(archive: zipfile.ZipFile, name: str, reader: Any, limit: int) -> Any:
@@ -59,6 +66,9 @@ def _read(archive: zipfile.ZipFile, name: str, reader: Any, limit: int) -> Any:
 class _Html:
     def __init__(self) -> None:
         self._pieces: list[str] = []
+        self._grids = [Grid()]
+        self._cells: list[int] = []
+        """Where in the pieces each open cell began."""
         self._depth = self._unseen = self._preformatted = self._in_heading = 0
 
     def start(self, tag: str, attributes: Mapping[str, str]) -> None:
@@ -68,13 +78,28 @@ class _Html:
             raise InputError(f"its elements are nested more than {_DEEPEST:,} deep.")
         if not self._unseen and (heading := _HEADING.fullmatch(tag)):
             self._pieces.append(f"\n{'#' * int(heading[1])} ")
+        elif tag == "table":
+            self._grids.append(Grid())
+        elif tag in _CELLS and not self._unseen:
+            self._pieces.append(self._grids[-1].start_cell(attributes))
+            self._cells.append(len(self._pieces))
 
     def end(self, tag: str) -> None:
         self._enter(tag, -1)
         if _HEADING.fullmatch(tag):
             self._pieces.append("\n")
-        elif tag in _ENDINGS and not self._unseen:
-            self._pieces.append(" " if self._in_heading else _ENDINGS[tag])
+        elif tag in _CELLS and not self._unseen:
+            start = self._cells.pop()
+            text = "".join(
+                piece[:_CELL_PIECES] for piece in self._pieces[start : start + _CELL_PIECES]
+            )
+            self._pieces.append(self._grids[-1].end_cell(text))
+        elif tag == "tr" and not self._unseen:
+            self._pieces.append(f"{self._grids[-1].end_row()}\n")
+        elif tag in _BLOCKS and not self._unseen:
+            self._pieces.append(" " if self._in_heading or self._cells else "\n")
+        if tag == "table":
+            self._grids.pop()
 
     def data(self, text: str) -> None:
         if not self._unseen:
@@ -116,6 +141,8 @@ class _Docx:
         self._levels = levels
         self._out = io.StringIO()
         self._open = dict.fromkeys(("t", "r", "tr", "tc", _FALLBACK), 0)
+        self._columns = 1
+        """How many the open cell spans."""
         self._pending = ""
         """A break that is written only if more text follows."""
 
@@ -126,6 +153,8 @@ class _Docx:
         elif name == "pStyle" and not self._open["tc"]:
             if level := self._levels.get(attributes.get(f"{_WORD}val", "")):
                 self._pending = f"\n\n{'#' * level} "
+        elif name == "gridSpan" and (span := attributes.get(f"{_WORD}val", "")) in _SPANS:
+            self._columns = int(span)
         elif name in _WORD_MARKS and self._open["r"]:
             self._write(_WORD_MARKS[name])
 
@@ -135,7 +164,8 @@ class _Docx:
             self._open[name] -= 1
         if name == "tc":
             self._pending = ""
-            self._write(" | ")
+            self._write(" | " * self._columns)
+            self._columns = 1
         elif name in ("p", "tr"):
             self._pending = " " if self._open["tc"] else "\n\n"
 

@@ -4,15 +4,22 @@ import re
 import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from io import BytesIO
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
+from urllib.parse import unquote
 
 from langmem_ext.errors import InputError
 from langmem_ext.exchange import coding_logs
 from langmem_ext.support import inputs
 from langmem_ext.text import textfiles
 
-_CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json")
+_CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json|memories\.json|Conversations__.*\.zip")
+"""The last is what OpenAI's Privacy Portal puts inside its zip."""
+_INDEX_ENTRY = re.compile(
+    r"^[ \t]*[-*+] +\[[^]\n]*\]\((?P<note>[^():\n]+\.md)\).*\n?", re.MULTILINE
+)
 _LOG = re.compile(r"[^.].*\.jsonl")
 T = TypeVar("T")
 
@@ -22,17 +29,41 @@ def read(path: Path) -> tuple[list[tuple[str, str]], int]:
     if path.is_dir():
         sizes = {file: file.stat().st_size for file in sorted(path.rglob("*")) if file.is_file()}
         wanted = _wanted(path, {file: (file.name, size) for file, size in sizes.items()})
-        texts = [(f.name, textfiles.read_text(f, inputs.MAX_IMPORT_BYTES)) for f in wanted]
+        texts = [text for file in wanted for text in read(file)[0]]
         return _readable(path, texts, len(sizes))
     if path.suffix.lower() != ".zip" and not _is_zip(path):
-        return [(path.name, textfiles.read_text(path, inputs.MAX_IMPORT_BYTES))], 0
+        return _with_notes(path), 0
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
-            texts = sorted(_unpacked(path, archive, members))
+            texts = []
+            for text in _unpacked(path, archive, members):
+                texts.append(text)
+                _check_size(path, sum(len(each) for _, each in texts))
+            texts.sort()
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
         raise InputError(f"{path} is not a readable zip: {error}. Nothing was imported.") from error
     return _readable(path, texts, len(members))
+
+
+def _with_notes(path: Path) -> list[tuple[str, str]]:
+    """A `MEMORY.md` may be an index. A note in its folder then replaces the line that links it."""
+    text, index = textfiles.read_text(path, inputs.MAX_IMPORT_BYTES), path.resolve()
+    notes: dict[Path, None] = {}
+
+    def taken(entry: re.Match[str]) -> str:
+        with suppress(OSError, ValueError, RuntimeError):  # It may be no path at all.
+            note = (index.parent / unquote(entry["note"])).resolve()
+            if note.is_relative_to(index.parent) and note.is_file() and note != index:
+                notes[note] = None
+                return ""
+        return entry[0]
+
+    if path.suffix.lower() == ".md":
+        text = _INDEX_ENTRY.sub(taken, text)
+    _check_size(path, sum(note.stat().st_size for note in notes))
+    found = [(note.name, textfiles.read_text(note, inputs.MAX_IMPORT_BYTES)) for note in notes]
+    return [each for each in [(path.name, text), *found] if each[1].strip() or not notes]
 
 
 def _is_zip(path: Path) -> bool:
@@ -43,13 +74,17 @@ def _is_zip(path: Path) -> bool:
 
 
 def _unpacked(
-    path: Path, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo]
+    path: Path, archive: zipfile.ZipFile, members: list[zipfile.ZipInfo], *, nested: bool = False
 ) -> Iterator[tuple[str, str]]:
     named = {member: (PurePosixPath(member.filename).name, member.file_size) for member in members}
     for member in _wanted(path, named):
         with archive.open(member) as file:  # No more than it claims to hold is unpacked.
             name, size = named[member]
-            yield name, textfiles.decode(file.read(size + 1), name)
+            if not name.endswith(".zip"):
+                yield name, textfiles.decode(file.read(size + 1), name)
+            elif not nested:
+                with zipfile.ZipFile(BytesIO(file.read(size + 1))) as inner:
+                    yield from _unpacked(path, inner, inner.infolist(), nested=True)
 
 
 def _wanted(path: Path, files: Mapping[T, tuple[str, int]]) -> list[T]:
@@ -58,9 +93,13 @@ def _wanted(path: Path, files: Mapping[T, tuple[str, int]]) -> list[T]:
         [file for file, (name, _) in files.items() if form.fullmatch(name)]
         for form in (_CONVERSATIONS, _LOG)
     )
-    if (size := sum(files[file][1] for file in exported or logs)) > inputs.MAX_IMPORT_BYTES:
-        raise InputError(f"{path} holds {size:,} bytes; the limit is {inputs.MAX_IMPORT_BYTES:,}.")
+    _check_size(path, sum(files[file][1] for file in exported or logs))
     return exported or logs
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > inputs.MAX_IMPORT_BYTES:
+        raise InputError(f"{path} holds {size:,} bytes; the limit is {inputs.MAX_IMPORT_BYTES:,}.")
 
 
 def _readable(

@@ -6,15 +6,18 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
+from langmem_ext.exchange import markdown
 from langmem_ext.exchange.chats import thread
 from langmem_ext.exchange.parcels import Parcels, Reading, SkippedError
 from langmem_ext.support import inputs
 from langmem_ext.text import messages as chat
+from langmem_ext.text.messages import Said
 
 # ChatGPT marks citations and widgets with private-use characters, and once did with brackets.
 _MARKUP = re.compile(
     r" ?\ue200([^\ue200\ue201]{0,2000})\ue201| ?【[^【】†]{0,20}†[^【】]{0,200}】|[\ue200-\ue206]"
 )
+_BOLD_LINE = re.compile(r"^\*\*([^*\n]+)\*\*[ \t]*$", re.MULTILINE)
 _SPOKEN = ("text", "multimodal_text", None)
 
 
@@ -111,8 +114,30 @@ def _claude_text(message: Mapping[str, Any], reading: Reading) -> str:
     return "\n".join(texts) if blocks else message.get("text") or ""
 
 
+def claude_memories(account: Mapping[str, Any], reading: Reading) -> Parcels:
+    """Claude's own notes on its user, and on each project. A line in bold is a heading there."""
+    projects, files = account.get("project_memories") or {}, account.get("memory_files") or ()
+    pages = [
+        account.get("conversations_memory"),
+        *projects.values(),
+        *(f["content"] for f in files),
+    ]
+    headed = (_BOLD_LINE.sub(r"## \1", page) for page in pages if page)
+    return [each for page in headed for each in markdown.read(page, reading.writer, source="agent")]
+
+
+def _in_order(said: list[Said]) -> list[Said]:
+    """The tree gives the order. A reply may be stamped a moment before its question."""
+    latest = None
+    for place, message in enumerate(said):
+        if latest and message.at and message.at < latest:
+            said[place] = message._replace(at=latest)
+        latest = said[place].at or latest
+    return said
+
+
 def _parcel(name: str, said: list[dict[str, Any]], title: object, reading: Reading) -> Parcels:
-    if not (kept := chat.read(said, cut=True)):
+    if not (kept := _in_order(chat.read(said, cut=True))):
         raise SkippedError("chats with no messages")
     reading.skip(
         "middles of very long messages",

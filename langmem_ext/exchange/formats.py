@@ -5,7 +5,16 @@ from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from langmem_ext.errors import InputError
-from langmem_ext.exchange import chat_apps, chats, coding_logs, jsonfiles, markdown, native, others
+from langmem_ext.exchange import (
+    chat_apps,
+    chats,
+    coding_logs,
+    jsonfiles,
+    letta,
+    markdown,
+    native,
+    others,
+)
 from langmem_ext.exchange.jsonfiles import Located
 from langmem_ext.exchange.parcels import Parcels, Reading, SkippedError
 from langmem_ext.support import inputs
@@ -24,6 +33,12 @@ class Format(NamedTuple):
 FORMATS = (
     Format("ChatGPT's export", ({"mapping"}, {"current_node"}), chat_apps.chatgpt),
     Format("Claude's export", ({"chat_messages"},), chat_apps.claude),
+    Format(
+        "Claude's memories.json",
+        ({"conversations_memory"}, {"project_memories"}, {"memory_files"}),
+        chat_apps.claude_memories,
+    ),
+    Format("Letta's .af", ({"agents", "blocks"}, {"core_memory"}), letta.read),
     Format("ShareGPT", ({"conversations"},), chats.sharegpt),
     Format("Mem0", ({"memory"},), others.mem0),
     Format("LangMem", ({"namespace", "value"},), others.langmem),
@@ -47,7 +62,9 @@ def parse(name: str, text: str, reading: Reading) -> Parcels:
         raise InputError("it is empty.")
     file, opening = PurePath(name), textfiles.unfenced(text).lstrip()[:4]
     suffix = file.suffix.lower()
-    is_json = suffix in (".json", ".jsonl", ".ndjson")
+    is_json = suffix in (".json", ".jsonl", ".ndjson", ".af")
+    if suffix == ".af" and opening.startswith('"'):  # Some are a JSON string of their JSON.
+        text = jsonfiles.items(text)[0][1]
     if suffix in (".md", ".markdown") or (
         not is_json and text.lstrip().startswith(("#", "-", "<!--"))
     ):

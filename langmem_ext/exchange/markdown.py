@@ -11,6 +11,7 @@ from langmem_ext.exchange.parcels import Memo, Parcels
 from langmem_ext.records import MEMORY_KINDS, SOURCES, Kind, Record, Source
 from langmem_ext.support import inputs
 from langmem_ext.text import textfiles
+from langmem_ext.text.terms import terms
 from langmem_ext.writing import pins, remembering
 from langmem_ext.writing.writer import Writer
 
@@ -21,7 +22,8 @@ _HEADINGS: dict[Kind, str] = {
 _NOTES = re.compile(
     r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)(?:, scope ([\w%.~-]+))?\)_\s*", re.DOTALL
 )
-_TOPIC_CHARS = 200
+_TOPIC_CHARS, _TERMS_OF_A_NOTE = 200, 3
+_SECTION_SIGN = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
 _STARTS_A_MEMORY = {("list_item_open", 1), ("paragraph_open", 0), ("blockquote_open", 0), ("hr", 0)}
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
 _SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
@@ -40,28 +42,39 @@ def write(name: str, records: Sequence[Record]) -> str:
     return "\n".join(lines) + "\n"
 
 
-def read(text: str, writer: Writer) -> Parcels:
+def read(text: str, writer: Writer, *, source: Source = "user") -> Parcels:
     """Each top-level bullet or paragraph is a memory, and keeps its heading."""
     ours = _MARK in text[:200]
     text = text.replace(_MARK, "") if ours else _without_asides(text)
     parcels: Parcels = []
-    for headings, _, body in textfiles.markdown_sections(text):
+    for headings, body in _sections(text if ours else _SECTION_SIGN.sub("\n***\n", text)):
         kind = next((k for k, heading in _HEADINGS.items() if heading in headings[-1:]), "fact")
         for block in _blocks(body):
             scope = None
             with at(f"the entry {block[:40]!r}"):
                 if ours and (match := _NOTES.fullmatch(block)):
-                    source: Source = next((s for s in SOURCES if s == match[3]), "user")
+                    by: Source = next((s for s in SOURCES if s == match[3]), "user")
                     notes: Any = {"at": match[2], "kind": kind, "pinned": "pinned" in match[4]}
-                    entry = remembering.memory(_unescaped(match[1]), writer, source=source, **notes)
+                    entry = remembering.memory(_unescaped(match[1]), writer, source=by, **notes)
                     scope = match[5] and inputs.label(unquote(match[5]), "scope")
                 else:
                     topic = " > ".join(h[:_TOPIC_CHARS] for h in headings[1:] or headings)
                     said = f"{topic}: {block}" if topic and not ours else block
-                    entry = remembering.memory(said, writer, kind=kind, source="user")
+                    entry = remembering.memory(said, writer, kind=kind, source=source)
                     entry = pins.imported(entry, writer)
             parcels.append((None, Memo(origin=entry.text, entry=entry, scope=scope)))
     return parcels
+
+
+def _sections(text: str) -> Iterator[tuple[tuple[str, ...], str]]:
+    """A heading with nothing under it is itself a note, if it says more than a label does."""
+    sections = [(headings, body) for headings, _, body in textfiles.markdown_sections(text)]
+    for (headings, body), (following, _) in pairwise([*sections, ((), "")]):
+        is_bare = headings and not body.strip() and len(following) <= len(headings)
+        if is_bare and len(terms(headings[-1])) >= _TERMS_OF_A_NOTE:
+            yield headings[:-1], headings[-1]
+        else:
+            yield headings, body
 
 
 def _without_asides(text: str) -> str:

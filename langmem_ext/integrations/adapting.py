@@ -55,6 +55,7 @@ def agent_for(
             may_write=run.owner.mode == "on",
             trace_ids=[stamp[chat.TRACE_KEY]] if chat.TRACE_KEY in stamp else traced,
             screen=screen,
+            without_pii=run.without_pii,
         )
 
     return agent

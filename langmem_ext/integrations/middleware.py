@@ -86,16 +86,18 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
     def wrap_model_call(
         self, request: ModelRequest[Any], handler: Callable[[ModelRequest[Any]], ModelResponse[Any]]
     ) -> ModelResponse[Any]:
-        request, prompt = self._prepare(request, handler)
-        return _stamped(handler(request), prompt)
+        with (run := self._join_run()).calling_the_model():
+            request, prompt = self._prepare(run, request, handler)
+            return _stamped(handler(request), prompt)
 
     async def awrap_model_call(
         self,
         request: ModelRequest[Any],
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
-        request, prompt = await off_loop(self._prepare, request, handler)
-        return _stamped(await handler(request), prompt)
+        with (run := await off_loop(self._join_run)).calling_the_model():
+            request, prompt = await off_loop(self._prepare, run, request, handler)
+            return _stamped(await handler(request), prompt)
 
     def wrap_tool_call(self, request: Any, handler: Callable[[Any], Any]) -> Any:
         return self._hold(request) or handler(request)
@@ -114,15 +116,15 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         return run
 
     def _prepare(
-        self, request: ModelRequest[Any], handler: object
+        self, run: Run, request: ModelRequest[Any], handler: object
     ) -> tuple[ModelRequest[Any], Assembled]:
         tools = [*schemas(request.tools), *_output_schemas(request.response_format)]
         caching = Caching.of(request.model, tools, request.model_settings)
         # A middleware after this one may change the model, or add a longer-lived mark.
         if getattr(handler, "__name__", "") == "inner_handler":
-            caching = replace(caching, wanted=False)
+            caching = replace(caching, wanted=False, takes_later_system_messages=False)
         prompt = self._node._for_run(
-            self._join_run(),
+            run,
             request.messages,
             None,
             request.system_message,

@@ -115,6 +115,12 @@ class Graph:
         return any(name.endswith(_REWRITING_HOOKS) for name in self.loop.nodes)
 
     @property
+    def middleware(self) -> list[Any]:
+        """Those of a `create_agent` graph that have a hook before the model."""
+        hooks = (node for name, node in self.loop.nodes.items() if name.endswith(".before_model"))
+        return [getattr(getattr(node.bound, "func", None), "__self__", None) for node in hooks]
+
+    @property
     def is_calling_tools(self) -> bool:
         return {task.name for task in self.loop.tasks.values()} == {"tools"}
 

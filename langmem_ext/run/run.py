@@ -1,7 +1,7 @@
 """`Run`: the one object through which nodes, middleware, tools and the retriever reach memory."""
 
 import logging
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -19,7 +19,7 @@ from langmem_ext.context.sections import memories
 from langmem_ext.core import Address, Core
 from langmem_ext.errors import AccessError, EncoderError, InputError, LangmemError
 from langmem_ext.records import Source
-from langmem_ext.run import gate, places
+from langmem_ext.run import gate, pii, places
 from langmem_ext.run.graphs import Graph
 from langmem_ext.run.lines import Line
 from langmem_ext.run.owner import Owner, settle
@@ -127,6 +127,7 @@ class Run:
                 may_keep=screen.may_keep_result,
                 copied_from=transcript.other_threads,
                 last=self._last_prompts.get(self._destination),
+                without_pii=self.without_pii,
             )
             try:
                 assembled = self._assemble(snapshot, assembler, request)
@@ -160,7 +161,8 @@ class Run:
         if self.owner.mode == "off":
             return None
         with self._reading(to_search=True) as snapshot:
-            request = replace(request, last=self._last_prompts.get(self._destination))
+            last = self._last_prompts.get(self._destination)
+            request = replace(request, last=last, without_pii=self.without_pii)
             own, scope = replace(self.own, snapshot=snapshot), assembler.scope(request)
             return holding.check(own, call, request, scope, assembler.budget.deadline)
 
@@ -189,6 +191,19 @@ class Run:
             if self._destination not in watched:
                 watched.add(self._destination)
                 graph.at_exit(partial(self._exit, graph))
+
+    @contextmanager
+    def calling_the_model(self) -> Iterator[None]:
+        """If the call fails, a reply that middleware makes of the error is not stored."""
+        loops = [self._graph.loop] if self._graph else []
+        self._state.unanswered.update(loops)
+        yield
+        self._state.unanswered.difference_update(loops)
+
+    @property
+    def without_pii(self) -> Callable[[str], str]:
+        """What the host's `PIIMiddleware` would leave of a text."""
+        return pii.filter_of(self._graph)
 
     def witnessed(self, messages: Sequence[Any]) -> tuple[list[BaseMessage], Screen | None]:
         """For a tool: the conversation as far as it may be quoted, and its screen."""
@@ -225,8 +240,11 @@ class Run:
             unsettled.append("tool")  # Those that a model was shown are stored already.
             if error is not None and not graph.is_calling_tools:
                 unsettled.append("agent")
+        messages = graph.messages or []
+        if graph.loop in self._state.unanswered and messages:
+            messages = messages[:-1] if chat.convert(messages[-1]).type == "ai" else messages
         try:
-            self.finish(graph.messages or [], unsettled=unsettled)
+            self.finish(messages, unsettled=unsettled)
         except LangmemError as failure:
             if error is None:
                 raise
@@ -257,7 +275,7 @@ class Run:
 
     def _screen(self, snapshot: Snapshot, transcript: Transcript) -> Screen:
         state, place = self._state, transcript.log.place
-        if state.notes is None and self.owner.continues and place.space is not place.own:
+        if state.notes is None and self.owner.continues and place.space.id != place.own.id:
             with replace(self.own, snapshot=snapshot).read_all() as readable:
                 last = traces.state(traces.last_of_thread(readable[0], self.owner.thread_id))
                 shown = [*last.pinned, *last.recalled, *last.summary] if last else []

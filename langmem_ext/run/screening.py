@@ -23,7 +23,7 @@ from langmem_ext.storage.origins import PRIVATE, Fate
 from langmem_ext.text import messages as chat
 from langmem_ext.text.echoes import Words, telling_words, words
 from langmem_ext.text.messages import Said
-from langmem_ext.text.own_tools import is_a_forgetting
+from langmem_ext.text.own_tools import is_a_forgetting, is_own_result
 from langmem_ext.text.sentences import WITHHELD, replaced, sentences
 
 _MESSAGES_IN_VIEW = 400
@@ -197,9 +197,7 @@ class Screen:
         for line, standing in self._in_view():
             if standing in (Standing.FOREIGN, Standing.PRIVATE):
                 found += self._foreign_in(line)
-            elif (
-                not line.said and line.source == "tool" and self._place.space is not self._place.own
-            ):
+            elif self._place.space.id != self._place.own.id and is_own_result(line.message):
                 found.append(words(line.text))
         return np.concatenate([np.zeros(0, np.uint32), *found])
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Collection, Hashable, Sequence
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, WeakSet
 
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
@@ -48,6 +48,8 @@ class RunState:
         self.last_prompts: WeakKeyDictionary[Any, dict[Destination, TurnState]]
         self.last_prompts = WeakKeyDictionary()
         """By graph. Sub-agents share their thread's traces, and a private run leaves none."""
+        self.unanswered: WeakSet[Any] = WeakSet()
+        """The graphs whose last call to a model has failed."""
         self.reviews = Reviews()
         self._logs: dict[tuple[int, str], ThreadLog] = {}
         self._transcripts: WeakKeyDictionary[Any, dict[ThreadLog, Transcript]] = WeakKeyDictionary()

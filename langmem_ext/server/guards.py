@@ -2,6 +2,7 @@
 
 import json
 import logging
+from collections.abc import Mapping
 from typing import Any
 
 from fastapi import FastAPI, Request, Response
@@ -34,10 +35,11 @@ _STATUSES = {
 }
 
 
-def reply(value: Any, status: int = 200) -> Response:
+def reply(value: Any, status: int = 200, more: Mapping[str, str] | None = None) -> Response:
     """In ASCII, since an id may hold a lone surrogate."""
     headers = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
     headers |= {"WWW-Authenticate": "Bearer"} if status == 401 else {}
+    headers |= more or {}
     return Response(json.dumps(to_json(value)), status, headers, "application/json")
 
 
@@ -49,7 +51,7 @@ def install(app: FastAPI) -> None:
 
 def _refusal(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException):
-        return reply({"error": error.detail}, error.status_code)
+        return reply({"error": error.detail}, error.status_code, error.headers)
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]
         return reply({"error": f"{'.'.join(map(str, first['loc']))}: {first['msg']}"}, 422)
@@ -57,7 +59,11 @@ def _refusal(request: Request, error: Exception) -> Response:
     if status < 500:
         return reply({"error": str(error)}, status)
     logger.error("A request failed: %r", error)  # It may name the database, so it is not sent.
-    return reply({"error": "Memory is unavailable. The server's log says why."}, status)
+    return reply(
+        {"error": "Memory is unavailable. The server's log says why."},
+        status,
+        {"Retry-After": "5"} if status == 503 else None,
+    )
 
 
 class _Limited:

@@ -4,22 +4,27 @@ import inspect
 import json
 from collections.abc import Callable
 from datetime import datetime
+from importlib.metadata import version
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, FastAPI, HTTPException, Query, Request
 from fastapi.responses import StreamingResponse
-from langchain_core.messages import convert_to_openai_messages
+from fastapi.security import HTTPBearer
 from starlette.concurrency import run_in_threadpool
 
 from langmem_ext.errors import InputError
 from langmem_ext.integrations.nodes import ContextNode
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.records import CURRENT, Hit, Kind, Receipt, Record, Status
-from langmem_ext.server import bodies, guards
+from langmem_ext.server import bodies, guards, openai_calls
 from langmem_ext.server.guards import reply
 from langmem_ext.server.identity import Identity, space_for, view_for
 from langmem_ext.services import operator
 from langmem_ext.space import Space
+
+_REFUSALS = (401, 403, 404, 409, 413, 422, 503)
+_CREDENTIALS = HTTPBearer(auto_error=False, description="Whatever the host's `authenticate` takes.")
+_NDJSON = "application/x-ndjson"
 
 
 def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
@@ -47,11 +52,14 @@ def create_app(memory: Memory, *, authenticate: Callable[[Any], Any]) -> Any:
     ) -> Space:
         return space_for(view_for(memory, who, tenant_id), who, user_id, scope)
 
-    router = APIRouter(responses={code: {"model": bodies.Problem} for code in (401, 403, 404, 422)})
+    problems: Any = {code: {"model": bodies.Problem} for code in _REFUSALS}
+    router = APIRouter(responses=problems, dependencies=[Depends(_CREDENTIALS)])
     _conversations(router, Annotated[Space, Depends(space)])
     _records(router, Annotated[Space, Depends(space)])
     # FastAPI's own pages load scripts from the network.
-    app = FastAPI(title="langmem-ext", docs_url=None, redoc_url=None)
+    app = FastAPI(
+        title="langmem-ext", version=version("langmem-ext"), docs_url=None, redoc_url=None
+    )
     app.include_router(router)
     guards.install(app)
     return app
@@ -69,7 +77,9 @@ def _conversations(router: Any, Own: Any) -> None:  # noqa: N803
         node = ContextNode(view, scope=scope, merge_roles=True, **options)
         given = body.model_dump(include={"thread_id", "now", "timezone"})
         prompt = node.assemble(body.messages, user_id=space.name, **given)
-        return reply(vars(prompt) | {"messages": convert_to_openai_messages(prompt.messages)})
+        return reply(
+            vars(prompt) | {"messages": openai_calls.as_sent(prompt.messages, body.messages)}
+        )
 
     def threads(space: Own) -> Any:
         """List the threads' ids, the latest first."""
@@ -125,7 +135,7 @@ def _records(router: Any, Own: Any) -> None:  # noqa: N803
     def export(space: Own) -> Any:
         """Export every record, as JSON Lines."""
         lines = (json.dumps(line) + "\n" for line in space.export())
-        return StreamingResponse(lines, media_type="application/x-ndjson")
+        return StreamingResponse(lines, media_type=_NDJSON)
 
     def erase(space: Own) -> Any:
         """Erase the user, or with a scope only that."""
@@ -137,5 +147,6 @@ def _records(router: Any, Own: Any) -> None:  # noqa: N803
     router.get("/records/{id}", response_model=Record)(record)
     router.patch("/records/{id}", response_model=Record)(correct)
     router.delete("/records/{id}", response_model=Receipt)(forget)
-    router.get("/export")(export)
+    lines = {200: {"content": {_NDJSON: {"schema": {"type": "string"}}}}}
+    router.get("/export", response_class=StreamingResponse, responses=lines)(export)
     router.delete("/user", response_model=Receipt)(erase)

@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import Callable
 from functools import wraps
+from importlib.metadata import version
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
@@ -23,6 +24,7 @@ def create_server(space: Space) -> Any:
     try:
         from mcp.server import MCPServer
         from mcp.server.mcpserver.exceptions import ToolError
+        from mcp.types import ToolAnnotations
     except ImportError as error:
         raise InputError("The MCP server needs the SDK: install the `mcp` extra.") from error
 
@@ -62,7 +64,12 @@ def create_server(space: Space) -> Any:
 
         return call
 
-    server = MCPServer("langmem-ext", instructions=_INSTRUCTIONS)
+    server = MCPServer("langmem-ext", instructions=_INSTRUCTIONS, version=version("langmem-ext"))
     for tool in (search_memory, save_memory, update_memory, forget_memory):
-        server.add_tool(reporting(tool), structured_output=False)
+        hints = ToolAnnotations(
+            read_only_hint=tool is search_memory,
+            destructive_hint=tool in (update_memory, forget_memory),
+            open_world_hint=False,
+        )
+        server.add_tool(reporting(tool), annotations=hints, structured_output=False)
     return server

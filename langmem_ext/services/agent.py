@@ -1,6 +1,6 @@
 """What an agent may do to memory. Code, not the agent, decides how far each call is trusted."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -51,6 +51,7 @@ class Agent:
     may_write: bool = True
     screen: Screen | None = None
     """What its conversation holds that may not be saved where it writes."""
+    without_pii: Callable[[str], str] = str
 
     def search(self, query: str, first: Sequence[Note] = ()) -> tuple[str, dict[str, Any]]:
         """The lines for the agent, and the source of each record in them."""
@@ -63,7 +64,8 @@ class Agent:
             rendering.incomplete(packed.missing),
         ]
         sources = {note.entry.id: note.entry.source for note in notes}
-        return "\n".join(filter(None, lines)) or "Nothing found.", {"sources": sources}
+        text = self.without_pii("\n".join(filter(None, lines)))
+        return text or "Nothing found.", {"sources": sources}
 
     def save(self, text: str, quote: str, **fields: Any) -> str:
         self._require(self.may_write)

@@ -195,4 +195,5 @@ class Database(process.ForkAware):
         if self.path:
             driver.execute(sqlite)
         else:
-            driver.waiting.append((postgres, None))
+            limit = f"SET LOCAL lock_timeout = '{engines.BUSY_SECONDS}s'"  # As with SQLite.
+            driver.waiting += [(postgres, None), (limit, None)]

@@ -12,9 +12,11 @@ import psycopg
 from sqlalchemy import Engine, event
 from sqlalchemy.exc import DisconnectionError
 
+from langmem_ext.errors import StorageError
 from langmem_ext.storage.statements import UNANSWERED
 
 _TRUSTED_SECONDS = 5.0
+_HOLD_ANY_TEXT = ("UTF8", "SQL_ASCII")
 
 
 class _Cursor(psycopg.Cursor[Any]):
@@ -64,9 +66,20 @@ class _Connection(psycopg.Connection[Any]):
 
 def connect(settings: str) -> Any:
     # A pooler in transaction mode, such as PgBouncer, loses prepared statements.
-    return _Connection.connect(
-        settings, autocommit=True, prepare_threshold=None, cursor_factory=_Cursor
+    connection = _Connection.connect(
+        settings,
+        autocommit=True,
+        prepare_threshold=None,
+        cursor_factory=_Cursor,
+        client_encoding="UTF8",
     )
+    if (encoding := connection.info.parameter_status("server_encoding")) not in _HOLD_ANY_TEXT:
+        connection.close()
+        raise StorageError(
+            f"The database's encoding is {encoding}, which cannot hold every language. "
+            "Use one that was created with ENCODING 'UTF8'."
+        )
+    return connection
 
 
 def install(engine: Engine) -> None:

@@ -58,7 +58,8 @@ def _check_operators(wanted: Mapping[Any, Any]) -> None:
 
 def fields(wanted: Mapping[str, Any]) -> set[str]:
     """Those that a filter looks at."""
-    return set(wanted).union(*map(fields, wanted.get("$and", ()))) - {"$and"}
+    named = {name for key in wanted for name in (key, str(key).partition(".")[0])}
+    return named.union(*map(fields, wanted.get("$and", ()))) - {"$and"}
 
 
 def matches(value: Any, wanted: Any) -> bool:
@@ -82,4 +83,11 @@ def _holds(value: Any, key: str, operand: Any) -> bool:
             with suppress(TypeError, ValueError, OverflowError):
                 return _ORDERINGS[key](float(value), float(operand))
             return False
-    return isinstance(value, Mapping) and matches(value.get(key), operand)
+    return isinstance(value, Mapping) and matches(_field(value, key), operand)
+
+
+def _field(value: Any, key: str) -> Any:
+    """As in LangGraph's SQL stores, "a.b" is b within a, unless a field has that very name."""
+    for name in [key] if key in value else str(key).split("."):
+        value = value.get(name) if isinstance(value, Mapping) else None
+    return value

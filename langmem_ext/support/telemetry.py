@@ -14,6 +14,11 @@ from langmem_ext.errors import LangmemError
 
 _NAME = "langmem_ext"
 _QUEUE = (("queue.depth", "{job}"), ("queue.age", "s"))
+_BUCKETS = {
+    "s": [0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60, 120],
+    "{token}": [2**power for power in range(6, 21)],
+}
+"""The default ones are for milliseconds."""
 _queues: WeakKeyDictionary[Any, Callable[[Any], tuple[float, float]]] = WeakKeyDictionary()
 
 
@@ -84,7 +89,9 @@ def _meter() -> Any:
 
 @cache
 def _histogram(name: str, unit: str) -> Any:
-    return _meter().create_histogram(f"{_NAME}.{name}", unit)
+    return _meter().create_histogram(
+        f"{_NAME}.{name}", unit, explicit_bucket_boundaries_advisory=_BUCKETS[unit]
+    )
 
 
 @cache

@@ -22,6 +22,10 @@ WRITTEN_BY = "lc_source"
 """The key in `additional_kwargs` by which LangChain's middleware signs a human message."""
 STORED_AS = "langmem_stored_as"
 """Where the `response_metadata` of a result that a reviewer wrote has the part to be stored."""
+FREE_FORM = "__arg1"
+"""LangChain's name for the one argument of a call to a custom tool."""
+_ECHO = "Returning structured response: "
+"""How `ToolStrategy` begins a result that only repeats its call."""
 REASON_FOLLOWS = " with reason: "
 """In the result of a call that was rejected in `HumanInTheLoopMiddleware`."""
 
@@ -113,7 +117,7 @@ def convert(message: object) -> BaseMessage:
     if BaseMessage in type(message).__mro__:  # pydantic's `isinstance` is several times slower.
         return cast(BaseMessage, message)
     try:
-        return convert_to_messages([message])[0]  # type: ignore[list-item]
+        return convert_to_messages([_mended(message)])[0]
     except (ValueError, TypeError, KeyError, AttributeError, NotImplementedError) as error:
         reason = str(error).splitlines()[0][:200]
         raise InputError(
@@ -121,12 +125,37 @@ def convert(message: object) -> BaseMessage:
         ) from error
 
 
+def _mended(message: Any) -> Any:
+    """Forms that providers and other products accept, and LangChain does not."""
+    if type(message) is not dict:
+        return message
+    if isinstance(content := message.get("content"), dict):
+        message = message | {"content": [content]}
+    if calls := message.get("tool_calls"):
+        message = {"content": ""} | message | {"tool_calls": list(map(_mended_call, calls))}
+    return message
+
+
+def _mended_call(call: Mapping[str, Any]) -> Mapping[str, Any]:
+    if custom := call.get("custom"):
+        return {"id": call["id"], "name": custom["name"], "args": {FREE_FORM: custom["input"]}}
+    if "function" in call and not call["function"].get("arguments"):
+        return {**call, "function": {**call["function"], "arguments": "{}"}}
+    return call
+
+
 def text_of(message: BaseMessage) -> str:
     """The text blocks of a message. Images, files and thinking are not text."""
     if isinstance(message.content, str):
-        return message.content
+        return "" if is_a_screenshot(message) else message.content
     blocks = ({"type": "text", "text": b} if isinstance(b, str) else b for b in message.content)
     return "\n".join(str(b.get("text", "")) for b in blocks if b.get("type") in _TEXT_TYPES)
+
+
+def is_a_screenshot(message: BaseMessage) -> bool:
+    """Whether it is a result of OpenAI's computer use, with an image's URL in place of text."""
+    kind = message.additional_kwargs.get("type")
+    return kind == "computer_call_output" and isinstance(message.content, str)
 
 
 def source_of(message: BaseMessage) -> Source | None:
@@ -210,6 +239,8 @@ def _read_one(raw: Any) -> Said | None:
         "created_at"
     )
     text = text_of(message)
+    if source == "tool" and text.startswith(_ECHO):
+        return None
     if source == "agent" and isinstance(message, AIMessage) and message.tool_calls:
         calls = tuple(call_of(call) for call in message.tool_calls if not is_own_call(call))
         text = "\n".join([text, *(call.text for call in calls)])

@@ -42,7 +42,7 @@ def is_own_call(call: Mapping[str, Any]) -> bool:
 
 def is_own_result(result: BaseMessage, name: str | None = None) -> bool:
     """`name` is its call's, for a result that has none. An error may be anyone's, and counts."""
-    if (form := _RESULTS.get(name or result.name or "")) is None:
+    if result.type != "tool" or (form := _RESULTS.get(name or result.name or "")) is None:
         return False
     artifact = getattr(result, "artifact", None)
     listed = isinstance(artifact, dict) and "sources" in artifact

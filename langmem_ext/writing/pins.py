@@ -10,6 +10,7 @@ from langmem_ext.reader import traits
 from langmem_ext.reader.labels import Labels
 from langmem_ext.recall.index import indexing
 from langmem_ext.records import Entry, Kind, Proposal
+from langmem_ext.storage import entries
 from langmem_ext.storage.passages import Passage
 from langmem_ext.text.quotes import overlap
 from langmem_ext.text.sentences import Span
@@ -54,8 +55,20 @@ def apply(change: Change, noticed: Iterable[Pin], besides: Iterable[Entry] = ())
     """Store pins, except of words that one of the records `besides` already quotes."""
     quotes = [quote for record in besides for quote in record.quotes]
     for pin in noticed:
-        if not any(overlap(quote, pin.draft.text) for quote in quotes):
+        quoted = any(overlap(quote, pin.draft.text) for quote in quotes)
+        if not quoted and not _is_a_guests(change, pin.draft):
             change.learn(pin.draft, pin.passages)
+
+
+def _is_a_guests(change: Change, pin: Entry) -> bool:
+    """In a user's thread with several speakers, only the one with the user's name is the user."""
+    space = change.space
+    if space.shared or pin.author is None or pin.thread_id is None:
+        return False
+    if pin.author.casefold() in (name := space.name.casefold(), name.partition("@")[0]):
+        return False
+    said = entries.of_thread(space, pin.thread_id)
+    return any(e.author != pin.author for e in said if (e.kind, e.source) == ("episode", "user"))
 
 
 def imported(memory: Entry, writer: Writer) -> Entry:

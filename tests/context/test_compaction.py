@@ -282,4 +282,4 @@ def test_the_ledger_follows_a_dropped_step_that_the_host_changes_in_place(local)
     messages[18].content = messages[18].content.replace("AB8XY", "ZZ8ZZ")
 
     prompt = flat(node.assemble(messages, user_id=ANA).messages)
-    assert ("code=ZZ8ZZ" in prompt, "AB8XY" in prompt) == (True, False)
+    assert ("ZZ8ZZ" in prompt, "AB8XY" in prompt) == (True, False)

@@ -81,3 +81,5 @@ def test_a_host_with_an_exporter_gets_spans_and_metrics_that_hold_no_text():
         "queue.age",
     }
     assert "quokka" not in printed.lower()
+    (timed,) = (m for m in scope["metrics"] if m["name"].endswith("assemble.duration"))
+    assert sum(0 < bound < 1 for bound in timed["data"]["data_points"][0]["explicit_bounds"]) > 4

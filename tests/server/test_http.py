@@ -4,6 +4,7 @@ import subprocess
 import sys
 
 import pytest
+from fastapi import HTTPException
 from fastapi.testclient import TestClient
 
 from langmem_ext import Identity, create_app
@@ -112,3 +113,35 @@ def test_serve_answers_curl_with_its_token_alone(tmp_path, require):
         assert curl("/records?user_id=ana&tenant_id=acme") == (200, [])
         assert curl("/records?user_id=ana", token="wrong")[0] == 401
         assert "/context" in curl("/openapi.json")[1]["paths"]
+
+
+def test_tool_calls_come_back_as_they_were_sent(local):
+    signed = {"extra_content": {"google": {"thought_signature": "c2ln"}}}
+    made = [
+        {"id": "a", "type": "function", "function": {"name": "now", "arguments": ""}, **signed},
+        {"id": "b", "type": "custom", "custom": {"name": "sql", "input": "SELECT 1"}},
+    ]
+    messages = [user("Go"), {"role": "assistant", "tool_calls": made}]
+    messages += [{"role": "tool", "tool_call_id": name, "content": "ok"} for name in "ab"]
+    client = TestClient(create_app(local, authenticate=lambda request: CALLERS["ana"]))
+
+    first, second = client.post("/context", json={"messages": messages}).json()["messages"][1][
+        "tool_calls"
+    ]
+
+    assert first == made[0] | {"function": {"name": "now", "arguments": "{}"}}
+    assert second == made[1]
+
+
+def test_headers_and_the_description_say_what_a_client_needs(local):
+    def busy(request):
+        raise HTTPException(429, "Slow down.", {"Retry-After": "3"})
+
+    client = TestClient(create_app(local, authenticate=busy))
+    export = client.get("/openapi.json").json()["paths"]["/export"]["get"]
+
+    assert client.get("/threads").headers["Retry-After"] == "3"
+    assert "GET" in client.put("/threads").headers["Allow"]
+    assert export["security"]
+    assert {"409", "413", "503"} <= export["responses"].keys()
+    assert list(export["responses"]["200"]["content"]) == ["application/x-ndjson"]

@@ -32,6 +32,8 @@ async def test_a_coding_agent_shares_the_memory_with_an_agents_trust(tmp_path):
             missing = await client.call_tool("update_memory", {"id": "nothing", "text": "x"})
 
         assert {tool.name.split("_")[0] for tool in tools} == {"search", "save", "update", "forget"}
+        hints = [(t.annotations.read_only_hint, t.annotations.destructive_hint) for t in tools]
+        assert hints == [(True, False), (False, False), (False, True), (False, True)]
         text = found.content[0].text
         assert ("make check" in text, "requests" in text, "tox" in text) == (True, True, False)
         assert missing.is_error

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from benchmarks import datasets
 from langmem_ext.reader.slots import SLOTS
+from langmem_ext.text.sentences import sentences
 from langmem_ext.text.splitting import split
 from training.reader import contrasts
 from training.scenes import Message, Scene, Sentence, read_scenes
@@ -34,14 +35,15 @@ _LIKE_A_RULE = re.compile(
 )
 _MAY_BE_A_CONSTRAINT = re.compile(
     r"allerg|intoleran|vegan|vegetarian|pescatarian|gluten|halal|kosher|pregnan|diabet|asthma"
-    r"|wheelchair|sober|epilep|blind|deaf|(?:not|n't) (?:eat|drink)|from now on",
+    r"|wheelchair|sober|epilep|blind|deaf|blood sugar|fasting"
+    r"|(?:not|n't) (?:eat|drink)|from now on",
     re.IGNORECASE,
 )
 SLOT_CLASSES = ("none", *SLOTS, *(f"{slot} new" for slot in SLOTS))
 _IN_A_SLOT = "fact taste rule decision change log state todo"
 _MAY_BIND = ("diet", "drink", "medicine", "smoking", "name")
-_PAIRS_SHARE, _REAL_TURNS, _REAL_PROSE = 0.7, 3_000, 1_500
-_MIXED, _ASIDE_CHARS = 400, 25
+_PAIRS_SHARE, _REAL_SENTENCES, _REAL_PROSE = 0.7, 12_000, 1_500
+_MIXED, _ASIDE_CHARS, _REAL_CHARS = 400, 25, 160
 
 
 def for_epoch(rng: random.Random) -> list[Scene]:
@@ -53,8 +55,8 @@ def for_epoch(rng: random.Random) -> list[Scene]:
         *contrasts.made(written, rng),
         *_mixed(written, rng),
         *rng.sample(lesser, round(_PAIRS_SHARE * len(lesser))),
-        *rng.sample(alike, _REAL_TURNS // 4),
-        *rng.sample(others, _REAL_TURNS),
+        *rng.sample(alike, _REAL_SENTENCES // 12),
+        *rng.sample(others, _REAL_SENTENCES),
         *rng.sample(prose, _REAL_PROSE),
     ]
 
@@ -141,17 +143,19 @@ def _slots() -> Iterator[Scene]:
 
 @cache
 def _real_chats() -> tuple[list[Scene], list[Scene], list[Scene]]:
-    """From LongMemEval, tau-bench and XPersona: users' turns like rules, others, and replies."""
+    """From LongMemEval, tau-bench and XPersona: sentences like rules, others, and replies."""
     said = [m for history in datasets.longmemeval() for c in history.chats for m in c.messages]
     said += [message for run in datasets.tau_bench()[0] for message in run]
     said += [{"role": "user", "content": text} for text in datasets.xpersona()]
     alike, others, prose = [], [], []
     for role, text in dict.fromkeys((m["role"], m["content"]) for m in said if m["content"]):
         if is_fitted_on(text) and (spans := split(text[:1_500])):
-            first, last = (text[slice(*spans[n])] for n in (0, -1))
             if role == "user" and not _MAY_BE_A_CONSTRAINT.search(text):
-                like = [part for part in (first, last) if _LIKE_A_RULE.search(part)]
-                (alike if like else others).append(_scene(Sentence([*like, first][0], UNLABELLED)))
+                for part in (text[start:stop] for start, stop in sentences(text[:1_500])):
+                    if len(part) < _REAL_CHARS:
+                        scene = _scene(Sentence(part, UNLABELLED))
+                        (alike if _LIKE_A_RULE.search(part) else others).append(scene)
             elif role == "assistant":
+                last = text[slice(*spans[-1])]
                 prose.append(Scene(["en"], [Message("A", 0, last, [])], complete=False))
     return alike, others, prose

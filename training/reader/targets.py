@@ -66,10 +66,16 @@ def _of_passages(passages: Sequence[Passage]) -> dict:
     return {
         "aim": _choice(AIMS, map(_purposes, said)),
         "language": _choice(LANGUAGES, (p.scene.languages[0] for p in passages)),
-        "languages": _choice(LANGUAGES, (" ".join(p.scene.languages) for p in passages)),
+        "languages": _choice(LANGUAGES, map(_languages, passages)),
         "topics": needed,
         "leaning": leaning,
     }
+
+
+def _languages(passage: Passage) -> str:
+    """A tool call is not in its user's language."""
+    is_call = any(each.sentence.kind == "call" for each in passage.said)
+    return "" if is_call else " ".join(passage.scene.languages)
 
 
 def _purposes(said: Sequence[Sentence]) -> str | None:

@@ -11,6 +11,7 @@ from langchain_core.messages import BaseMessage
 from langmem_ext.context.compaction.excerpts import cut
 from langmem_ext.context.conversation import Step, with_text
 from langmem_ext.context.counting import Meter
+from langmem_ext.context.providers import media
 from langmem_ext.context.providers.blocks import as_plain_text, with_arguments
 from langmem_ext.text.messages import shorten, text_of
 
@@ -31,7 +32,9 @@ class Shrinker:
         """The size of a result with nothing left but its marker."""
         whole = self.meter.message(message)  # The meter holds it, so its id stays its own.
         if id(message) not in self._stubs:
-            self._stubs[id(message)] = self.meter.message(with_text(message, self._marker(message)))
+            self._stubs[id(message)] = self.meter.message(
+                with_text(message, self._bare_marker(message))
+            )
         return min(whole, self._stubs[id(message)])
 
     def call(self, message: BaseMessage, size: int, most: int) -> BaseMessage:
@@ -58,6 +61,7 @@ class Shrinker:
             self.originals[result_id(text)] = text
         # An image is kept whole or not at all.
         keep_media = self.meter.message(with_text(message, marker, keep_media=True)) <= size
+        marker = marker if keep_media else self._bare_marker(message)
         room = size - self.meter.message(with_text(message, "", keep_media=keep_media))
         return with_text(message, cut(text, query, room, self.meter, marker), keep_media=keep_media)
 
@@ -77,6 +81,10 @@ class Shrinker:
 
     def _is_kept(self, message: BaseMessage) -> bool:
         return message.type == "tool" and self.may_keep is not None and self.may_keep(message)
+
+    def _bare_marker(self, message: BaseMessage) -> str:
+        """That of a message that loses its media too."""
+        return f"{media.left_out(message)} {self._marker(message)}".lstrip()
 
     def _marker(self, message: BaseMessage) -> str:
         if self._is_kept(message):

@@ -6,14 +6,17 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage
 
+from langmem_ext.context.providers import media
 from langmem_ext.text.messages import text_of
 
 _REASONING = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _HOSTS_CALLS = ("tool_use", "tool_call", "function_call", "custom_tool_call", "invalid_tool_call")
 _SERVED = ("server_tool_use", "mcp_tool_use", "server_tool_result", "executable_code")
-_TIED_IDS = ("msg_", "fc_", "ctc_")
+THOUGHTS = ("reasoning", "reasoning_content")
+"""Where some providers keep reasoning, in `additional_kwargs`."""
+_TIED_IDS = ("msg_", "fc_", "ctc_", "tsc_", "tso_", "apc_", "cu_")
 _TIED_ITEMS = ("ws_", "fs_", "ci_", "ig_", "mcp_")
-_TIED_EXTRAS = ("reasoning", "reasoning_content", "tool_outputs", "__openai_function_call_ids__")
+_TIED_EXTRAS = (*THOUGHTS, "tool_outputs", "__openai_function_call_ids__")
 _SEALED = ("encrypted_content", "encrypted_index", "signature", "data")
 _READABLE = ("query", "title", "url", "code", "stdout", "output")
 _CHARS_PER_SEALED_TOKEN = 4
@@ -51,7 +54,7 @@ def unsealed(value: Any) -> tuple[Any, int]:
 
 def has_reasoning(message: BaseMessage) -> bool:
     blocks = () if isinstance(message.content, str) else message.content
-    return "reasoning" in message.additional_kwargs or any(map(is_reasoning, blocks))
+    return any(map(message.additional_kwargs.get, THOUGHTS)) or any(map(is_reasoning, blocks))
 
 
 def is_bound_to_its_prompt(message: BaseMessage) -> bool:
@@ -59,7 +62,8 @@ def is_bound_to_its_prompt(message: BaseMessage) -> bool:
     provider = str(message.response_metadata.get("model_provider"))
     blocks = () if isinstance(message.content, str) else filter(is_reasoning, message.content)
     openais = any(str(block.get("id")).startswith("rs_") for block in blocks)  # type: ignore[union-attr]
-    return not (openais or provider.startswith(("openai", "google")))
+    beside_its_text = "reasoning_content" in message.additional_kwargs
+    return not (openais or beside_its_text or provider.startswith(("openai", "google")))
 
 
 def without_reasoning(message: BaseMessage) -> BaseMessage:
@@ -81,6 +85,7 @@ def as_plain_text(message: BaseMessage) -> BaseMessage:
     """Without reasoning, and with its provider's tools' traffic as text that can be cut."""
     blocks = () if isinstance(message.content, str) else message.content
     lines = [line for block in blocks if is_served(block) for line in _lines(block)]
+    lines += filter(None, [media.left_out(message)])
     bare = without_reasoning(message)
     if not any(map(is_served, blocks)):
         return bare
@@ -134,9 +139,9 @@ def _kind(block: object) -> str:
 
 
 def _is_tied_item(block: Any) -> bool:
-    return is_served(block) and str(block.get("id", block.get("tool_call_id"))).startswith(
-        _TIED_ITEMS
-    )
+    """In LangChain's standard form, a served call is matched to its result by its id."""
+    tied = (*_TIED_ITEMS, *_TIED_IDS) if _kind(block).startswith("server_") else _TIED_ITEMS
+    return is_served(block) and str(block.get("id", block.get("tool_call_id"))).startswith(tied)
 
 
 def _untied(block: Any) -> Any:

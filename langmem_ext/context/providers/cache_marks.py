@@ -20,6 +20,8 @@ class Caching:
     """How many the host has put on its tools, or on the request as a whole."""
     closing_ttl: str | None = None
     """That of the mark on the whole request, which counts as its last."""
+    takes_later_system_messages: bool = False
+    """If so, one in mid-conversation is left there, and does not change the prompt's front."""
 
     @classmethod
     def of(
@@ -30,7 +32,10 @@ class Caching:
                 settings = {**(given or {}), **settings}
         closing = settings.get(_KEY) or {}
         elsewhere = sum(_KEY in tool for tool in tools) + bool(closing)
-        return cls(is_anthropic(model), elsewhere, closing.get("ttl"))
+        profiles = [vars(layer).get("profile") or {} for layer in _layers(model)]
+        has_fallbacks = any(vars(layer).get("fallbacks") for layer in _layers(model))
+        later = any(each.get("mid_conversation_system_messages") for each in profiles)
+        return cls(is_anthropic(model), elsewhere, closing.get("ttl"), later and not has_fallbacks)
 
 
 def is_anthropic(model: object) -> bool:

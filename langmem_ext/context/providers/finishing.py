@@ -36,7 +36,16 @@ def finish(
         for step in draft.turn
         for message in step.messages
     ]
-    messages = [*draft.front, *draft.middle, *turn]
+    messages = list(map(_unchained, [*draft.front, *draft.middle, *turn]))
     messages = cache_marks.marked(messages, len(draft.front), request.caching)
     sent = {"bare_before": bare_before, "length": len(plain), "fingerprint": fingerprint(plain)}
     return roles.alternating(messages) if request.merge_roles else messages, sent
+
+
+def _unchained(message: BaseMessage) -> BaseMessage:
+    """Given a response's id, `use_previous_response_id` would send nothing that precedes it."""
+    details = message.response_metadata
+    if not str(details.get("id")).startswith("resp_"):
+        return message
+    rest = {key: value for key, value in details.items() if key != "id"}
+    return message.model_copy(update={"response_metadata": rest})

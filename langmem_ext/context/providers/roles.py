@@ -8,11 +8,11 @@ from langchain_core.messages import AIMessage, BaseMessage
 
 from langmem_ext.text.messages import INJECTED
 
-INTERRUPTED = AIMessage("[Interrupted.]", response_metadata={INJECTED: True})
-"""Stands between a tool's result and a user who spoke before the agent could."""
+END_OF_TURN = AIMessage("[End of turn.]", response_metadata={INJECTED: True})
+"""Stands between a tool's result and the user. The turn may have ended there, or been cut short."""
 
 
-def interruptions(messages: Sequence[BaseMessage]) -> int:
+def unclosed_turns(messages: Sequence[BaseMessage]) -> int:
     return sum((one.type, other.type) == ("tool", "human") for one, other in pairwise(messages))
 
 
@@ -21,7 +21,7 @@ def alternating(messages: Sequence[BaseMessage]) -> list[BaseMessage]:
     merged: list[BaseMessage] = []
     for role, group in groupby(messages, lambda message: message.type):
         if role == "human" and merged and merged[-1].type == "tool":
-            merged.append(INTERRUPTED)
+            merged.append(END_OF_TURN)
         run = list(group)
         merged += [_joined(run)] if role in ("human", "ai") and len(run) > 1 else run
     return merged

@@ -5,11 +5,10 @@ A message of its own would end the model's reasoning with some providers, and be
 
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import datetime
 
 from langmem_ext.context.conversation import Step, with_more
 from langmem_ext.context.counting import Meter
-from langmem_ext.context.prompt import item
+from langmem_ext.context.prompt import Request, item
 from langmem_ext.context.sections import rendering
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.records import Item
@@ -19,7 +18,12 @@ class Reminders:
     """The latest that fit in `room`. Those of dropped steps go with the first step that is kept."""
 
     def __init__(
-        self, notes: Sequence[Note], steps: Sequence[Step], room: int, now: datetime, meter: Meter
+        self,
+        notes: Sequence[Note],
+        steps: Sequence[Step],
+        room: int,
+        request: Request,
+        meter: Meter,
     ) -> None:
         self.kept: list[Note] = []
         self.items: list[Item] = []
@@ -31,7 +35,9 @@ class Reminders:
             step = next((at for at in answered if at >= (note.step or 0)), None)
             tokens = 0
             if step is not None and not (note.held and step == note.step):  # Or its result has it.
-                block = rendering.reminders([note, *by_step[step]], now)
+                block = request.without_pii(
+                    rendering.reminders([note, *by_step[step]], request.now)
+                )
                 tokens = meter.text(f"\n\n{block}") - meter.text(self._blocks.get(step, ""))
                 if self.tokens + tokens <= room:
                     self._blocks[step] = block

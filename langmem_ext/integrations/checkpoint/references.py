@@ -193,7 +193,14 @@ class Packer:
 
     def _dump(self, value: object) -> tuple[str, bytes]:
         with hosts_code():
-            return self._serde.dumps_typed(value)
+            kind, data = self._serde.dumps_typed(value)
+        # LangGraph's serializer names the module of a set's type, unless it encrypts.
+        if (b"builtins" in data or "+" in kind) and _has_a_set_of_tuples(value):
+            raise InputError(
+                "The state holds a set of tuples, which LangGraph's serializer would bring back as "
+                "lists. Use a list of tuples, or a set of strings."
+            )
+        return kind, data
 
     def _hash(self, *parts: bytes) -> bytes:
         return hashlib.blake2b(
@@ -268,6 +275,14 @@ def reachable(refs: Iterable[Ref], links: dict[bytes, Link]) -> set[bytes]:
         if kind == BLOB:
             live.update(_parts(digest))
     return live
+
+
+def _has_a_set_of_tuples(value: object) -> bool:
+    if isinstance(value, set | frozenset):
+        return any(type(item) is tuple for item in value)
+    if isinstance(value, dict):
+        return any(map(_has_a_set_of_tuples, value.values()))
+    return isinstance(value, list | tuple) and any(map(_has_a_set_of_tuples, value))
 
 
 def _parts(digest: bytes) -> list[bytes]:

@@ -67,6 +67,7 @@ def version(conn: Connection, where: str) -> int:
 def migrate(conn: Connection, where: str) -> None:
     """Bring the format up to date, inside the caller's write transaction."""
     if conn.dialect.name == "postgresql":
+        conn.exec_driver_sql("SET LOCAL lock_timeout = 0")  # Another's migration may take long.
         conn.execute(select(func.pg_advisory_xact_lock(_LOCK_NUMBER)))
     for step in MIGRATIONS[version(conn, where) :]:
         step(conn)

@@ -21,6 +21,20 @@ if TYPE_CHECKING:
     from langchain_core.runnables import Runnable
 
 _THOUGHT = re.compile(r"\A.*</(?:think|thinking|reasoning)>|\A\s*<think.*", re.DOTALL)
+_ENDINGS = (
+    "normalized_finish_reason",
+    "finish_reason",
+    "stop_reason",
+    "stopReason",
+    "done_reason",
+    "status",
+)
+"""The first is LangChain's, which older clients do not set."""
+_TOO_LONG = ("length", "max_tokens", "incomplete", "model_length", "model_context_window_exceeded")
+_STOPPED = (
+    *("content_filter", "content_filtered", "guardrail_intervened", "refusal", "error"),
+    *("safety", "recitation", "blocklist", "prohibited_content", "spii"),
+)
 _REFUSED = (400, 404, 422, 501)
 """How servers say that they do not support a request's options."""
 
@@ -121,10 +135,11 @@ def ask(model: "Runnable[Any, Any]", instructions: str, data: Mapping[str, Any])
 def answer_of(reply: BaseMessage) -> str:
     """Its text, without the thinking that some models put first."""
     # A parser can make valid JSON of half an answer, so ask the provider whether it finished.
-    names = ("finish_reason", "stop_reason", "done_reason", "status")
-    for reason in (str(reply.response_metadata.get(name)).lower() for name in names):
-        if reason in ("length", "max_tokens", "incomplete", "content_filter", "refusal"):
+    for reason in (str(reply.response_metadata.get(name)).lower() for name in _ENDINGS):
+        if reason in _TOO_LONG:
             raise WriteError(f"The model's output was cut off ({reason}). Raise its max_tokens.")
+        if reason in _STOPPED:
+            raise WriteError(f"The model's output was cut off by its provider ({reason}).")
     return _THOUGHT.sub("", text_of(reply), count=1)
 
 
