@@ -85,6 +85,7 @@ class WorkLog:
     def parcels(self) -> Parcels:
         self._end_turn()
         if not any(message.type == "human" for message in self._kept):
+            self._reading.skip("sessions in which the user typed nothing")
             return []
         said = [each._replace(id=None) for each in chat.read(self._kept, cut=True)]
         return [(None, thread(inputs.thread_name(self._thread_id), said, self._details))]
