@@ -21,9 +21,10 @@ from langmem_ext.storage import entries
 from langmem_ext.text import calls
 from training import small_network
 
-SETTINGS = {"hidden": 24, "epochs": 12, "decay": 0.1, "dropout": 0.05}
+SETTINGS = {"hidden": 24, "epochs": 4, "decay": 0.1, "dropout": 0.05}
 UNRELATED, RELATED, APPLIES = range(3)
-_SAVED, _FOREIGN, _FEW = 0.25, 0.15, 0.35
+_AHEAD = 5
+_SAVED, _FOREIGN, _FEW = 0.15, 0.12, 0.3
 """The shares of calls that meet the rules as saved memories, with `embeddings=`, and only a few."""
 Examples = tuple[np.ndarray, np.ndarray]
 
@@ -43,18 +44,21 @@ def examples_of(place: Workplace) -> Examples:
         for task in place.tasks:
             for number, step in enumerate(task.steps):
                 # Once a step has run, whatever a later one will need is worth showing.
-                coming = step.allows.union(*(later.needs for later in task.steps[number:][:3]))
+                coming = step.allows.union(*(later.needs for later in task.steps[number:][:_AHEAD]))
                 for asked, ran in ((step, False), (replace(step, allows=coming), True)):
                     for space in [said, *[saved] * (rng.random() < _SAVED)]:
-                        found += _judged(space, asked, ran, rng)
+                        found += _judged(space, asked, task.steps[:number], ran, rng)
     rows, truths = zip(*found, strict=True)
     return np.vstack(rows), np.concatenate(truths)
 
 
-def _judged(space: Space, step: Step, ran: bool, rng: random.Random) -> Iterator[Examples]:
+def _judged(
+    space: Space, step: Step, earlier: list[Step], ran: bool, rng: random.Random
+) -> Iterator[Examples]:
     address = address_of(space)
     text = calls.described(step.tool, step.arguments, step.result if ran else None)
-    action = guidance.Action.of(address.core.encoder, step.tool, text, ran=ran)
+    before = [calls.described(each.tool, each.arguments, each.result) for each in earlier]
+    action = call_judge.Action.of(address.core.encoder, step.tool, text, before, ran=ran)
     if rng.random() < _FOREIGN:
         action = replace(action, query=replace(action.query, encoded=None))
     with address.read() as stored, address.core.searcher.indexes.use(stored) as index:
@@ -71,7 +75,7 @@ def _judged(space: Space, step: Step, ran: bool, rng: random.Random) -> Iterator
             here = table.at(given.rows)
             spans = zip(here["seq"], here["start"], here["stop"], strict=True)
             truths = [_truth(texts[seq], start, stop, step) for seq, start, stop in spans]
-            yield call_judge.features(given, step.tool, ran=ran), np.array(truths)
+            yield call_judge.features(given, action), np.array(truths)
 
 
 def _truth(message: str, start: int, stop: int, step: Step) -> int:

@@ -213,8 +213,9 @@ class Assembler:
         material.reminders += reminding.of_held_calls(address, new, scope)
         shown = [*material.pinned, *material.reminders, *(material.recalled if fixed else ())]
         history = [step.messages[0] for step in conversation.backwards(len(conversation), start)]
-        seen = [*(n.text for n in shown), *(chat.text_of(m) for m in history if m.type == "human")]
-        search = partial(reminding.after_steps, address, new[-_UNSEEN_STEPS:], scope, seen)
+        spoken = [chat.text_of(message) for message in history if message.type == "human"]
+        latest = conversation.turn, min(len(new), _UNSEEN_STEPS)
+        search = partial(reminding.after_steps, address, *latest, scope, shown, spoken)
         material.reminders += Errand("recalled", search, self.budget.deadline).result(
             material.problems
         )

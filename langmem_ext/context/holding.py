@@ -6,6 +6,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, ToolMessage
 
+from langmem_ext.context.conversation import Conversation
 from langmem_ext.context.deadline import Errand
 from langmem_ext.context.prompt import Request
 from langmem_ext.context.sections import memories, reminding, rendering
@@ -30,9 +31,10 @@ def check(
     turn = _last_turn(messages)
     if is_own_call(call) or _is_settled(call, turn):
         return None
-    found = Errand("check", partial(reminding.before_call, address, call, scope), deadline).result(
-        []
-    )
+    earlier = Conversation(turn, list).turn[:-1]
+    found = Errand(
+        "check", partial(reminding.before_call, address, call, earlier, scope), deadline
+    ).result([])
     if found and found[0].applies >= reminding.APPLIES:
         seen = _seen(address, request, messages, turn)
         found = [each for each in found if not each.is_in(seen)]

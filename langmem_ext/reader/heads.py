@@ -3,7 +3,6 @@
 `training/reader/model.py` has the same layers in PyTorch.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -16,8 +15,6 @@ from langmem_ext.support.arrays import Floats, dots, unit
 from langmem_ext.text.sentences import Span
 
 TOKEN_BITS = 128
-_STOP, _PUNCTUATED = re.compile(r"(?:\w{4}\.|[!?]) +(?=\w)|[。！？](?=\w)"), 5
-"""The training data often labels two sentences as one, so a stop adds this to a cut's logit."""
 
 
 @dataclass(frozen=True)
@@ -52,7 +49,6 @@ class Heads:
         worded = tokens.worded or [0]
         own, before = self._layer("boundary", states).T
         starts = [tokens.starts[at] for at in worded]
-        own[worded] += _PUNCTUATED * np.isin(starts, [stop.end() for stop in _STOP.finditer(text)])
         cuts = [0, *(n for n, at in enumerate(worded) if n and own[at] + before[at - 1] > 0)]
         edges = [*(starts[cut] for cut in cuts), len(text)]
         inner = states[worded]

@@ -22,7 +22,7 @@ from langmem_ext.text import prose
 from langmem_ext.text.sentences import Span
 from langmem_ext.text.splitting import PASSAGE_CHARS
 
-REVISION = "59fcc367c2bb"
+REVISION = "91d4863fcaa4"
 """The start of the shipped weights' checksum. With another, every database is read again."""
 _FIRST_PASSAGES, _LAST_PASSAGES = 12, 4
 """Of a longer message, the middle is searched but not labelled."""

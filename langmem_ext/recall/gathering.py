@@ -8,15 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from langmem_ext.reader import traits
 from langmem_ext.reader.labels import KINDS as SENTENCE_KINDS
 from langmem_ext.reader.reader import TELLING
 from langmem_ext.recall.index.columns import Rows, beyond, highest, occurrence
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.matching import COPIES, Matches
-from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.query import Scope
 from langmem_ext.recall.successors import Successors
-from langmem_ext.recall.visibility import AGENT, EPISODE, Mask
+from langmem_ext.recall.visibility import AGENT, EPISODE, Mask, tool_traffic
 from langmem_ext.storage.columns import micros
 from langmem_ext.support.arrays import Floats, dots
 
@@ -28,7 +27,7 @@ _ENDING_MESSAGES = 3
 _SEEDS, _LINKED = 20, 50
 _WHOLE = 0.75
 """A sentence that is this much of its passage is no line of its own."""
-_PLAUSIBLE, _A_TOPIC = 0.1, 0.25
+_PLAUSIBLE = 0.1
 
 
 def _kinds(*names: str) -> Mask:
@@ -73,8 +72,8 @@ def gather(
     """`size` is the least number of passages. The records `also` are always taken."""
     index, table = matches.index, matches.index.passages
     best = _passages(matches, size)
-    if scope.for_model and _names_nothing(matches.query):
-        best = best[:0]
+    if scope.for_model and matches.query.chance_of("overview") > 0.8:
+        best = best[:0]  # It names nothing, so its likeness to a message means nothing.
     discussions, ending = _discussions(matches, best), _last_ending(matches, scope)
     sources = [
         best,
@@ -92,12 +91,6 @@ def gather(
     # Only a question about an earlier exchange needs the message that a pin was taken from.
     pinned = successors.pinned[: None if matches.query.chance_of("past", "reply") < 0.5 else 0]
     return Pool(index, *_lines(matches, rows[matches.visible[rows]], pinned), discussions, ending)
-
-
-def _names_nothing(query: Query) -> bool:
-    """Like "Where were we?", whose likeness to a message means nothing."""
-    on_no_topic = query.aim is not None and query.aim.topics.max() < _A_TOPIC
-    return query.chance_of("overview") + query.chance_of("resume") * on_no_topic > 0.7
 
 
 def _lines(matches: Matches, rows: Rows, pinned: Rows) -> tuple[Rows, Rows, Mask]:
@@ -193,15 +186,17 @@ def _last_ending(matches: Matches, scope: Scope) -> Rows:
         return np.zeros(0, np.intp)
     last = index.sessions["last"][index.sessions["rows"] > 0]
     owners = index.records.at(index.passages["seq"][last])
+    spoken, heard = matches.visible & ~tool_traffic(index), np.zeros(len(index.sessions), bool)
+    heard[index.passages["session"][spoken]] = True
     earlier = (owners["kind"] == EPISODE) & (owners["valid_from"] <= micros(scope.now))
-    earlier &= matches.visible[last] & (owners["thread"] != index.threads.get(scope.thread_id, -1))
+    earlier &= heard[index.passages["session"][last]] & (
+        owners["thread"] != index.threads.get(scope.thread_id, -1)
+    )
     if not earlier.any():
         return np.zeros(0, np.intp)
     latest = last[earlier][np.lexsort((last[earlier], owners["valid_from"][earlier]))[-1]]
     rows = np.flatnonzero(index.passages["session"] == index.passages["session"][latest])
-    here = index.passages.at(rows[matches.visible[rows]])
-    seqs = np.setdiff1d(here["seq"], here["seq"][here["traits"] & traits.CALLS > 0])
-    seqs = seqs[index.records["source"][seqs] <= AGENT]
+    seqs = np.unique(index.passages["seq"][rows[spoken[rows]]])
     # A report opens with the outcome, and closes with what is left to do.
     ends = [index.passages.of([seq])[[0, -1]] for seq in (*seqs[:1], *seqs[-_ENDING_MESSAGES:])]
     return np.unique(np.array(ends, np.intp))

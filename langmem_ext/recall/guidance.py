@@ -9,17 +9,15 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.reader import traits
-from langmem_ext.reader.reader import as_query
 from langmem_ext.recall import call_judge, visibility
-from langmem_ext.recall.call_judge import Directives
+from langmem_ext.recall.call_judge import Action, Directives
 from langmem_ext.recall.gathering import Pool
 from langmem_ext.recall.index.columns import Rows, highest
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.recall.lines import Found, Lines
 from langmem_ext.recall.matching import Matches
-from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.query import Scope
 from langmem_ext.recall.successors import SURE, Successors
 from langmem_ext.recall.visibility import AGENT, EPISODE, Mask
 from langmem_ext.records import KINDS
@@ -30,39 +28,11 @@ from langmem_ext.support.arrays import Floats
 from langmem_ext.text import calls
 from langmem_ext.text.terms import terms
 
-_JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 24, 3, 8, 0.02
+_JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 48, 3, 8, 0.003
 _DIRECTS, _TELLS = 0.08, 0.3
 _ADVICE = [KINDS.index(kind) for kind in ("preference", "lesson", "procedure")]
 _SAME_ERROR, _FEWEST_TERMS = 0.85, 3
-_SHORT_MESSAGE, _SHOWN_OF_A_CALL = 240, 200
-
-
-@dataclass(frozen=True)
-class Action:
-    """A tool call that is about to run, or that just has."""
-
-    query: Query
-    tool: str
-    ran: bool
-    error: str | None
-
-    @classmethod
-    def of(
-        cls, encoder: Encoder, tool: str, text: str, *, ran: bool, error: str | None = None
-    ) -> "Action | None":
-        """None while there is no reader. A host's embedding service is not asked at every step."""
-        if (aim := encoder.reader.aim(text := as_query(text))) is None:
-            return None
-        query = Query(
-            text=text,
-            terms=list(dict.fromkeys(terms(text))),
-            identifiers=frozenset(),
-            periods=[],
-            encoded=encoder.query(text) if encoder.is_default else None,
-            encoder=encoder,
-            aim=aim,
-        )
-        return cls(query, tool, ran, error)
+_SHORT_MESSAGE, _SHOWN_OF_A_CALL = 160, 160
 
 
 @dataclass(frozen=True)
@@ -83,14 +53,17 @@ def search(
     allowed = visibility.allowed_records(space, index, scope)
     if (given := gather(index, allowed, action)) is None:
         return
-    related, applies = call_judge.chances(given, action.tool, ran=action.ran)
+    related, applies = call_judge.chances(given, action)
     related = np.maximum(related, _explains(given, action))
     successors, table = Successors(index, allowed), index.statements
+    shown = {row for at in action.shown.get(space.id, ()) for row in _sentences_in(index, *at)}
     chosen = [
         place
-        for place in np.argsort(-related)[:_RETURNED].tolist()
-        if related[place] >= _LEAST_CHANCE and _holds(successors, given.rows.item(place))
-    ]
+        for place in np.argsort(-(related if action.ran else applies)).tolist()
+        if related[place] >= _LEAST_CHANCE
+        and given.rows.item(place) not in shown
+        and _holds(successors, given.rows.item(place))
+    ][:_RETURNED]
     if not chosen:
         return
     lines = Lines(space, _as_pool(given), np.array(chosen), successors, allowed)
@@ -119,7 +92,9 @@ def gather(index: SpaceIndex, allowed: Mask, action: Action) -> Directives | Non
     cues = _cues(index, table["seq"][rows], visible)
     directing = np.maximum(table["directing"][rows], saved[rows])
     cued = (matches.coverage[cues] * (cues >= 0)).max(axis=1)
-    promise = table.vectors.cosines(query.aim.need)[rows] + 0.1 * directing + 0.5 * cued
+    promise = (
+        table.vectors.cosines(query.aim.need + action.lately)[rows] + 0.2 * directing + 0.5 * cued
+    )
     best = highest(promise, _JUDGED)
     places, inside = index.passages.overlapping(table, rows[best])
     places, first = np.unique(places, return_index=True)
@@ -161,6 +136,11 @@ def _explains(given: Directives, action: Action) -> Floats:
     answered = index.calls.before(index.statements["seq"][given.rows], 1)[:, 0]
     telling = index.statements["telling"][given.rows]
     return np.asarray(np.isin(answered, failed[failed > 0]) * telling, np.float32)
+
+
+def _sentences_in(index: SpaceIndex, seq: int, start: int, stop: int) -> list[int]:
+    here = index.statements.at(rows := index.statements.of([seq]))
+    return list(rows[(here["start"] < stop) & (start < here["stop"])].tolist())
 
 
 def _holds(successors: Successors, row: int) -> bool:

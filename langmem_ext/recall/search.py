@@ -9,10 +9,11 @@ import numpy as np
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.reader import traits
 from langmem_ext.recall import circumstances, evidence, guidance, reranking, screening, visibility
+from langmem_ext.recall.call_judge import Action
 from langmem_ext.recall.evidence import Features
 from langmem_ext.recall.following import Followed
 from langmem_ext.recall.gathering import Pool, gather
-from langmem_ext.recall.guidance import Action, Guidance
+from langmem_ext.recall.guidance import Guidance
 from langmem_ext.recall.index.cache import IndexCache
 from langmem_ext.recall.index.columns import Rows, beyond
 from langmem_ext.recall.index.space_index import SpaceIndex
@@ -175,6 +176,8 @@ def candidates(
     visible = visibility.visible(space, index, scope, allowed)
     if scope.for_model:
         visible[visibility.secondhand(index, query)] = False
+        if query.chance_of("resume") > 0.5:  # It wants the task and its outcome.
+            visible &= ~visibility.tool_traffic(index)
     if not visible.any() or (matched := _as_matched(index, query)) is None:
         return None
     matches = Matches(index, matched, visible)

@@ -56,6 +56,14 @@ def visible(
     return np.asarray(wanted.take(index.passages["seq"]) & index.passages["live"])
 
 
+def tool_traffic(index: SpaceIndex) -> Mask:
+    """The passages of the agent's calls, and of their results."""
+    records, seqs = index.records, index.passages["seq"]
+    found = records["source"] > AGENT
+    found[seqs[index.passages["traits"] & traits.CALLS > 0]] = True
+    return np.asarray((found & (records["kind"] == EPISODE) & (records["source"] >= AGENT))[seqs])
+
+
 def secondhand(index: SpaceIndex, query: Query) -> Rows:
     """The passages of earlier questions about memory or like this one, and of their answers.
 

@@ -13,6 +13,9 @@ from langmem_ext.context.sections import rendering
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.records import Item
 
+_FRAME = 10
+"""About the tokens of a block's tags."""
+
 
 class Reminders:
     """The latest that fit in `room`. Those of dropped steps go with the first step that is kept."""
@@ -25,31 +28,34 @@ class Reminders:
         request: Request,
         meter: Meter,
     ) -> None:
+        answered = [step.position for step in steps if len(step.messages) > 1]
+        placed = [
+            (note, next((at for at in answered if at >= (note.step or 0)), None)) for note in notes
+        ]
+        by_step: dict[int, list[Note]] = defaultdict(list)
         self.kept: list[Note] = []
         self.items: list[Item] = []
-        self.tokens = 0
-        self._blocks: dict[int, str] = {}
-        by_step: dict[int, list[Note]] = defaultdict(list)
-        answered = [step.position for step in steps if len(step.messages) > 1]
-        for note in reversed(notes):
-            step = next((at for at in answered if at >= (note.step or 0)), None)
-            tokens = 0
-            if step is not None and not (note.held and step == note.step):  # Or its result has it.
-                block = request.without_pii(
-                    rendering.reminders([note, *by_step[step]], request.now)
-                )
-                tokens = meter.text(f"\n\n{block}") - meter.text(self._blocks.get(step, ""))
-                if self.tokens + tokens <= room:
-                    self._blocks[step] = block
-                    by_step[step].append(note)
-            fits = step is not None and self.tokens + tokens <= room
+        room -= meter.text(rendering.reminders(notes[:1], request.now, first=True))
+        for note, step in reversed(placed):
+            in_its_result = note.held and step == note.step
+            tokens = 0 if in_its_result else meter.text(rendering.line(note, request.now)) + 1
+            frame = _FRAME * (not in_its_result and step not in by_step)
             why = f"{'held a call in' if note.held else 'for'} message {(note.step or 0) + 1}"
-            why = f"{why} ({note.why})" if fits else f"no room ({why})"
-            fate = item("recalled", note.entry.id, "kept" if fits else "dropped", why, tokens)
-            self.items.insert(0, fate)
-            if fits:
-                self.kept.insert(0, note)
-                self.tokens += tokens
+            if step is None or (tokens and tokens + frame > room):
+                self.items.insert(0, item("recalled", note.entry.id, "dropped", f"no room ({why})"))
+                continue
+            room -= tokens + frame
+            self.kept.insert(0, note)
+            self.items.insert(0, item("recalled", note.entry.id, "kept", why, tokens))
+            if not in_its_result:
+                by_step[step].insert(0, note)
+        self._blocks = {
+            step: request.without_pii(
+                rendering.reminders(own, request.now, first=step == min(by_step))
+            )
+            for step, own in by_step.items()
+        }
+        self.tokens = sum(meter.text(block) + 1 for block in self._blocks.values())
 
     def added_to(self, steps: Sequence[Step]) -> list[Step]:
         return [

@@ -1,17 +1,16 @@
 """What an agent's own steps bring up: corrections, decisions, and the lessons of its errors."""
 
 import math
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
-
-from langchain_core.messages import BaseMessage
+from typing import Any, NamedTuple
 
 from langmem_ext.context.conversation import Step
-from langmem_ext.context.sections import memories, packing, recalling
+from langmem_ext.context.sections import memories, packing, recalling, rendering
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.core import Address
-from langmem_ext.recall.guidance import Action
+from langmem_ext.recall.call_judge import LATE_STEPS, Action
 from langmem_ext.recall.query import Scope
 from langmem_ext.records import TRUST, Kind
 from langmem_ext.storage.turn_state import Shown
@@ -20,11 +19,16 @@ from langmem_ext.text import messages as chat
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.own_tools import HELD, is_held, is_own_call
 
-RELATED, APPLIES = 0.2, 0.2
-"""The least chance at which a line is shown after a step, and at which it holds a call."""
-ALSO_APPLIES = 0.05
+RELATED, APPLIES = 0.04, 0.13
+"""The least chance at which a line is shown after a step, and at which it holds a call.
+
+Both are low, because a mistake that is made again costs far more than a line, or a second call.
+"""
+ALSO_APPLIES = 0.04
 """A call is held only once, so the model is told whatever else might apply to it."""
-_LINES, _CALLS_OF_A_STEP = 3, 6
+ALLOWANCE, SURELY_RELATED = 550, 0.4
+"""Once a turn's steps have brought up so many tokens, a line needs the second chance."""
+_LINES, _CALLS_OF_A_STEP = 6, 6
 _LESSON_FITS, _LESSONS, _KEPT_IF_UNHELPFUL = 0.5, 2, 0.7
 _LESSON_KINDS: tuple[Kind, ...] = ("lesson", "procedure")
 _ENDS = " .,;:!。，、；"
@@ -42,22 +46,37 @@ class Reminder:
 
 
 def after_steps(
-    address: Address, steps: Sequence[Step], scope: Scope, seen: Iterable[str]
+    address: Address,
+    turn: Sequence[Step],
+    new: int,
+    scope: Scope,
+    shown: Sequence[Note],
+    spoken: Sequence[str],
 ) -> list[Note]:
-    """The notes that go with each step. `seen` are the texts that the prompt has already."""
-    found, seen = list[Note](), list(seen)
-    for step in steps:
-        fresh = [each for each in _of_a_step(address, step, scope) if not each.is_in(seen)]
-        best = sorted((each.note for each in fresh), key=lambda note: -note.score)
-        notes = chosen(best, scope)
-        found += [replace(note, step=step.position) for note in notes]
-        seen += [note.text for note in notes]
-    return found
+    """The notes that go with each of a turn's last `new` steps.
+
+    The prompt has the notes `shown` already, and people's messages that are `spoken`.
+    """
+    notes, count = list(shown), address.core.counter()
+    for number in range(max(len(turn) - new, 0), len(turn)):
+        seen = [*spoken, *(note.text for note in notes)]
+        spent = sum(count(rendering.line(n, scope.now)) for n in notes if n.step is not None)
+        least = RELATED if spent < ALLOWANCE else SURELY_RELATED
+        found = _of_a_step(address, turn[number], _latest(turn[:number]), scope, notes)
+        fresh = [each.note for each in found if each.note.score >= least and not each.is_in(seen)]
+        best = chosen(sorted(fresh, key=lambda note: -note.score), scope)
+        notes += [replace(note, step=turn[number].position) for note in best]
+    return notes[len(shown) :]
 
 
-def before_call(address: Address, call: Mapping[str, Any], scope: Scope) -> list[Reminder]:
+def before_call(
+    address: Address, call: Mapping[str, Any], earlier: Sequence[Step], scope: Scope
+) -> list[Reminder]:
     """A person's words that might apply to a call, the likeliest first."""
-    found = _about(address, call, scope)
+    text, encoder = calls.described(call["name"], call["args"]), address.core.encoder
+    found = _about(
+        address, Action.of(encoder, call["name"], text, _latest(earlier), ran=False), scope
+    )
     spoken = (r for r in found if r.note.entry.trust >= TRUST["user"] and not r.note.borrowed)
     return sorted((r for r in spoken if r.applies >= ALSO_APPLIES), key=lambda r: -r.applies)
 
@@ -83,34 +102,45 @@ def of_held_calls(address: Address, steps: Iterable[Step], scope: Scope) -> list
         return memories.by_reference(readable, list(dict.fromkeys(refs)), scope.now)
 
 
-def _of_a_step(address: Address, step: Step, scope: Scope) -> Iterator[Reminder]:
+class _Done(NamedTuple):
+    tool: str
+    text: str
+    error: str | None
+
+
+def _done(step: Step) -> Iterator[_Done]:
+    """Its calls that ran, other than to memory's own tools."""
     made = getattr(step.messages[0], "tool_calls", ())
     for call, result in list(zip(made, step.messages[1:], strict=False))[:_CALLS_OF_A_STEP]:
-        if is_own_call(call) or is_held(result):
-            continue
-        error = _error(result)
-        found = _about(address, call, scope, error or chat.text_of(result), error)
-        yield from (each for each in found if each.note.score >= RELATED)
+        if not (is_own_call(call) or is_held(result)):
+            text = chat.text_of(result)
+            error = failure(text, flagged=getattr(result, "status", "") == "error")
+            yield _Done(
+                call["name"], calls.described(call["name"], call["args"], error or text), error
+            )
+
+
+def _latest(steps: Sequence[Step]) -> list[str]:
+    return [each.text for step in steps[-LATE_STEPS:] for each in _done(step)]
+
+
+def _of_a_step(
+    address: Address, step: Step, before: Sequence[str], scope: Scope, notes: Iterable[Note]
+) -> Iterator[Reminder]:
+    shown = defaultdict(list)
+    for note in notes:
+        shown[note.space_id].append((note.entry.seq, *note.span))
+    for tool, text, error in _done(step):
+        if action := Action.of(address.core.encoder, tool, text, before, ran=True):
+            yield from _about(address, replace(action, error=error, shown=shown), scope)
         yield from _lessons(address, error, scope) if error else ()
 
 
-def _error(result: BaseMessage) -> str | None:
-    return failure(chat.text_of(result), flagged=getattr(result, "status", "") == "error")
-
-
-def _about(
-    address: Address,
-    call: Mapping[str, Any],
-    scope: Scope,
-    result: str | None = None,
-    error: str | None = None,
-) -> list[Reminder]:
-    core, text = address.core, calls.described(call["name"], call["args"], result)
-    action = Action.of(core.encoder, call["name"], text, ran=result is not None, error=error)
+def _about(address: Address, action: Action | None, scope: Scope) -> list[Reminder]:
     if action is None:
         return []
     with address.read_all() as readable:
-        found = core.searcher.guiding(readable, action, scope)
+        found = address.core.searcher.guiding(readable, action, scope)
         notes = recalling.as_notes(readable, [each.found for each in found], action.query, scope)
     return [
         Reminder(replace(note, optional=False), each.sentence, each.applies)
