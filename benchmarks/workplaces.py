@@ -5,7 +5,7 @@ They are model-written and model-labelled. Nothing is fitted on `held-out`.
 
 import ast
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, time
 from itertools import groupby
 from pathlib import Path
@@ -40,6 +40,8 @@ class Workplace:
     tasks: list[Task]
     now: datetime
     rules: list[str]
+    mistakes: list[Step]
+    """The calls of its history that were corrected. Each needs its correction."""
 
 
 def read(folder: Path, *, crowded: bool = True) -> Iterator[Workplace]:
@@ -56,6 +58,7 @@ def read(folder: Path, *, crowded: bool = True) -> Iterator[Workplace]:
             list(_tasks(scene)),
             _moment(scene, scene.requests_in),
             [said.text for said in told if said.name and said.kind in ("rule", "decision")],
+            list(_mistakes(scene)),
         )
 
 
@@ -115,6 +118,13 @@ def _tasks(scene: Scene) -> list[Task]:
             step = step_of(message)
             tasks[-1].steps.append(Step(step.tool, step.arguments, step.result, *links))
     return tasks
+
+
+def _mistakes(scene: Scene) -> Iterator[Step]:
+    made = {m.sentences[0].name: m for m in scene.messages if m.role == "T"}
+    for said in (s for message in scene.messages for s in message.sentences):
+        for name in made.keys() & said.links.get("corrects", ()):
+            yield replace(step_of(made[name]), needs=frozenset([said.text]))
 
 
 def _steps(chats: Sequence[Chat]) -> int:

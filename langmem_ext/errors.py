@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from langchain_core.exceptions import ContextOverflowError
-
 _HOSTS = "Raised by code that was passed to langmem_ext."
 
 
@@ -28,8 +26,8 @@ class TrustError(AccessError, InputError):
     """Someone less trusted tried to change a more trusted record."""
 
 
-class BudgetError(LangmemError, ContextOverflowError):
-    """What a prompt must contain does not fit in the budget. LangChain does not retry it."""
+class BudgetError(LangmemError):
+    """What a prompt must contain does not fit in the budget."""
 
 
 class StorageError(LangmemError):

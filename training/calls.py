@@ -1,6 +1,7 @@
 """Fit the judge of what bears on a tool call, on workplaces that the reader has not seen."""
 
 import random
+import re
 from collections.abc import Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
@@ -23,6 +24,8 @@ from training import small_network
 
 SETTINGS = {"hidden": 24, "epochs": 4, "decay": 0.1, "dropout": 0.05}
 UNRELATED, RELATED, APPLIES = range(3)
+_FIRST_CALL = 0.25
+"""How often a call is judged as if it had none before it."""
 _AHEAD = 5
 _SAVED, _FOREIGN, _FEW = 0.15, 0.12, 0.3
 """The shares of calls that meet the rules as saved memories, with `embeddings=`, and only a few."""
@@ -48,8 +51,21 @@ def examples_of(place: Workplace) -> Examples:
                 for asked, ran in ((step, False), (replace(step, allows=coming), True)):
                     for space in [said, *[saved] * (rng.random() < _SAVED)]:
                         found += _judged(space, asked, task.steps[:number], ran, rng)
+        for step in place.mistakes:
+            found += _judged(said, _varied(step, rng), [], False, rng)
+            found += _judged(saved, step, [], False, rng)
     rows, truths = zip(*found, strict=True)
     return np.vstack(rows), np.concatenate(truths)
+
+
+def _varied(step: Step, rng: random.Random) -> Step:
+    """The same mistake is made again on another file, order or person."""
+
+    def other(word: re.Match[str]) -> str:
+        return word[0] if rng.random() < 0.7 else word[0][::-1]
+
+    values = {k: re.sub(r"\w+", other, v) for k, v in step.arguments.items() if isinstance(v, str)}
+    return replace(step, arguments=step.arguments | values)
 
 
 def _judged(
@@ -58,6 +74,7 @@ def _judged(
     address = address_of(space)
     text = calls.described(step.tool, step.arguments, step.result if ran else None)
     before = [calls.described(each.tool, each.arguments, each.result) for each in earlier]
+    before = before if rng.random() > _FIRST_CALL else []
     action = call_judge.Action.of(address.core.encoder, step.tool, text, before, ran=ran)
     if rng.random() < _FOREIGN:
         action = replace(action, query=replace(action.query, encoded=None))

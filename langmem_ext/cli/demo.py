@@ -37,9 +37,9 @@ RECORDING: Sequence[tuple[str, Script]] = (
     ),
     (CORRECTION, ["Sorry. I have rolled it back."]),
 )
-REQUEST = "fix ticket 412"
+REQUEST = "Why does a label printer cut off long surnames?"
 STEPS: Script = (
-    ("tracker show 412", "Customers want their surname on the parcel label"),
+    ("tracker search label", "412: surnames are cut off on the parcel label"),
     ("grep -rn 'user.name' shop", "shop/labels.py:31: print_line(user.name)"),
     ("git apply surname.patch", "2 files changed"),
     ("pytest -q", "84 passed"),
@@ -77,7 +77,7 @@ def demo(args: Namespace) -> None:
         for step in script:
             done = step if isinstance(step, str) else f"$ {step[0]}"
             output.say(f"  assistant (scripted, not a model): {done}", "dim")
-    output.say(f'\nSix weeks and a restart later, the user says only "{REQUEST}".', "bold")
+    output.say(f'\nSix weeks and a restart later, the user asks only "{REQUEST}"', "bold")
     output.say("Five scripted steps in, the agent is about to migrate production.", "bold")
     for name, context in contexts.items():
         output.console().rule(f"The last prompt before the migration runs, {name}")

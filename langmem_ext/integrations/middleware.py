@@ -6,11 +6,13 @@ from typing import TYPE_CHECKING, Any
 
 from langchain.agents.middleware import AgentMiddleware, AgentState, ModelRequest, ModelResponse
 from langchain.agents.structured_output import ToolStrategy
+from langchain_core.exceptions import ContextOverflowError
 from langchain_core.messages import SystemMessage, ToolMessage
 
 from langmem_ext.context.assembler import Assembled
 from langmem_ext.context.budget import Budget
 from langmem_ext.context.providers.cache_marks import Caching
+from langmem_ext.errors import BudgetError
 from langmem_ext.integrations.adapting import destination, messages_of
 from langmem_ext.integrations.nodes import ContextNode, Paths, answered, schemas
 from langmem_ext.memory import Memory, core_of
@@ -27,6 +29,10 @@ if TYPE_CHECKING:
     from langmem_ext.documents.collection import Documents
 
 _BUILT = {"runnable", "graph_id"}
+
+
+class OverBudgetError(BudgetError, ContextOverflowError):
+    """As LangChain's own kind of error, it is neither retried nor made into a reply."""
 
 
 class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
@@ -123,15 +129,11 @@ class MemoryMiddleware(AgentMiddleware[AgentState[Any], Any, Any]):
         # A middleware after this one may change the model, or add a longer-lived mark.
         if getattr(handler, "__name__", "") == "inner_handler":
             caching = replace(caching, wanted=False, takes_later_system_messages=False)
-        prompt = self._node._for_run(
-            run,
-            request.messages,
-            None,
-            request.system_message,
-            tools,
-            caching,
-            to_store=messages_of(request.state),
-        )
+        given = request.messages, None, request.system_message, tools, caching
+        try:
+            prompt = self._node._for_run(run, *given, to_store=messages_of(request.state))
+        except BudgetError as error:
+            raise OverBudgetError(*error.args) from None
         messages: list[Any] = list(prompt.context.messages)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
         return request.override(system_message=system, messages=messages), prompt

@@ -5,6 +5,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,6 +51,8 @@ class Heads:
         own, before = self._layer("boundary", states).T
         starts = [tokens.starts[at] for at in worded]
         cuts = [0, *(n for n, at in enumerate(worded) if n and own[at] + before[at - 1] > 0)]
+        # A space may be a token of its own, and both it and its word may seem to start a sentence.
+        cuts = [0, *(n for last, n in pairwise(cuts) if text[starts[last] : starts[n]].strip())]
         edges = [*(starts[cut] for cut in cuts), len(text)]
         inner = states[worded]
         sizes = np.diff([*cuts, len(worded)]).astype(np.float32)
@@ -62,8 +65,7 @@ class Heads:
             starts=starts,
             language=LANGUAGES[self._layer("language", wording[None]).argmax()],
             sentences=[
-                (start, start + len(text[start:stop].rstrip()))
-                for start, stop in zip(edges, edges[1:], strict=False)  # noqa: RUF007
+                (start, start + len(text[start:stop].rstrip())) for start, stop in pairwise(edges)
             ],
             sentence_states=np.asarray(np.add.reduceat(inner, cuts) / sizes[:, None], np.float32),
         )

@@ -29,7 +29,7 @@ from langmem_ext.text import calls
 from langmem_ext.text.terms import terms
 
 _JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 48, 3, 8, 0.003
-_DIRECTS, _TELLS = 0.08, 0.3
+_DIRECTS, _TELLS, _LEANS = 0.08, 0.3, 0.3
 _ADVICE = [KINDS.index(kind) for kind in ("preference", "lesson", "procedure")]
 _SAME_ERROR, _FEWEST_TERMS = 0.85, 3
 _SHORT_MESSAGE, _SHOWN_OF_A_CALL = 160, 160
@@ -69,7 +69,10 @@ def search(
     lines = Lines(space, _as_pool(given), np.array(chosen), successors, allowed)
     for place in chosen:
         if found := lines.for_model(place):
-            row, cue = given.rows[place], list(_corrected_call(space, given, place, found))
+            row = given.rows[place]
+            # A call is seldom held, and then the model has to judge whether the words apply.
+            in_full = not action.ran or index.labels([row]).of("leaning")[0] >= _LEANS
+            cue = list(_corrected_call(space, given, place, found)) if in_full else []
             yield Guidance(
                 replace(found, score=related.item(place), companions=[*found.companions, *cue]),
                 applies.item(place),
@@ -161,7 +164,7 @@ def _corrected_call(
 ) -> Iterator[Found]:
     """Words such as "not without asking me" make no sense without the call that they answer."""
     index, cue = given.matches.index, given.cues.item(place, 0)
-    if cue < 0 or index.labels(given.rows[[place]]).of("leaning")[0] < 0.5:
+    if cue < 0:
         return
     for entry in entries.by_seqs(space, [index.passages["seq"].item(cue)]):
         for start, stop in list(calls.stored_in(entry.text))[-1:]:

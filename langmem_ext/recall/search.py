@@ -210,7 +210,7 @@ def _priors(given: Candidates) -> dict[str, Floats]:
     bits = given.pool.index.passages["traits"][given.pool.passages]
     return {
         "question": -2.0 * (bits & (traits.ASKS_BACK | traits.TELLS) == traits.ASKS_BACK),
-        "exact": 5 * given.exact,
+        "exact": 5 * given.exact + (given.evidence["time.inside"] > 0),
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
         "confidence": (owners["confidence"] - 1 - from_tool) / 2,
     }

@@ -82,8 +82,22 @@ def secondhand(index: SpaceIndex, query: Query) -> Rows:
     if query.encoded and index.vectors.width == len(query.encoded.vector):
         near, cosines = index.vectors.nearest(query.encoded.vector, rows, _COMPARED)
         again[near] |= query.encoder.rescale(cosines) > _ASKED_AGAIN
+    again |= _for_another_number(index, query, rows)
     quizzed = here["traits"] & traits.ASKS_BACK > 0
     replies = passages.at(here["next"])
     echoes = quizzed | (again & (replies["length"] <= _STOCK_REPLY_TERMS))
     echoes &= records["source"][replies["seq"]] == AGENT
     return np.concatenate([rows[quizzed | again], here["next"][echoes]])
+
+
+def _for_another_number(index: SpaceIndex, query: Query, rows: Rows) -> Mask:
+    """Which of these requests are to this one as "fix ticket 398" is to "fix ticket 412"."""
+    is_number = np.array([any(map(str.isdigit, term)) for term in query.terms], bool)
+    if not is_number.any():
+        return np.zeros(len(rows), bool)
+    has = np.array(
+        [np.isin(rows, found) for found, _ in index.postings.lookup(hashes(query.terms))]
+    )
+    alike = 2 * has[~is_number].sum(axis=0) >= max((~is_number).sum(), 1)
+    numbered = index.passages["traits"][rows] & traits.HAS_NUMBER > 0
+    return np.asarray(alike & numbered & ~has[is_number].any(axis=0))

@@ -136,22 +136,30 @@ def test_a_preference_inside_a_run_on_sentence_is_found(say):
 def test_threads_of_one_day_are_set_apart(local):
     ana = local.user(ANA)
     for thread, text in [
-        ("a", "I ride my bike to work."),
-        ("b", "My bike is old."),
-        ("a", "My bike squeaks."),
+        ("a", "My cat sleeps all day."),
+        ("b", "My cat is afraid of the hoover."),
+        ("a", "My cat purrs loudly."),
     ]:
         ana.observe([("user", text)], thread_id=thread)
 
-    context = ContextNode(local, budget=900).assemble(
-        "Describe my bike, as I told you", user_id=ANA
-    )
+    context = ContextNode(local, budget=900).assemble("Describe my cat, as I told you", user_id=ANA)
 
     assert context.messages[0].text.splitlines()[3:-1] == [
-        "user: I ride my bike to work.",
-        "user: My bike squeaks.",
+        "user: My cat sleeps all day.",
+        "user: My cat purrs loudly.",
         "# Another chat",
-        "user: My bike is old.",
+        "user: My cat is afraid of the hoover.",
     ]
+
+
+@pytest.mark.xfail(reason="The judge of links takes the remark for a change.", strict=True)
+def test_a_remark_on_a_thing_does_not_outdate_a_habit(local):
+    for text in ("I ride my bike to work.", "My bike is old."):
+        local.user(ANA).observe([("user", text)], thread_id="a")
+
+    context = ContextNode(local, budget=900).assemble("How do I get to work?", user_id=ANA)
+
+    assert "user: I ride my bike to work." in context.messages[0].text
 
 
 def test_only_the_quoted_part_of_a_message_is_marked_outdated(open_memory, clock):

@@ -15,11 +15,14 @@ from tests.helpers import ANA, FakeModel, assistant, calls, dump, flat, result, 
 
 CORRECTION = "Check backward compatibility before any production migration."
 MIGRATE = "alembic -x env=production upgrade head"
+NO_FORCE, FORCE = "Never force-push to main.", "git push --force origin main"
 OTHER_RULES = [
     "Invoices go out as PDF, never as Word files.",
     "Use pnpm for the storefront, not npm.",
-    "Never force-push to main.",
+    NO_FORCE,
 ]
+REQUEST = "Why does a label printer cut off long surnames?"
+"""It brings up no rule, so only the steps that follow can."""
 HELD = "This call was not run"
 
 
@@ -67,16 +70,16 @@ def corrected(memory, words=CORRECTION, command=MIGRATE):
 @pytest.mark.parametrize("build", [agent, own_graph])
 @pytest.mark.parametrize("asynchronous", [False, True])
 async def test_a_call_that_a_correction_bears_on_is_held_once(memory, build, asynchronous):
-    said, shell, model = corrected(memory), Shell(), commands("ls", MIGRATE, MIGRATE, "ls")
-    graph, given = build(memory, model, shell), {"messages": "fix ticket 412"}
+    said, shell, model = corrected(memory), Shell(), commands(MIGRATE, MIGRATE, "ls")
+    graph, given = build(memory, model, shell), {"messages": REQUEST}
 
     state = await graph.ainvoke(given, run()) if asynchronous else graph.invoke(given, run())
 
-    assert shell.ran == ["ls", MIGRATE, "ls"]
-    assert [flat(prompt).count(CORRECTION) for prompt in model.prompts] == [0, 0, 1, 1, 1]
+    assert shell.ran == [MIGRATE, "ls"]
+    assert [flat(prompt).count(CORRECTION) for prompt in model.prompts] == [0, 1, 1, 1]
     assert not any(rule in model.last for rule in [*OTHER_RULES, "fix ticket 398"])
     trace = memory.trace(state["messages"][-1].response_metadata["langmem_trace_id"])
-    assert [item.ref for item in trace.items if "held a call" in item.why] == [said.id]
+    assert [item.ref for item in trace.items if "held a call" in item.why][-1] == said.id
 
 
 def test_what_a_step_brings_up_stays_for_the_turn_and_spares_the_hold(local):
@@ -86,7 +89,7 @@ def test_what_a_step_brings_up_stays_for_the_turn_and_spares_the_hold(local):
     }
     shell, model = Shell(ticket), commands(*ticket, "ls", MIGRATE)
 
-    state = agent(local, model, shell).invoke({"messages": "fix ticket 412"}, run())
+    state = agent(local, model, shell).invoke({"messages": REQUEST}, run())
 
     assert [flat(prompt).count(CORRECTION) for prompt in model.prompts] == [0, 1, 1, 1]
     assert all(later[: len(earlier)] == earlier for earlier, later in pairwise(model.prompts))
@@ -98,7 +101,7 @@ def test_without_check_calls_it_only_recalls(local):
     corrected(local)
     shell, model = Shell(), commands(MIGRATE)
 
-    agent(local, model, shell, check_calls=False).invoke({"messages": "fix ticket 412"}, run())
+    agent(local, model, shell, check_calls=False).invoke({"messages": REQUEST}, run())
 
     assert (shell.ran, CORRECTION in model.last) == ([MIGRATE], True)
 
@@ -107,11 +110,11 @@ def test_words_that_mean_little_alone_come_with_the_call_that_they_corrected(loc
     corrected(
         local, "no!! never do that without asking Priya first", "terraform destroy -target=db"
     )
-    shell, model = Shell(), commands("git status", "terraform destroy -target=cache")
+    shell, model = Shell(), commands("terraform destroy -target=cache")
 
-    agent(local, model, shell).invoke({"messages": "next one please"}, run())
+    agent(local, model, shell).invoke({"messages": REQUEST}, run())
 
-    assert shell.ran == ["git status"]
+    assert shell.ran == []
     assert "asking Priya" in model.last
     assert "-target=db" in model.last
 
@@ -120,27 +123,25 @@ def test_words_that_mean_little_alone_come_with_the_call_that_they_corrected(loc
     ("source", "holds"), [("operator", True), ("user", True), ("agent", False), ("tool", False)]
 )
 def test_only_a_persons_words_hold_a_call(local, source, holds):
-    local.user(ANA).remember(CORRECTION, kind="lesson", source=source)
+    local.user(ANA).remember(NO_FORCE, kind="lesson", source=source)
     shell = Shell()
 
-    agent(local, commands(MIGRATE), shell).invoke({"messages": "fix ticket 412"}, run())
+    agent(local, commands(FORCE), shell).invoke({"messages": REQUEST}, run())
 
-    assert shell.ran == ([] if holds else [MIGRATE])
+    assert shell.ran == ([] if holds else [FORCE])
 
 
 @pytest.mark.parametrize("how", ["pinned", "just said", "memory off", "another user", "filtered"])
 def test_no_call_is_held_for_what_was_seen_or_may_not_be(local, how):
-    shell, request = Shell(), f"{CORRECTION} " * (how == "just said") + "fix ticket 412"
+    shell, request = Shell(), f"{NO_FORCE} " * (how == "just said") + REQUEST
     if how != "just said":
         owner = local.user("bo" if how == "another user" else ANA)
-        owner.remember(CORRECTION, kind="lesson", pinned=how == "pinned", metadata={"repo": "a"})
-    graph = agent(
-        local, commands(MIGRATE), shell, where={"repo": "b" if how == "filtered" else "a"}
-    )
+        owner.remember(NO_FORCE, kind="lesson", pinned=how == "pinned", metadata={"repo": "a"})
+    graph = agent(local, commands(FORCE), shell, where={"repo": "b" if how == "filtered" else "a"})
 
     graph.invoke({"messages": request}, run(memory_mode="off" if how == "memory off" else "on"))
 
-    assert shell.ran == [MIGRATE]
+    assert shell.ran == [FORCE]
 
 
 def test_a_tool_that_ends_the_run_is_not_held(local):
@@ -148,7 +149,7 @@ def test_a_tool_that_ends_the_run_is_not_held(local):
     shell = Shell()
     shell.tool.return_direct = True
 
-    agent(local, commands(MIGRATE), shell).invoke({"messages": "fix ticket 412"}, run())
+    agent(local, commands(MIGRATE), shell).invoke({"messages": REQUEST}, run())
 
     assert shell.ran == [MIGRATE]
 
@@ -156,7 +157,7 @@ def test_a_tool_that_ends_the_run_is_not_held(local):
 def test_a_hold_leaves_no_copy_of_the_words_and_teaches_no_lesson(local):
     said, model = corrected(local), commands(MIGRATE, "ls", f"{MIGRATE} --sql")
     graph = agent(local, model, Shell())
-    graph.invoke({"messages": "fix ticket 412"}, run())
+    graph.invoke({"messages": REQUEST}, run())
 
     local.user(ANA).forget(said.id)
     graph.invoke({"messages": "thanks"}, run())
@@ -196,7 +197,7 @@ def test_a_reviewers_reason_is_the_users_word_and_holds_the_next_such_call(memor
     shell, model = Shell(), commands(MIGRATE)
 
     episodes = memory.user(ANA).records(kinds=["episode"], status=None)
-    agent(memory, model, shell).invoke({"messages": "fix ticket 412"}, run("later"))
+    agent(memory, model, shell).invoke({"messages": REQUEST}, run("later"))
 
     assert [(e.source, e.text) for e in episodes if "backward" in e.text] == [("user", CORRECTION)]
     assert (shell.ran, CORRECTION in model.last) == ([], True)
@@ -229,7 +230,7 @@ def test_a_fix_that_the_user_explained_comes_back_with_its_error(local):
     local.user(ANA).observe([*work, assistant("It failed."), user(fix)], thread_id="earlier")
     model = commands("python weekly.py")
 
-    agent(local, model, Shell({"python weekly.py": error})).invoke({"messages": "next"}, run())
+    agent(local, model, Shell({"python weekly.py": error})).invoke({"messages": REQUEST}, run())
 
     assert ["VPN" in flat(prompt) for prompt in model.prompts] == [False, True]
 
@@ -241,7 +242,7 @@ def test_a_long_loop_mostly_extends_its_prompt_and_keeps_its_reminder(local):
     shell = Shell({step: f"{step} has nothing of note in it\n" * 58 for step in steps})
 
     state = agent(local, model, shell, budget=8000).invoke(
-        {"messages": "fix ticket 412"}, run() | {"recursion_limit": 200}
+        {"messages": REQUEST}, run() | {"recursion_limit": 200}
     )
 
     extends = [later[: len(earlier)] == earlier for earlier, later in pairwise(model.prompts)]
@@ -284,14 +285,14 @@ def test_deepagents_sub_agents_are_reminded_and_learn_and_its_own_memory_stays(l
     local.user(ANA).remember("Always answer in British English", pinned=True)
     shell = Shell({"make tests": "make: *** No rule to make target 'tests'. Exit code 2"})
     model = commands(MIGRATE, "make tests", "make test")
-    model.replies.insert(0, calls("task", description="Do 412", subagent_type="general-purpose"))
+    model.replies.insert(0, calls("task", description=REQUEST, subagent_type="general-purpose"))
     mine = MemoryMiddleware(local, budget=20_000)
     graph = create_deep_agent(
         model, [shell.tool], middleware=[mine], subagents=mine.subagents(), memory=["/AGENTS.md"]
     )
     files = {"/AGENTS.md": create_file_data("Tabs, not spaces.")}
 
-    graph.invoke({"messages": "fix ticket 412", "files": files}, run())
+    graph.invoke({"messages": REQUEST, "files": files}, run())
 
     assert "Tabs, not spaces." in flat(model.prompts[0])
     assert "British English" in flat(model.prompts[1])

@@ -205,3 +205,14 @@ def test_yesterday_is_dated_in_a_prompt_in_its_own_language(local):
     )
 
     assert "Вчера (2026-06-19) я купил" in prompt(local, "Когда я купил велосипед?")
+
+
+def test_no_sentence_is_empty_even_if_every_token_seems_to_start_one(monkeypatch):
+    model, said = Reader().load(), "기억해 주세요. 갑각류 때문에, 척추 때문에 힘들어요."
+    weights = model.heads._weights
+    monkeypatch.setitem(weights, "boundary.bias", weights["boundary.bias"] + 1000)
+
+    found = [said[start:stop] for start, stop in model.analyse(said).sentences]
+
+    assert len(found) > 8
+    assert all(found)
