@@ -28,16 +28,23 @@ TOOLS += ["langgraph-checkpoint-sqlite", "langmem", "langchain-tests"]
 
 def main():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-    wanted = [*project["dependencies"], *project["optional-dependencies"]["postgres"]]
-    floors = [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in wanted]
+    extras = project["optional-dependencies"]
+    rounds = [
+        ([*project["dependencies"], *extras["postgres"], *TOOLS], SMOKE),
+        # This extra needs a later pydantic than the rest does, so it comes last.
+        (extras["mcp"], ["tests/server/test_mcp.py", "-k", "awaits_approval"]),
+    ]
     with tempfile.TemporaryDirectory() as folder:
         python, uv = f"{folder}/bin/python", [sys.executable, "-m", "uv", "-q"]
         subprocess.run([*uv, "venv", "-p", sys.executable, folder], check=True)
-        subprocess.run([*uv, "pip", "install", "-p", python, *floors, *TOOLS], check=True)
-        chosen = "not postgres and not deepagents and not supervisor"
-        return subprocess.run(
-            [python, "-m", "pytest", "-q", "-k", chosen, *SMOKE], cwd=ROOT
-        ).returncode
+        subprocess.run([*uv, "pip", "install", "-p", python, "--no-deps", "-e", ROOT], check=True)
+        pytest = [python, "-m", "pytest", "-q", "-k", "not (postgres or deepagents or supervisor)"]
+        for wanted, tests in rounds:
+            floors = [re.sub(r">=([^,]+).*", r"==\1", requirement) for requirement in wanted]
+            subprocess.run([*uv, "pip", "install", "-p", python, *floors], check=True)
+            if failed := subprocess.run([*pytest, *tests], cwd=ROOT).returncode:
+                return failed
+    return 0
 
 
 if __name__ == "__main__":

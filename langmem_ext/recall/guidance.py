@@ -29,7 +29,7 @@ from langmem_ext.text import calls
 from langmem_ext.text.terms import terms
 
 _JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 48, 3, 8, 0.003
-_DIRECTS, _TELLS, _LEANS = 0.08, 0.3, 0.3
+_DIRECTS, _TELLS, _LEANS, _RULES = 0.08, 0.3, 0.3, 0.8
 _ADVICE = [KINDS.index(kind) for kind in ("preference", "lesson", "procedure")]
 _SAME_ERROR, _FEWEST_TERMS = 0.85, 3
 _SHORT_MESSAGE, _SHOWN_OF_A_CALL = 160, 160
@@ -54,7 +54,7 @@ def search(
     if (given := gather(index, allowed, action)) is None:
         return
     related, applies = call_judge.chances(given, action)
-    related = np.maximum(related, _explains(given, action))
+    related, applies = np.maximum(related, _explains(given, action)), applies * _lasts(given)
     successors, table = Successors(index, allowed), index.statements
     shown = {row for at in action.shown.get(space.id, ()) for row in _sentences_in(index, *at)}
     chosen = [
@@ -105,6 +105,14 @@ def gather(index: SpaceIndex, allowed: Mask, action: Action) -> Directives | Non
     if not len(best):
         return None
     return Directives(matches, rows[best], inside[first], cues[best], directing[best])
+
+
+def _lasts(given: Directives) -> Floats:
+    """How surely each sentence is meant for later tasks too, unlike "book the morning flight"."""
+    index = given.matches.index
+    saved = np.isin(index.records["kind"][index.statements["seq"][given.rows]], _ADVICE)
+    ruling = index.labels(given.rows).of("rule", "always", "safety")
+    return np.asarray(np.maximum(saved, np.minimum(ruling / _RULES, 1)), np.float32)
 
 
 def _cues(index: SpaceIndex, seqs: Rows, visible: Mask) -> Rows:

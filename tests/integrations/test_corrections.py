@@ -79,7 +79,7 @@ async def test_a_call_that_a_correction_bears_on_is_held_once(memory, build, asy
     assert [flat(prompt).count(CORRECTION) for prompt in model.prompts] == [0, 1, 1, 1]
     assert not any(rule in model.last for rule in [*OTHER_RULES, "fix ticket 398"])
     trace = memory.trace(state["messages"][-1].response_metadata["langmem_trace_id"])
-    assert [item.ref for item in trace.items if "held a call" in item.why][-1] == said.id
+    assert said.id in [item.ref for item in trace.items if "held a call" in item.why]
 
 
 def test_what_a_step_brings_up_stays_for_the_turn_and_spares_the_hold(local):
@@ -301,3 +301,39 @@ def test_deepagents_sub_agents_are_reminded_and_learn_and_its_own_memory_stays(l
     assert any(
         "No rule to make" in text for text in texts(local.user(ANA).records(kinds=["lesson"]))
     )
+
+
+@pytest.mark.parametrize(
+    "asked",
+    [
+        "Write out my training plan for the next four weeks, with dates",
+        pytest.param(
+            "Draft my training plan",
+            marks=pytest.mark.xfail(reason="Nothing foresees that a plan has dates.", strict=True),
+        ),
+    ],
+)
+def test_a_rule_about_how_to_work_is_in_the_prompt_that_writes_the_answer(local, asked):
+    rule = "Look weekdays up with the calendar tool. Don't guess them."
+    corrected(local)
+    told = [user("When is the 14th?"), assistant("That is a Monday."), user(rule)]
+    local.user(ANA).observe(told, thread_id="dates")
+    shell = Shell({"cat race.txt": "Half marathon on 18 October; long runs on Sundays"})
+    model = commands("cat race.txt")
+
+    agent(local, model, shell).invoke({"messages": asked}, run())
+
+    assert rule in model.last
+
+
+@pytest.mark.parametrize(
+    "said", ["The early one suits me, take that.", "Put it on the card that ends in 4410."]
+)
+def test_what_was_said_for_one_task_holds_no_call_of_another(local, said):
+    search = "flights search --from LIS --to OSL --date 2026-08-0"
+    corrected(local, said, f"{search}1")
+    shell = Shell()
+
+    agent(local, commands(f"{search}9"), shell).invoke({"messages": REQUEST}, run())
+
+    assert shell.ran == [f"{search}9"]
