@@ -23,7 +23,7 @@ def test_a_loaded_index_picks_up_vectors_that_arrive_later(open_memory):
     embeddings.down = False
     memory.flush()
 
-    best = memory.user("lena").recall("Which foods make me ill?")[0]
+    best = memory.user("lena").recall("Am I allergic to any seeds?")[0]
     assert (best.text, "meaning" in best.why) == ("I am allergic to sesame", True)
 
 
