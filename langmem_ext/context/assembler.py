@@ -33,6 +33,7 @@ from langmem_ext.support import inputs, telemetry
 from langmem_ext.text import messages as chat
 from langmem_ext.text.messages import is_untrusted, shorten
 from langmem_ext.text.secrets.masker import Masker
+from langmem_ext.text.sentences import unpunctuated
 from langmem_ext.writing.observe.identity import Identities
 
 if TYPE_CHECKING:
@@ -41,7 +42,6 @@ if TYPE_CHECKING:
 _NEAR_STEPS = 400
 _UNSEEN_STEPS = 4
 """Of steps that no prompt of ours has followed, so many of the latest are searched for."""
-_ENDS = " .,;:!。，、；"
 
 
 class Assembled(NamedTuple):
@@ -262,8 +262,8 @@ class Assembler:
             by_keyword = partial(search, encode=False)
             found = Errand("recalled", by_keyword, self.budget.deadline).result(material.problems)
             material.incomplete = True
-        said = {note.entry.text.rstrip(_ENDS) for note in material.pinned}
-        material.recalled = [note for note in found if note.text.rstrip(_ENDS) not in said]
+        said = {unpunctuated(note.entry.text) for note in material.pinned}
+        material.recalled = [note for note in found if unpunctuated(note.text) not in said]
         material.shown = {
             note.entry.id: positions[note.entry.seq][0]
             for note in found

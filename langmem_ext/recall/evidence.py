@@ -17,7 +17,7 @@ from langmem_ext.recall.index.columns import Rows, highest, occurrence
 from langmem_ext.recall.index.sessions import DAY
 from langmem_ext.recall.matching import Matches
 from langmem_ext.support.arrays import Floats, dots, unit
-from langmem_ext.text.terms import hashes
+from langmem_ext.text.terms import has_a_digit, hashes
 
 Features = dict[str, NDArray[Any]]
 """A column for each feature, with a row for each line. One that is missing counts as average."""
@@ -61,7 +61,7 @@ def _of_passages(matches: Matches, rows: Rows) -> Features:
 
 def _same_number(matches: Matches, rows: Rows) -> Floats:
     """1 if it has a number that the query has, and -1 if only others: it is of another ticket."""
-    numbers = np.array([any(map(str.isdigit, term)) for term in matches.terms], bool)
+    numbers = np.array(list(map(has_a_digit, matches.terms)), bool)
     has_any = matches.index.passages["traits"][rows] & traits.HAS_NUMBER > 0
     same = matches.terms_in(rows)[numbers].any(axis=0)
     return np.asarray(np.where(same, 1, -1 * has_any) * numbers.any(), np.float32)

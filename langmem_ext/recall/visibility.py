@@ -14,7 +14,7 @@ from langmem_ext.storage import entries
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.support import filters
-from langmem_ext.text.terms import hashes, terms
+from langmem_ext.text.terms import has_a_digit, hashes, terms
 
 Mask = NDArray[np.bool_]
 EPISODE, USER, AGENT = KINDS.index("episode"), SOURCES.index("user"), SOURCES.index("agent")
@@ -92,7 +92,7 @@ def secondhand(index: SpaceIndex, query: Query) -> Rows:
 
 def _for_another_number(index: SpaceIndex, query: Query, rows: Rows) -> Mask:
     """Which of these requests are to this one as "fix ticket 398" is to "fix ticket 412"."""
-    is_number = np.array([any(map(str.isdigit, term)) for term in query.terms], bool)
+    is_number = np.array(list(map(has_a_digit, query.terms)), bool)
     if not is_number.any():
         return np.zeros(len(rows), bool)
     has = np.array(

@@ -31,6 +31,11 @@ def sentences(text: str, breaks: re.Pattern[str] = _BREAK) -> Iterator[Span]:
         start = following
 
 
+def unpunctuated(sentence: str) -> str:
+    """Without its closing punctuation, in which two copies of it may differ."""
+    return sentence.rstrip(" .,;:!。，、；")
+
+
 def around(quote: str, text: str, breaks: re.Pattern[str] = _BREAK) -> list[str]:
     """The sentences of `text` that the quote is in."""
     if not quote or (start := text.find(quote)) < 0:

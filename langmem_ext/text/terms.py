@@ -64,3 +64,7 @@ def identifiers(text: str) -> list[str]:
 
 def hashes(found: Iterable[str]) -> NDArray[np.uint32]:
     return np.array([zlib.crc32(term.encode(errors="replace")) for term in found], dtype="<u4")
+
+
+def has_a_digit(term: str) -> bool:
+    return any(map(str.isdigit, term))

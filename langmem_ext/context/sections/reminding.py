@@ -18,6 +18,7 @@ from langmem_ext.text import calls
 from langmem_ext.text import messages as chat
 from langmem_ext.text.english.failures import failure
 from langmem_ext.text.own_tools import HELD, is_held, is_own_call
+from langmem_ext.text.sentences import unpunctuated
 
 RELATED, APPLIES = 0.04, 0.2
 """The least chance at which a line is shown after a step, and at which it holds a call.
@@ -31,7 +32,6 @@ ALLOWANCE, SURELY_RELATED = 550, 0.4
 _LINES, _CALLS_OF_A_STEP = 6, 6
 _LESSON_FITS, _LESSONS, _KEPT_IF_UNHELPFUL = 0.5, 2, 0.7
 _LESSON_KINDS: tuple[Kind, ...] = ("lesson", "procedure")
-_ENDS = " .,;:!。，、；"
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ class Reminder:
     applies: float = 0
 
     def is_in(self, seen: Iterable[str]) -> bool:
-        return any(self.words.rstrip(_ENDS) in text for text in seen)
+        return any(unpunctuated(self.words) in text for text in seen)
 
 
 def after_steps(
