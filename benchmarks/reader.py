@@ -4,19 +4,16 @@ It scores `training/tuning`. `--held-out` scores `training/held_out`, and never 
 """
 
 import argparse
-import subprocess
-import sys
 import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from datetime import timedelta
 from itertools import groupby, islice
 
-from benchmarks import acting, datasets, report, situations
+from benchmarks import acting, datasets, release, report, situations
 from benchmarks.cache import CachedEncoder
 from langmem_ext import Memory, Space
 from langmem_ext.reader.context import Context
-from langmem_ext.reader.reader import Reader
 from langmem_ext.text.quotes import overlap
 from langmem_ext.writing import pins
 from training.reader import sources
@@ -145,29 +142,40 @@ for text in sys.stdin:
     first = globals().get("first") or time.perf_counter() - began
 print(first, int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024)
 """
+_READING = """
+import sys, time
+from datetime import UTC, datetime
+from langmem_ext import Memory
+from langmem_ext.recall.index import indexing
+from langmem_ext.writing.writer import draft
+encoder, now = Memory(":memory:")._core.encoder, datetime.now(UTC)
+encoder.query("This loads the model.")
+for text in map(str.strip, sys.stdin):
+    record = draft(kind="episode", text=text, source="user", valid_from=now, recorded_at=now)
+    began = time.process_time()
+    indexing.prepare([record], encoder)
+    print(time.process_time() - began)
+"""
 
 
 def cost(memory: Memory, options) -> Rows:
-    """A new process that stores 200 messages, with the model and without."""
+    """A new process that stores 200 messages, with the model and without.
+
+    Reading is timed in processor time, in turns with the release that had no reader.
+    """
     scenes = sources.labelled(options.folder, "chats-*")
     texts = [m.text.replace("\n", " ") for s in scenes for m in s.messages if m.role == "U"][::5]
-    runs = [
-        subprocess.run(
-            [sys.executable, "-c", _START, folder],
-            input="\n".join(texts[:200]),
-            capture_output=True,
-            encoding="utf-8",
-            check=True,
-        ).stdout.split()
-        for folder in ("", "nowhere")
-    ]
-    seconds, megabytes = (float(a) - float(b) for a, b in zip(*runs, strict=True))
-    reader = Reader()
-    reader.load(patience=600)
+    runs = [release.output(release.CHECKOUT, _START, texts[:200], model) for model in ("", "none")]
+    seconds, megabytes = (a - b for a, b in zip(*runs, strict=True))
+    folders = release.CHECKOUT, release.source(release.BEFORE_THE_READER)
+    unique = list(dict.fromkeys(texts))
+    rounds = [[release.output(f, _READING, unique[n::3]) for f in folders] for n in range(3)]
+    ours, before = (1000 * sum(map(sum, each)) / len(unique) for each in zip(*rounds, strict=True))
     return {
         "seconds more to store the first message": {"value": seconds},
         "MB more": {"value": round(megabytes)},
-        "ms to read a message": {"value": report.median_ms(reader.read, dict.fromkeys(texts))},
+        "ms to read a message": {"value": ours},
+        "÷ the earlier release's encoding of it and its statements": {"value": ours / before},
     }
 
 
