@@ -5,7 +5,7 @@ import io
 import re
 import warnings
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import chain, repeat
 from pathlib import Path
@@ -48,14 +48,15 @@ def _plain(path: Path, data: bytes) -> Iterator[Section]:
     yield Section(textfiles.decode(data, str(path)))
 
 
-def _under_headings(markdown: str) -> Iterator[Section]:
-    for headings, _, body in textfiles.markdown_sections(markdown):
+def _under_headings(sections: Iterable[tuple[tuple[str, ...], str]]) -> Iterator[Section]:
+    for headings, body in sections:
         place = {"heading": " > ".join(h[:_HEADING_CHARS] for h in headings)} if headings else {}
         yield Section(body, place, may_have_tables=True)
 
 
 def _markdown(path: Path, data: bytes) -> Iterator[Section]:
-    return _under_headings(textfiles.decode(data, str(path)))
+    sections = textfiles.markdown_sections(textfiles.decode(data, str(path)))
+    return _under_headings((headings, body) for headings, _, body in sections)
 
 
 def _code(path: Path, data: bytes) -> Iterator[Section]:
@@ -75,16 +76,16 @@ def _code(path: Path, data: bytes) -> Iterator[Section]:
 
 
 def _html(path: Path, data: bytes) -> Iterator[Section]:
-    from langmem_ext.documents import markup
+    from langmem_ext.documents import webpages
 
     page = textfiles.decode(data, str(path), declares_charset=b"charset" in data[:4096].lower())
-    return _under_headings(markup.from_html(page))
+    return _under_headings(webpages.read(page))
 
 
 def _docx(path: Path, data: bytes) -> Iterator[Section]:
-    from langmem_ext.documents import markup
+    from langmem_ext.documents import word
 
-    return _under_headings(markup.from_docx(data))
+    return _under_headings(word.read(data))
 
 
 def _pdf(path: Path, data: bytes) -> Iterator[Section]:

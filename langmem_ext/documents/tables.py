@@ -1,11 +1,12 @@
 """Tables in text: each value stays in its column, and each part of a table has its header."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from langmem_ext.text.sentences import Span
 
+SEPARATOR = " | "
 _TABLE = re.compile(r"(?:^[^\n|]*+\|[^\n]*+(?:\n++|\Z)){3,}+", re.MULTILINE)
 _HEADER_CHARS, _REPEATED_CHARS, _WIDEST = 400, 100, 100
 
@@ -19,29 +20,30 @@ def headers(text: str) -> Iterator[tuple[Span, str]]:
 
 @dataclass
 class Grid:
-    """An HTML table as it is read. A cell that spans rows is repeated in each."""
+    """A table as it is read. A cell that spans rows is repeated in each."""
 
     _column: int = 0
-    _spans: tuple[int, int] = (1, 1)
-    _from_above: dict[int, tuple[int, str]] = field(default_factory=dict)
-    """By column, for how many more rows a cell holds, and its text."""
+    _texts: dict[int, str] = field(default_factory=dict)
+    """By column, how its latest cell begins."""
+    _rows_left: dict[int, int] = field(default_factory=dict)
+    """By column, for how many more rows that cell holds."""
 
-    def start_cell(self, attributes: Mapping[str, str]) -> str:
+    def start_cell(self) -> str:
         """Return the cells from above that come before it."""
-        self._spans = (
-            _span(attributes.get("rowspan")),
-            min(_span(attributes.get("colspan")), _WIDEST),
-        )
         return self._repeated()
 
-    def end_cell(self, text: str) -> str:
+    def above(self) -> str:
+        """Return how the cell above the open one begins."""
+        return self._texts.get(self._column, "")
+
+    def end_cell(self, text: str, rows: int, columns: int) -> str:
         """Return the separators that follow it."""
-        rows, columns = self._spans
-        for column in range(self._column, min(self._column + columns, _WIDEST) if rows > 1 else 0):
-            own = " ".join(text.split())[:_REPEATED_CHARS] if column == self._column else ""
-            self._from_above[column] = rows - 1, own
+        columns, own = min(columns, _WIDEST), " ".join(text.split())[:_REPEATED_CHARS]
+        for column in range(self._column, min(self._column + columns, _WIDEST)):
+            self._texts[column] = own if column == self._column else ""
+            self._rows_left[column] = rows - 1
         self._column += columns
-        return " | " * columns
+        return SEPARATOR * columns
 
     def end_row(self) -> str:
         """Return the cells from above that end it."""
@@ -50,14 +52,13 @@ class Grid:
 
     def _repeated(self) -> str:
         cells = ""
-        while above := self._from_above.pop(self._column, None):
-            rows, text = above
-            if rows > 1:
-                self._from_above[self._column] = rows - 1, text
-            cells, self._column = f"{cells}{text} | ", self._column + 1
+        while self._rows_left.get(self._column):
+            self._rows_left[self._column] -= 1
+            cells, self._column = cells + self.above() + SEPARATOR, self._column + 1
         return cells
 
 
-def _span(value: str | None) -> int:
+def span(value: str | None) -> int:
+    """Read the attribute that says how many rows or columns a cell covers."""
     digits = re.match(r"\s*([0-9]{1,5})", value or "")
     return max(int(digits[1]), 1) if digits else 1
