@@ -11,6 +11,7 @@ from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, ToolMe
 
 from langmem_ext.exchange.chats import thread
 from langmem_ext.exchange.parcels import Parcels, Reading
+from langmem_ext.exchange.shell_commands import only_looks
 from langmem_ext.support import inputs
 from langmem_ext.text import calls
 from langmem_ext.text import messages as chat
@@ -26,9 +27,16 @@ _WRAPPER = re.compile(
 )
 """Hosts' tags have names of several words, such as <system-reminder>, and start a line."""
 _PASTED, _FENCE = "pasted_content", re.compile(r"(```.*?```)", re.S)
-_NOTICE = re.compile(r"\s*(?:# AGENTS\.md instructions|\[Request interrupted by user|</image>)")
+_NOTICE = re.compile(
+    r"\s*(?:# AGENTS\.md instructions|\[Request interrupted by user|</image>|<task-notification>"
+    r"|Warning: (?:apply_patch was requested|The maximum number of unified|Your account was flag))"
+)
+_TO_REMEMBER = re.compile(r"\s*<user-memory-input>(.*)</user-memory-input>", re.S)
 _AFTER_THE_EDITORS_CONTEXT = re.compile(r"\A# .*?^## My request[^\n]*:\s*", re.M | re.S)
-_OF_THE_HOST = {"justification", "description", "timeout", "timeout_ms", "yield_time_ms", "workdir"}
+_OF_THE_HOST = {
+    *("justification", "description", "timeout", "timeout_ms", "yield_time_ms", "workdir"),
+    *("max_output_tokens", "sandbox_permissions", "prefix_rule", "login", "tty"),
+}
 _PLANS = {"todos", "plan", "questions"}
 
 
@@ -45,7 +53,7 @@ class WorkLog:
 
     def user(self, parts: Iterable[str], at: object) -> None:
         parts = [part for part in parts if part.strip()]
-        if text := "\n".join(filter(None, map(_typed, parts))):
+        if text := "\n".join(filter(None, map(typed, parts))):
             self._end_turn()
             self._kept.append(HumanMessage(text, created_at=at))
         elif parts:
@@ -60,7 +68,7 @@ class WorkLog:
         self._tools[call_id] = tool
         self._reading.skip("running commentary", self._last_words is not None)
         self._last_words = None
-        if calls.looks_at_files(arguments) or arguments.keys() & _PLANS:
+        if calls.looks_at_files(arguments) or only_looks(arguments) or arguments.keys() & _PLANS:
             self._reading.skip("calls that only read or planned")
             return
         limit = _WRITTEN_CHARS if calls.edits_a_file(arguments) else _ARGUMENT_CHARS
@@ -108,10 +116,12 @@ class WorkLog:
         return f"{self._reading.writer.masker.text(inputs.clean(text[: limit + 4_000]))[:limit]}…"
 
 
-def _typed(text: str) -> str:
-    """What the person wrote, of a message in their role."""
+def typed(text: str) -> str:
+    """Return what the person wrote, of a message in their role."""
     if _NOTICE.match(text):
         return ""
+    if note := _TO_REMEMBER.match(text):
+        return note[1].strip()
     if text.lstrip().startswith("<command-") and (command := _COMMAND.search(text)):
         return f"{command[1]} {command[2]}"
     text = _AFTER_THE_EDITORS_CONTEXT.sub("", text)
