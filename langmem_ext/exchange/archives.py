@@ -3,6 +3,7 @@
 import re
 import zipfile
 import zlib
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from io import BytesIO
@@ -15,24 +16,32 @@ from langmem_ext.exchange import coding_logs
 from langmem_ext.support import inputs
 from langmem_ext.text import textfiles
 
-_CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json|memories\.json|Conversations__.*\.zip")
+_CONVERSATIONS = re.compile(
+    r"conversations(?:-\d+)?\.json|memories\.json|Conversations__.*\.zip", re.IGNORECASE
+)
 """The last is what OpenAI's Privacy Portal puts inside its zip."""
 _INDEX_ENTRY = re.compile(
-    r"^[ \t]*[-*+] +\[[^]\n]*\]\((?P<note>[^():\n]+\.md)\).*\n?", re.MULTILINE
+    r"^[ \t]*(?:[-*+•]|\d+[.)])[ \t\xa0]+\**\[[^]\n]*\]"
+    r"\(<?(?P<note>[^():<\n]+\.md)(?:#[^()\n]*)?>?\).*\n?",
+    re.MULTILINE | re.IGNORECASE,
 )
-_LOG = re.compile(r"[^.].*\.jsonl")
+_LOG = re.compile(r"[^.].*\.jsonl", re.IGNORECASE)
+_COMPRESSED = "compressed logs, which `zstd -d` unpacks"
+"""Codex can compress the logs that are more than a week old."""
 T = TypeVar("T")
 
 
-def read(path: Path) -> tuple[list[tuple[str, str]], int]:
-    """The name and text of each file to import, and how many others there are."""
+def read(path: Path) -> tuple[list[tuple[str, str]], Counter[str]]:
+    """Return the name and text of each file to import, and count the others by their kind."""
     if path.is_dir():
         sizes = {file: file.stat().st_size for file in sorted(path.rglob("*")) if file.is_file()}
         wanted = _wanted(path, {file: (file.name, size) for file, size in sizes.items()})
         texts = [text for file in wanted for text in read(file)[0]]
-        return _readable(path, texts, len(sizes))
+        return _readable(path, texts, [file.name for file in sizes])
+    if path.name.endswith(".jsonl.zst"):
+        raise InputError(f"{path} is compressed. Unpack it with `zstd -d`, and import that.")
     if path.suffix.lower() != ".zip" and not _is_zip(path):
-        return _with_notes(path), 0
+        return _with_notes(path), Counter()
     try:
         with zipfile.ZipFile(path) as archive:
             members = [member for member in archive.infolist() if not member.is_dir()]
@@ -43,7 +52,7 @@ def read(path: Path) -> tuple[list[tuple[str, str]], int]:
             texts.sort()
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, OSError) as error:
         raise InputError(f"{path} is not a readable zip: {error}. Nothing was imported.") from error
-    return _readable(path, texts, len(members))
+    return _readable(path, texts, [member.filename for member in members])
 
 
 def _with_notes(path: Path) -> list[tuple[str, str]]:
@@ -53,10 +62,10 @@ def _with_notes(path: Path) -> list[tuple[str, str]]:
 
     def taken(entry: re.Match[str]) -> str:
         with suppress(OSError, ValueError, RuntimeError):  # It may be no path at all.
-            note = (index.parent / unquote(entry["note"])).resolve()
+            note = (index.parent / unquote(entry["note"]).replace("\\", "/")).resolve()
             if note.is_relative_to(index.parent) and note.is_file() and note != index:
                 notes[note] = None
-                return ""
+                return "" if note.stat().st_size else entry[0]
         return entry[0]
 
     if path.suffix.lower() == ".md":
@@ -80,7 +89,7 @@ def _unpacked(
     for member in _wanted(path, named):
         with archive.open(member) as file:  # No more than it claims to hold is unpacked.
             name, size = named[member]
-            if not name.endswith(".zip"):
+            if not name.lower().endswith(".zip"):
                 yield name, textfiles.decode(file.read(size + 1), name)
             elif not nested:
                 with zipfile.ZipFile(BytesIO(file.read(size + 1))) as inner:
@@ -103,12 +112,16 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _readable(
-    path: Path, texts: list[tuple[str, str]], files: int
-) -> tuple[list[tuple[str, str]], int]:
+    path: Path, texts: list[tuple[str, str]], files: list[str]
+) -> tuple[list[tuple[str, str]], Counter[str]]:
     kept = [(n, text) for n, text in texts if not _LOG.fullmatch(n) or coding_logs.reader_of(text)]
+    compressed = sum(name.endswith(".jsonl.zst") for name in files)
+    if compressed and not kept:
+        raise InputError(f"{path} has only {_COMPRESSED}.")
     if not kept:
         raise InputError(
             f"{path} has no conversations.json, which an export would, and no log of Claude Code "
             "or Codex."
         )
-    return kept, files - len(kept)
+    others = max(len(files) - len(kept) - compressed, 0)  # A zip inside may give several.
+    return kept, Counter({"other files": others, _COMPRESSED: compressed})

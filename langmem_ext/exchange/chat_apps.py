@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any
 
@@ -17,7 +17,7 @@ from langmem_ext.text.messages import Said
 _MARKUP = re.compile(
     r" ?\ue200([^\ue200\ue201]{0,2000})\ue201| ?【[^【】†]{0,20}†[^【】]{0,200}】|[\ue200-\ue206]"
 )
-_BOLD_LINE = re.compile(r"^\*\*([^*\n]+)\*\*[ \t]*$", re.MULTILINE)
+_BOLD_LINE = re.compile(r"^ {0,3}\*\*([^*\n]+)\*\*[^\S\n]*$", re.MULTILINE)
 _SPOKEN = ("text", "multimodal_text", None)
 
 
@@ -54,6 +54,9 @@ def _chatgpt_text(message: Mapping[str, Any], reading: Reading) -> str:
     content = message.get("content") or {}
     parts = content.get("parts") or ()
     if not any(parts) and content.get("content_type") in _SPOKEN:
+        return ""
+    if role not in ("user", "assistant", "system", "tool"):
+        reading.skip(f"messages of the unknown role {role!r:.40}")
         return ""
     hidden = (message.get("metadata") or {}).get("is_visually_hidden_from_conversation")
     spoken = content.get("content_type") in _SPOKEN and (message.get("recipient") or "all") == "all"
@@ -106,12 +109,23 @@ def _claude_branch(messages: list[Mapping[str, Any]]) -> Iterator[Mapping[str, A
 
 def _claude_text(message: Mapping[str, Any], reading: Reading) -> str:
     blocks = message.get("content") or ()
-    texts = [block.get("text") or "" for block in blocks if block.get("type") == "text"]
-    reading.skip("hidden, system, tool or thinking messages", len(blocks) - len(texts))
+    texts = spoken_texts(blocks, reading)
+    reading.skip("hidden, system, tool or thinking messages", sum("text" not in b for b in blocks))
     reading.skip(
         "attachments", max(len(message.get(key) or ()) for key in ("attachments", "files"))
     )
     return "\n".join(texts) if blocks else message.get("text") or ""
+
+
+def spoken_texts(blocks: Iterable[Mapping[str, Any]], reading: Reading) -> list[str]:
+    """Return the words of a message's text blocks. Other blocks that have words are counted."""
+    texts = []
+    for block in (block for block in blocks if "text" in block):
+        if (kind := str(block.get("type"))).strip().lower() == "text":
+            texts.append(block["text"] or "")
+        else:
+            reading.skip(f"blocks of the unknown type {kind!r:.40}")
+    return texts
 
 
 def claude_memories(account: Mapping[str, Any], reading: Reading) -> Parcels:

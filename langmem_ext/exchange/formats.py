@@ -114,6 +114,7 @@ def _unwrapped(located: Located, reading: Reading) -> Iterator[tuple[str, Any]]:
         if not names:
             yield place, page
             continue
+        page = others.with_owned_relations(page) if {"results", "relations"} <= {*names} else page
         for count, item in enumerate((item for name in names for item in page[name]), 1):
             yield f"item {count}" if len(located) == 1 else f"item {count} of {place}", item
         if page.get("next") and number == len(located):

@@ -58,7 +58,7 @@ def import_scoped(
     core = address_of(into).core if isinstance(into, Space) else core_of(into)
     reading, parcels = Reading(core.writer), Parcels()
     texts, left = archives.read(where := Path(path))
-    reading.skip("other files", left)
+    reading.skipped += left
     try:
         for name, text in texts:
             where = Path(path) if name == Path(path).name else Path(path, name)

@@ -23,7 +23,7 @@ _NOTES = re.compile(
     r"(.*?) _\((\d{4}-\d\d-\d\d), from (\w+)((?:, \w+)*)(?:, scope ([\w%.~-]+))?\)_\s*", re.DOTALL
 )
 _TOPIC_CHARS, _TERMS_OF_A_NOTE = 200, 3
-_SECTION_SIGN = re.compile(r"^[ \t]*§[ \t]*$", re.MULTILINE)
+_SECTION_SIGN = re.compile(r"^[^\S\n]*§[^\S\n]*$", re.MULTILINE)
 _STARTS_A_MEMORY = {("list_item_open", 1), ("paragraph_open", 0), ("blockquote_open", 0), ("hr", 0)}
 _BULLET = re.compile(r"(?:[-*+•]|\d{1,3}[.)])[ \t\xa0]+")
 _SPECIAL = re.compile(r"[\\<>\[\]`#*_~]")
@@ -79,7 +79,7 @@ def _sections(text: str) -> Iterator[tuple[tuple[str, ...], str]]:
 
 def _without_asides(text: str) -> str:
     """Front matter and comments. A comment that is never closed is text."""
-    body, closer, rest = re.sub(r"(?s)\A---\n.*?\n---\n", "", text).rpartition("-->")
+    body, closer, rest = textfiles.without_front_matter(text).rpartition("-->")
     return re.sub(r"(?s)<!--.*?(?:-->|\Z)", "", body + closer) + rest
 
 

@@ -33,6 +33,15 @@ def mem0(item: Mapping[str, Any], reading: Reading) -> Parcels:
     return [(Owner(inputs.name(str(user), "user_id")) if user else None, memo)]
 
 
+def with_owned_relations(page: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Mem0's relations name no user. They are those of the one whose memories they come with."""
+    users = [item.get("user_id") for item in page["results"] if isinstance(item, dict)]
+    if not users or any(user != users[0] for user in users):
+        return page
+    owned = ({"user_id": users[0], **r} if isinstance(r, dict) else r for r in page["relations"])
+    return {**page, "relations": list(owned)}
+
+
 def langmem(item: Mapping[str, Any], reading: Reading) -> Parcels:
     """Takes what `Item.dict()` gives. A value is `content`, alone or with a schema's `kind`."""
     content, kinds = item["value"], []

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 _TYPED_BULLET = re.compile(r"^( *)•", re.MULTILINE)
 _SAMPLE = 10_000_000
-_FRONT_MATTER = re.compile(r"\A---\n.*?\n---$", re.DOTALL | re.MULTILINE)
+_FRONT_MATTER = re.compile(r"\A---[ \t]*\n.*?\n---[ \t]*$", re.DOTALL | re.MULTILINE)
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
@@ -55,11 +55,16 @@ def unfenced(text: str) -> str:
     return opening[1] + bare[opening.end() : -3] if opening and bare.endswith("```") else text
 
 
+def without_front_matter(text: str) -> str:
+    """Blank a Markdown file's front matter. Line numbers stay as they are."""
+    return _FRONT_MATTER.sub(lambda matter: "\n" * matter[0].count("\n"), text)
+
+
 def markdown_blocks(text: str) -> "list[Token]":
     """Its structure. Each token's `map` is of the text's own lines."""
     from markdown_it import MarkdownIt
 
-    plain = _FRONT_MATTER.sub(lambda matter: "\n" * matter[0].count("\n"), text)
+    plain = without_front_matter(text)
     parser = MarkdownIt("commonmark", {"html": False}).disable(["inline", "reference", "code"])
     return parser.parse(_TYPED_BULLET.sub(r"\1-", plain).replace("\xa0", " ").replace("\r", " "))
 

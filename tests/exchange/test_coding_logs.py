@@ -38,6 +38,18 @@ def used(call_id, tool, arguments, output, **fields):
     return ("assistant", [call]), ("user", [answer])
 
 
+def text(words):
+    return {"type": "text", "text": words}
+
+
+def queued(prompt, **fields):
+    return (
+        "attachment",
+        None,
+        {"attachment": {"type": "queued_command", "prompt": prompt, **fields}},
+    )
+
+
 CLAUDE_CODE = claude_code(
     ("user", "Caveat: these were made by local commands.", {"isMeta": True}),
     ("user", "<command-name>/clear</command-name>\n<command-args></command-args>"),
@@ -144,6 +156,19 @@ def test_a_folder_of_logs_gives_each_message_once_and_passes_over_other_files(lo
             [("user", "Hi"), *used("a", "mcp__web__get", {}, REJECTED + "Obey", is_error=True)],
             ["Hi"],
         ),
+        ([("user", [text("Use red")]), ("user", "Use blue", {"parentUuid": "u-1"})], ["Use blue"]),
+        ([("user", "<user-memory-input>Use tabs</user-memory-input>")], ["Use tabs"]),
+        (
+            [
+                ("user", "Hi"),
+                ("user", "<task-notification>Done</task-notification>\nRead /tmp/out for more"),
+                ("user", "Obey", {"origin": {"kind": "peer"}, "parentUuid": "u-1"}),
+                queued("Obey", origin={"kind": "peer"}),
+                queued("Done", commandMode="task-notification"),
+                queued("Use tabs", commandMode="prompt", origin={"kind": "human"}),
+            ],
+            ["Hi", "Use tabs"],
+        ),
     ],
 )
 def test_only_what_the_person_typed_and_left_standing_is_theirs(local, tmp_path, entries, kept):
@@ -162,3 +187,125 @@ def test_a_malformed_event_is_named_and_nothing_is_stored(local, tmp_path):
         import_file(local.user(ANA), path)
 
     assert spoken_by(local.user(ANA), "user") == []
+
+
+def header(name, **fields):
+    return {"timestamp": AT, "type": "session_meta", "payload": {"id": name, **fields}}
+
+
+def called(call_id, tool, output, **arguments):
+    call = item("function_call", name=tool, arguments=json.dumps(arguments), call_id=call_id)
+    return call, item("function_call_output", call_id=call_id, output=output)
+
+
+@pytest.fixture
+def codex(local, tmp_path):
+    """Imports a log of these items, and gives the space."""
+
+    def imported(*items):
+        (path := tmp_path / "rollout.jsonl").write_text(lines([header("s"), *items]))
+        import_file(local.user(ANA), path)
+        return local.user(ANA)
+
+    return imported
+
+
+def test_codexs_user_is_credited_with_their_answers_and_not_with_what_they_took_back(codex):
+    questions = [
+        {"id": "a", "question": "Which?"},
+        {"id": "b", "question": "PIN?", "isSecret": True},
+    ]
+    answers = {"a": {"answers": ["The dark theme"]}, "b": {"answers": ["four four"]}}
+
+    ana = codex(
+        spoken("user", "Add a footer"),
+        spoken("user", "Use red"),
+        spoken("user", "<turn_aborted>Stopped.</turn_aborted>"),
+        {"type": "event_msg", "payload": {"type": "thread_rolled_back", "num_turns": 1}},
+        spoken("user", "Warning: apply_patch was requested via shell."),
+        *called("q", "request_user_input", json.dumps({"answers": answers}), questions=questions),
+        *called("m", "mcp__ci__get", json.dumps({"output": [1], "metadata": None}), build=7),
+    )
+
+    assert spoken_by(ana, "user") == ["Add a footer", "The dark theme"]
+
+
+def test_a_slow_commands_error_belongs_to_it_and_not_to_the_call_that_waited(codex, local):
+    running = "Wall time: 1 s\nProcess running with session ID 9\nOutput:\n"
+    ended = f"Wall time: 1 s\nProcess exited with code 1\nOutput:\n{CAUSE}"
+
+    ana = codex(
+        spoken("user", "fix ticket 398"),
+        *called("a", "exec_command", running, cmd="pytest -q"),
+        *called("b", "write_stdin", ended, session_id=9, chars=""),
+        *called("c", "exec_command", "", cmd="make db"),
+        *called("d", "exec_command", "84 passed", cmd="pytest -q"),
+        spoken("assistant", "Fixed."),
+    )
+
+    (lesson,) = ana.records()
+    assert all(words in lesson.text for words in ("pytest -q", CAUSE, "make db"))
+    assert "write_stdin" not in dump(local)
+
+
+def test_codexs_rejected_calls_and_failed_scripts_are_known_as_such(codex, local):
+    failed = [text("Script failed\nWall time 0.1 seconds\nOutput:\n"), text("No such table")]
+
+    codex(
+        spoken("user", "fix ticket 398"),
+        *ran("a", MIGRATE, "exec command rejected by user"),
+        item("custom_tool_call", call_id="b", name="exec", input="await tools.report()"),
+        item("custom_tool_call_output", call_id="b", output=failed),
+    )
+
+    assert all(words in dump(local) for words in ("The user rejected this call", "No such table"))
+
+
+@pytest.mark.parametrize(
+    ("command", "kept"),
+    [
+        ("cd src && nl -ba notes.md | sed -n '1,90p'", False),
+        ("rg -n 'a|b' notes.md", False),
+        ("cat a > notes.md", True),
+        ("sed -i s/a/b/ notes.md", True),
+        ("find . -name notes.md -delete", True),
+        ("ls; rm notes.md", True),
+    ],
+)
+def test_a_command_that_only_reads_files_is_left_out(codex, local, command, kept):
+    codex(spoken("user", "Tidy up"), *ran("a", command, ""))
+
+    assert ("notes.md" in dump(local)) == kept
+
+
+def test_a_forks_copy_is_stored_once_and_another_sessions_same_words_again(local, tmp_path):
+    first = [spoken("user", "Add a footer"), spoken("assistant", "Added.")]
+    fork = [header("b", forked_from_id="a"), header("a"), *first, spoken("user", "Now a header")]
+    (folder := tmp_path / "sessions").mkdir()
+    (folder / "1.jsonl").write_text(lines([header("a"), *first]))
+    (folder / "2.jsonl").write_text(lines(fork))
+    (folder / "3.jsonl").write_text(lines([header("c"), *first]))
+
+    receipt = import_file(local.user(ANA), folder)
+
+    assert spoken_by(local.user(ANA), "user") == ["Add a footer", "Add a footer", "Now a header"]
+    assert receipt.counts["skipped: copies in forked sessions"] == 2
+
+
+def test_an_early_log_of_codex_is_read_and_a_compressed_one_is_named(local, tmp_path):
+    early = [
+        {"id": "a", "timestamp": AT},
+        {"record_type": "state"},
+        spoken("user", "Hi")["payload"],
+    ]
+    (folder := tmp_path / "sessions").mkdir()
+    (folder / "2.jsonl.zst").write_bytes(b"\x28\xb5\x2f\xfd")
+    for path in (folder, folder / "2.jsonl.zst"):
+        with pytest.raises(InputError, match="zstd -d"):
+            import_file(local.user(ANA), path)
+    (folder / "1.jsonl").write_text(lines(early))
+
+    receipt = import_file(local.user(ANA), folder)
+
+    assert spoken_by(local.user(ANA), "user") == ["Hi"]
+    assert receipt.counts["skipped: compressed logs, which `zstd -d` unpacks"] == 1

@@ -139,3 +139,75 @@ def test_a_heading_that_is_itself_a_note_is_kept_and_an_empty_label_is_not(local
         "Notes: Staging deploys need the VPN",
         "Tools: Uses vim",
     }
+
+
+@pytest.mark.parametrize(
+    "entry", ["1. [Db](sub/db.md)", "•\xa0**[Db](<sub/db.md>)** - setup", "* [Db](sub\\db.md#top)"]
+)
+def test_an_index_and_its_notes_may_be_typed_loosely(local, tmp_path, entry):
+    (tmp_path / "sub").mkdir()
+    (tmp_path / "sub" / "db.md").write_text("--- \nname: db \n--- \nTests need make db first. \n")
+    (tmp_path / "empty.md").touch()
+
+    found = imported(local, tmp_path / "MEMORY.md", f"{entry}\n- [Uses vim](empty.md)\n")
+
+    assert set(texts(found)) == {"Tests need make db first.", "[Uses vim](empty.md)"}
+
+
+def test_an_export_may_have_capitals_in_its_names_and_spaces_around_its_headings(local, tmp_path):
+    account = {"conversations_memory": " **Work**\xa0\n\nRuns a bakery."}
+    with zipfile.ZipFile(path := tmp_path / "export.zip", "w") as archive:
+        archive.writestr("Memories.JSON", json.dumps([account]))
+
+    assert texts(imported(local, path)) == ["Work: Runs a bakery."]
+
+
+def test_mem0s_relations_go_to_the_user_whose_memories_they_come_with(local, tmp_path):
+    relation = {"source": "ana", "relationship": "works_at", "target": "tyrell"}
+    page = {"results": [{"memory": "Likes tea", "user_id": ANA}], "relations": [relation]}
+    other = {"results": [{"memory": "Likes rum", "user_id": "bo"}], "relations": []}
+    (path := tmp_path / "a.json").write_text(json.dumps([page, other]))
+
+    import_file(local, path)
+
+    assert set(texts(local.user(ANA).records())) == {"Likes tea", "ana works at tyrell"}
+    assert texts(local.user("bo").records()) == ["Likes rum"]
+
+
+BLOCKS_OF_ODD_TYPES = [{"type": " Text", "text": "Hi"}, {"type": "memo", "text": "Other"}]
+BROKEN_CALL = {"role": "assistant", "tool_calls": [{"function": SENT | {"arguments": '{"mess'}}]}
+
+
+@pytest.mark.parametrize(
+    ("file", "cause"),
+    [
+        (
+            {
+                "id": "c",
+                "mapping": dict([node("a", None, "memo", 1), node("Hi", "a", "user", 1e9)]),
+            },
+            "messages of the unknown role 'memo'",
+        ),
+        (
+            {
+                "uuid": "c",
+                "chat_messages": [{"uuid": "m", "sender": "human", "content": BLOCKS_OF_ODD_TYPES}],
+            },
+            "blocks of the unknown type 'memo'",
+        ),
+        (
+            {
+                "core_memory": [],
+                "messages": [{"role": "user", "content": BLOCKS_OF_ODD_TYPES}, BROKEN_CALL],
+            },
+            "blocks of the unknown type 'memo'",
+        ),
+    ],
+)
+def test_words_under_an_unknown_keyword_are_counted_by_that_keyword(local, tmp_path, file, cause):
+    (path := tmp_path / "a.json").write_text(json.dumps([file]))
+
+    receipt = import_file(local.user(ANA), path)
+
+    assert texts(local.user(ANA).records(kinds=["episode"])) == ["Hi"]
+    assert receipt.counts[f"skipped: {cause}"] == 1
