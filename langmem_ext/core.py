@@ -18,7 +18,7 @@ from langmem_ext.recall.lines import Found
 from langmem_ext.recall.query import Query, Scope, parse
 from langmem_ext.recall.search import Searcher
 from langmem_ext.records import Item, Receipt, Source, Trace
-from langmem_ext.storage import entries, erasure, scrubbing, spaces
+from langmem_ext.storage import entries, erasure, former_numbers, scrubbing, spaces
 from langmem_ext.storage.database import Connection
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.snapshot import Snapshot
@@ -30,6 +30,7 @@ from langmem_ext.writing.forget import forgetting
 from langmem_ext.writing.writer import Change, Target, Writer, require
 
 Deletion = Callable[[Connection], Receipt]
+_TRACE_ID = re.compile(r"(\w{6})-(\d{1,15})-(\d{1,15})")
 
 
 class Core:
@@ -45,6 +46,7 @@ class Core:
         self.on_close: set[Callable[[], None]] = set()
         """Closes what the layers above have opened."""
         self.tenant: str | None = None
+        self._mark = self.db.identity[: former_numbers.MARK_CHARS]
 
     def of_tenant(self, tenant: object) -> "Core":
         """The same parts, for one tenant. A tenant's own never lead to another's."""
@@ -102,14 +104,23 @@ class Core:
         return default_counter(self.encoder.reader.vocabulary)
 
     def trace_id(self, space_id: int, number: int) -> str:
-        return f"{self.db.identity[:6]}-{space_id}-{number}"
+        return f"{self._mark}-{space_id}-{number}"
 
     def parse_trace_id(self, trace_id: object) -> tuple[int, int] | None:
         """The space and number of a trace, if the id is one of this database's."""
-        match = re.fullmatch(r"(\w{6})-(\d{1,15})-(\d{1,15})", str(trace_id))
-        return (
-            (int(match[2]), int(match[3])) if match and match[1] == self.db.identity[:6] else None
-        )
+        match = _TRACE_ID.fullmatch(str(trace_id))
+        return (int(match[2]), int(match[3])) if match and match[1] == self._mark else None
+
+    def locate_trace(self, conn: Connection, trace_id: object) -> tuple[StoredSpace, int] | None:
+        """The space and number of one of this tenant's traces, wherever its id was given out."""
+        if (match := _TRACE_ID.fullmatch(str(trace_id))) is None:
+            return None
+        mark, space_id = match[1], int(match[2])
+        space = spaces.by_id(conn, space_id) if mark == self._mark else None
+        if space is None or space.key.tenant != self.tenant:
+            moved = former_numbers.successors(conn, mark, [space_id])
+            space = spaces.by_id(conn, moved[space_id]) if moved else None
+        return (space, int(match[3])) if space and space.key.tenant == self.tenant else None
 
     def to_trace(self, space: StoredSpace, row: Any) -> Trace:
         return Trace(

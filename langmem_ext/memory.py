@@ -287,10 +287,8 @@ class Memory:
             core.worker.wake()
 
     def _find_trace(self, conn: Any, trace_id: str) -> tuple[StoredSpace, Any]:
-        space_id, number = self._core.parse_trace_id(trace_id) or (0, 0)
-        space = spaces.by_id(conn, space_id)
-        if space and space.key.tenant == self._core.tenant and (row := traces.get(space, number)):
-            return space, row
+        if (place := self._core.locate_trace(conn, trace_id)) and (row := traces.get(*place)):
+            return place[0], row
         raise NotFoundError(
             f"There is no trace {trace_id!r}. A user's last {traces.TRACES_KEPT} are kept, and a "
             "tenant's are in its own view."

@@ -152,10 +152,9 @@ class Agent:
         """If we assembled a prompt and cannot tell what it held, it may have held anything."""
         with self.own.read() as own:
             if self.trace_ids:
-                space_id, number = self.own.core.parse_trace_id(self.trace_ids[0]) or (0, 0)
-                state = (
-                    traces.state(traces.get(own, number)) if own and own.id == space_id else None
-                )
+                place = own and self.own.core.locate_trace(own.conn, self.trace_ids[0])
+                is_own = own and place and place[0].id == own.id
+                state = traces.state(traces.get(*place)) if place and is_own else None
                 return state is None or state.untrusted
             if own is None or (last := traces.last_of_thread(own, self.thread_id)) is None:
                 return False

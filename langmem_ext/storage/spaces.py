@@ -8,7 +8,7 @@ from sqlalchemy import Connection, bindparam, delete, false, literal, select, un
 
 from langmem_ext.errors import WriteError
 from langmem_ext.records import Access
-from langmem_ext.storage import keys
+from langmem_ext.storage import former_numbers, keys
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import grants, settings, spaces
 from langmem_ext.storage.statements import Row, batches, insert_new, send, upsert
@@ -77,6 +77,7 @@ _scoped = select(spaces.c.id).where(
 _READABLE = select(spaces).where(
     spaces.c.id.in_(union_all(_own, _scoped.correlate(None), _granted))
 )
+_IDENTITY = select(settings.c.value).where(settings.c.name == "identity")
 _ERASURES = select(settings.c.value).where(settings.c.name == "erasures")
 
 
@@ -167,8 +168,13 @@ def next_after(conn: Connection, space_id: int, seq: int) -> StoredSpace | None:
 
 
 def existing(conn: Connection, ids: Collection[int]) -> set[int]:
-    found = (conn.scalars(select(spaces.c.id).where(spaces.c.id.in_(b))) for b in batches(ids))
-    return {space_id for batch in found for space_id in batch}
+    """Those that are not erased. A space that was copied away and back lives on, renumbered."""
+    found = _present(conn, ids)
+    if missing := set(ids) - found:
+        returned = former_numbers.successors(conn, str(conn.scalar(_IDENTITY)), missing)
+        alive = _present(conn, returned.values())
+        found |= {old for old, new in returned.items() if new in alive}
+    return found
 
 
 def erasures(conn: Connection) -> str:
@@ -213,6 +219,11 @@ def revoke(space: StoredSpace, member: int) -> None:
     space.conn.execute(
         delete(grants).where(grants.c.space_id == space.id, grants.c.member == member)
     )
+
+
+def _present(conn: Connection, ids: Collection[int]) -> set[int]:
+    found = (conn.scalars(select(spaces.c.id).where(spaces.c.id.in_(b))) for b in batches(ids))
+    return {space_id for batch in found for space_id in batch}
 
 
 def _found(conn: Connection, row: Row | None) -> StoredSpace | None:

@@ -42,8 +42,8 @@ def locate(memory: Memory, some_id: str) -> View | None:
         return None
     with core.db.read() as conn:
         what, space_id = "record", surveys.holder(conn, core.tenant, inputs.name(some_id, "id"))
-        if space_id is None and (parsed := core.parse_trace_id(some_id)):
-            what, space_id = "prompt", parsed[0]
+        if space_id is None and (traced := core.locate_trace(conn, some_id)):
+            what, space_id = "prompt", traced[0].id
         space = spaces.by_id(conn, space_id) if space_id else None
     if space is None or space.key.tenant != core.tenant:
         return None

@@ -42,11 +42,12 @@ def listing(space: Space, query: str, unhelpful: bool, page: int) -> View:
 
 def detail(space: Space, trace_id: str) -> View:
     address = address_of(space)
-    core, (space_id, number) = address.core, address.core.parse_trace_id(trace_id) or (0, 0)
+    core = address.core
     with address.read_own() as own:
-        for each in (each for each in own if each.id == space_id):
-            if row := traces.get(each, number):
-                return _headline(core, each, row) | {"items": list(_lines(core, each, row))}
+        if own and (place := core.locate_trace(own[0].conn, trace_id)):
+            holder = place[0]
+            if any(each.id == holder.id for each in own) and (row := traces.get(*place)):
+                return _headline(core, holder, row) | {"items": list(_lines(core, holder, row))}
     raise NotFoundError(
         f"{space.name!r} has no prompt {trace_id!r}. The last {traces.TRACES_KEPT} are kept."
     )
