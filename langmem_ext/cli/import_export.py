@@ -57,5 +57,12 @@ def export(args: Namespace) -> None:
 
 def copy(args: Namespace) -> None:
     with output.progress("Copying rows") as update:
-        counts = databases.copy(args.source, args.target, lambda n: update(advance=n))
+
+        def advance(rows: int) -> None:
+            update(advance=rows)
+
+        if args.tenant is None:
+            counts = databases.copy(args.source, args.target, advance)
+        else:
+            counts = databases.copy_tenant(args.source, args.target, args.tenant, advance)
     output.counts(args, {name: count for name, count in counts.items() if count})

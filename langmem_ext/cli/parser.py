@@ -75,7 +75,10 @@ _FLAGS = {
         help="default: markdown for a .md file, else jsonl",
     ),
     "source": _flag("source", help="it may be in use"),
-    "target": _flag("target", help="it must be new or empty"),
+    "target": _flag("target", help="it must be new or empty, unless one tenant is copied"),
+    "copy-tenant": _flag(
+        "--tenant", help="only this tenant, beside any others; run it again to resume"
+    ),
     "maintain-dry-run": _switch("--dry-run", "count, and change nothing"),
     "retain": _flag(
         "--retain",
@@ -195,8 +198,8 @@ COMMANDS = {
     ),
     "copy": (
         "import_export.copy",
-        "back a database up, or move it to or from PostgreSQL",
-        "source target json",
+        "back a database up, move it to or from PostgreSQL, or copy one tenant",
+        "source target json copy-tenant",
     ),
     "status": (
         "maintenance.status",

@@ -10,11 +10,17 @@ from langmem_ext.jobs import backlog, reindexing
 from langmem_ext.memory import Memory, core_of
 from langmem_ext.storage import engines, settings, transfer
 from langmem_ext.storage.database import Database
+from langmem_ext.storage.tenant_copy import copying
+from langmem_ext.support import inputs
+
+_SOURCE_FIRST = "Give the source first, and then the target."
 
 
 def open_memory(url: str, *, create: bool, **options: Any) -> Memory:
     """Listing, correcting and erasing work without the application's own encoder."""
-    with closing(_open(url, create=create)) as db, db.read() as conn:
+    if not create:
+        _require(url, "Name one with --db.")
+    with closing(Database(url)) as db, db.read() as conn:
         stored = settings.get(conn, "encoder") or LocalEncoder.name
     if options["embeddings"] is None and not options.get("reindex") and stored != LocalEncoder.name:
         options["embeddings"] = AbsentEncoder(stored)
@@ -22,8 +28,21 @@ def open_memory(url: str, *, create: bool, **options: Any) -> Memory:
 
 
 def copy(source: str, target: str, advance: Callable[[int], object]) -> dict[str, int]:
-    with closing(_open(source, create=False)) as old, closing(Database(target)) as new:
+    _require(source, _SOURCE_FIRST)
+    with closing(Database(source)) as old, closing(Database(target)) as new:
         return transfer.copy(old, new, advance)
+
+
+def copy_tenant(
+    source: str, target: str, tenant: str, advance: Callable[[int], object]
+) -> dict[str, int]:
+    """The source is only read, and the target is not created for a tenant that is unknown."""
+    tenant = inputs.label(tenant, "The tenant's id")
+    _require(source, _SOURCE_FIRST)
+    with closing(Database(source, upgrade=False)) as old:
+        copying.require_tenant(old, tenant)
+        with closing(Database(target)) as new:
+            return copying.copy(old, new, tenant, advance)
 
 
 def catch_up(memory: Memory, progress: Callable[[int, int], object]) -> int:
@@ -37,8 +56,7 @@ def catch_up(memory: Memory, progress: Callable[[int, int], object]) -> int:
     return total
 
 
-def _open(url: str, *, create: bool) -> Database:
+def _require(url: str, advice: str) -> None:
     """A mistyped path should not quietly become a new, empty database."""
-    if not create and not engines.is_postgres(url) and not engines.sqlite_path(url).exists():
-        raise StorageError(f"There is no database at {url}. Name one with --db.")
-    return Database(url)
+    if not engines.is_postgres(url) and not engines.sqlite_path(url).exists():
+        raise StorageError(f"There is no database at {url}. {advice}")

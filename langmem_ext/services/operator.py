@@ -11,6 +11,7 @@ from langmem_ext.memory import Memory, Tenant, core_of
 from langmem_ext.records import CURRENT, KINDS, Item, Record, Source
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import entries, jobs, passages, settings, spaces, surveys, threads
+from langmem_ext.storage.tenant_copy import staging
 from langmem_ext.writing.reconcile import rivals
 
 
@@ -55,6 +56,7 @@ def status(memory: Memory) -> dict[str, Any]:
             "users": sum(not s.shared and s.key.scope is None for s in every.values()),
             "shared_spaces": sum(space.shared for space in every.values()),
             "checkpointed_threads": sum(len(threads.of_tenant(conn, tenant)) for tenant in tenants),
+            "unfinished_copies": [t for t in staging.unfinished(conn) if own in (None, t)],
             "passages_to_encode": passages.count_pending(conn),
             "jobs_queued": len(queued),
             "oldest_job_seconds": round(max((job.waited for job in queued), default=0)),

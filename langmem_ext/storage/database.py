@@ -31,9 +31,12 @@ _open_at_fork: set[Path] = set()
 
 
 class Database(process.ForkAware):
-    """A SQLite file or a PostgreSQL database in the current format, safe to share among threads."""
+    """A SQLite file or a PostgreSQL database in the current format, safe to share among threads.
 
-    def __init__(self, url: str | os.PathLike[str]) -> None:
+    Without `upgrade`, one in an earlier format is refused and left as it is.
+    """
+
+    def __init__(self, url: str | os.PathLike[str], *, upgrade: bool = True) -> None:
         if not isinstance(url, str | os.PathLike):
             raise InputError(f"The database must be a path or a URL, not {type(url).__name__}.")
         url = os.fspath(url)
@@ -59,7 +62,7 @@ class Database(process.ForkAware):
             self._engine = engines.sqlite_engine(self.path)
         self.watch_forks()
         try:
-            self.identity = self._prepare()
+            self.identity = self._prepare(upgrade)
         except BaseException:
             self.close()
             raise
@@ -133,10 +136,17 @@ class Database(process.ForkAware):
         if self._in_use and self.path:
             _open_at_fork.add(self.path.resolve())
 
-    def _prepare(self) -> str:
+    def _prepare(self, upgrade: bool) -> str:
         with self.read() as conn:
-            current = migrations.version(conn, self.name) == len(migrations.MIGRATIONS)
-        if not current:
+            found = migrations.version(conn, self.name)
+        if found < len(migrations.MIGRATIONS):
+            if not upgrade:
+                raise StorageError(
+                    f"{self.name} has the earlier format {found}. Stop the earlier release's "
+                    "workers, and upgrade it with `langmem-ext reindex`."
+                    if found
+                    else f"{self.name} holds no memory."
+                )
             if self.path:
                 self._use_write_ahead_log()
             with self.write() as conn:

@@ -13,6 +13,7 @@ from langmem_ext.storage.database import Database
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.passages import NUMBER_BITS
 from langmem_ext.storage.spaces import StoredSpace
+from langmem_ext.storage.tenant_copy import staging
 
 _OWNED = {
     "records": schema.records,
@@ -40,6 +41,8 @@ def shared_spaces_written(conn: Connection, user: StoredSpace) -> list[int]:
 def erase(conn: Connection, key: Key, *, shared: bool) -> Receipt:
     """Delete a user with all their scopes, or one scope, or a shared space."""
     counts, left = Counter[str](), list[str]()
+    if key.tenant is not None:
+        staging.discard(conn, key.tenant)  # An unfinished copy may hold them too.
     named = spaces.find(conn, key, shared=shared)
     found = [named] if named else []
     if not shared and key.scope is None:
@@ -74,6 +77,7 @@ def erase_space(space: StoredSpace) -> Counter[str]:
 
 def erase_tenant(conn: Connection, tenant: str) -> Receipt:
     counts: Counter[str] = Counter()
+    staging.erase(conn, tenant)
     for found in spaces.every(conn, tenant):
         if space := spaces.by_id(conn, found.id, hold=True):
             counts += erase_space(space)

@@ -29,12 +29,16 @@ _TAKE = (
 def take(conn: Connection, namespaces: Sequence[Key]) -> list[int]:
     """A new number for each. Take all of a transaction's at once, or after `hold_all`."""
     counters = [zlib.crc32(keys.stored(name).encode()) % _COUNTERS for name in namespaces]
-    taken = {}
-    for counter, count in sorted(Counter(counters).items()):
-        while (last := conn.scalar(_TAKE, {"counter": counter, "count": count})) is None:
-            insert_new(conn, item_counters, [{"id": counter, "last": before_first(counter)}])
-        taken[counter] = iter(range(last - count + 1, last + 1))
+    wanted = sorted(Counter(counters).items())
+    taken = {counter: iter(reserve(conn, count, counter)) for counter, count in wanted}
     return [next(taken[counter]) for counter in counters]
+
+
+def reserve(conn: Connection, count: int, counter: int = 0) -> range:
+    """So many new numbers from one counter. An index follows an item on any of them."""
+    while (last := conn.scalar(_TAKE, {"counter": counter, "count": count})) is None:
+        insert_new(conn, item_counters, [{"id": counter, "last": before_first(counter)}])
+    return range(last - count + 1, last + 1)
 
 
 def hold_all(conn: Connection) -> None:

@@ -1,17 +1,18 @@
 """Facts about the database as a whole: its format, its identity and its encoder."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from sqlalchemy import Connection, bindparam, select, update
+from sqlalchemy import Connection, bindparam, delete, select, update
 
 from langmem_ext.encoders.encoder import Encoder
 from langmem_ext.errors import EncoderError
 from langmem_ext.reader import traits
-from langmem_ext.storage import schema
+from langmem_ext.storage import keys, schema
 from langmem_ext.storage.statements import insert_new, upsert
 
+FIRST_ANALYZER = "1"
 _table = schema.settings
 _GET = select(_table.c.value).where(_table.c.name == bindparam("name"))
 _OF_ENCODER = select(_table).where(_table.c.name.in_(["encoder", "dimensions"]))
@@ -25,8 +26,9 @@ class Derivation(NamedTuple):
     analyzer: str
 
 
-def get(conn: Connection, name: str) -> str | None:
-    value: str | None = conn.scalar(_GET, {"name": name})
+def get(conn: Connection, name: str, *, hold: bool = False) -> str | None:
+    """With `hold`, no one else can change the setting until the transaction ends."""
+    value: str | None = conn.scalar(_GET.with_for_update() if hold else _GET, {"name": name})
     return value
 
 
@@ -34,10 +36,20 @@ def put(conn: Connection, name: str, value: str) -> None:
     upsert(conn, _table, [{"name": name, "value": value}])
 
 
+def put_new(conn: Connection, values: Mapping[str, str]) -> None:
+    """Set those that have never been set."""
+    insert_new(conn, _table, [{"name": name, "value": value} for name, value in values.items()])
+
+
+def remove(conn: Connection, name: str) -> bool:
+    """Return whether there was such a setting."""
+    return bool(conn.execute(delete(_table).where(_table.c.name == name)).rowcount)
+
+
 def names_after(conn: Connection, prefix: str) -> list[str]:
     """The rest of each setting's name that starts with `prefix`."""
-    names = conn.scalars(select(_table.c.name))
-    return [name.removeprefix(prefix) for name in names if name.startswith(prefix)]
+    names = conn.scalars(select(_table.c.name).where(keys.starting(_table.c.name, prefix)))
+    return [name.removeprefix(prefix) for name in names]
 
 
 def profile_fields(conn: Connection) -> list[str]:
@@ -68,8 +80,7 @@ def claim_encoder(conn: Connection, encoder: Encoder, vectors: Iterable[bytes | 
         return
     noted: dict[str, str] = dict(conn.execute(_OF_ENCODER).all())
     if noted.get("encoder") != encoder.name:
-        names = {"encoder": encoder.name, "revision": encoder.revision}
-        insert_new(conn, _table, [{"name": name, "value": value} for name, value in names.items()])
+        put_new(conn, {"encoder": encoder.name, "revision": encoder.revision})
         check_encoder(conn, encoder.name)
     if not (stored := noted.get("dimensions")):
         put(conn, "dimensions", str(len(vector)))
@@ -84,7 +95,7 @@ def derivation(conn: Connection, otherwise: Derivation) -> Derivation:
     """An analyzer that was never noted is the first."""
     encoder, revision, analyzer = (get(conn, name) for name in Derivation._fields)
     revision = otherwise.revision and (revision or otherwise.revision)
-    return Derivation(encoder or otherwise.encoder, revision, analyzer or "1")
+    return Derivation(encoder or otherwise.encoder, revision, analyzer or FIRST_ANALYZER)
 
 
 def change_derivation(conn: Connection, new: Derivation) -> None:

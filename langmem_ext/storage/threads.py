@@ -2,6 +2,7 @@
 
 import hashlib
 import secrets
+from collections.abc import Collection
 from dataclasses import dataclass, field
 
 from sqlalchemy import Connection, bindparam, delete, func, insert, literal, select, update
@@ -9,7 +10,7 @@ from sqlalchemy import Connection, bindparam, delete, func, insert, literal, sel
 from langmem_ext.storage import keys, schema, settings
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.schema import checkpoints, deleted_threads, spaces, thread_users, threads
-from langmem_ext.storage.statements import insert_new, upsert
+from langmem_ext.storage.statements import batches, insert_new, upsert
 
 _CONTENT = (checkpoints, schema.writes, schema.blobs, schema.links)
 
@@ -100,8 +101,9 @@ def deleted_at(conn: Connection, identity: str, name: Key) -> str | None:
     return last
 
 
-def drop_tombstone(conn: Connection, identity: str, name: Key) -> None:
-    conn.execute(delete(deleted_threads).where(deleted_threads.c.digest == _digest(identity, name)))
+def drop_tombstones(conn: Connection, identity: str, names: Collection[Key]) -> None:
+    for digests in batches([_digest(identity, name) for name in names]):
+        conn.execute(delete(deleted_threads).where(deleted_threads.c.digest.in_(digests)))
 
 
 def copy(source: StoredThread, target: StoredThread) -> None:

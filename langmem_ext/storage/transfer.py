@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Table, delete, func, insert, select, text
 from langmem_ext.errors import InputError
 from langmem_ext.storage import schema
 from langmem_ext.storage.database import Database
+from langmem_ext.storage.tenant_copy import staging
 
 _NUMBERED = (schema.spaces, schema.threads, schema.collections)
 
@@ -19,9 +20,12 @@ def copy(source: Database, target: Database, advance: Callable[[int], object]) -
     """Copy one snapshot of `source`, which may be in use, into an empty `target`, atomically."""
     counts = {}
     with source.read() as reader, target.write() as writer:
-        for table in (*_NUMBERED, schema.items):
-            if writer.scalar(select(func.count()).select_from(table)):
-                raise InputError(f"{target.name} already holds data. Copy into a new database.")
+        sizes = (select(func.count()).select_from(table) for table in (*_NUMBERED, schema.items))
+        if any(map(writer.scalar, sizes)) or staging.unfinished(writer):
+            raise InputError(
+                f"{target.name} already holds data. Copy into a new database, or copy one tenant "
+                "with --tenant."
+            )
         writer.execute(delete(schema.settings))
         for table in schema.metadata.sorted_tables:
             count = 0

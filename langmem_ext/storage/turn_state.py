@@ -1,8 +1,11 @@
 """What a prompt's assembly leaves for the turn's next model call, its tools and its feedback."""
 
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Literal, NamedTuple, Self
 
 from pydantic import BaseModel, ValidationError
+
+_SECTIONS = ("pinned", "recalled", "summary")
 
 
 class Ended(NamedTuple):
@@ -67,8 +70,20 @@ class TurnState(BaseModel, frozen=True):
     """Of the prompt's `length` messages, to tell whether the next one starts with the same."""
 
     @property
+    def shown(self) -> list[Shown]:
+        return [each for name in _SECTIONS for each in getattr(self, name)]
+
+    @property
     def record_ids(self) -> list[str]:
-        return [shown.record_id for shown in (*self.pinned, *self.recalled, *self.summary)]
+        return [each.record_id for each in self.shown]
+
+    def renumbered(self, spaces: Mapping[int, int]) -> Self:
+        """The same state, for a database in which its spaces have other numbers."""
+        sections = {
+            name: [each._replace(space_id=spaces[each.space_id]) for each in getattr(self, name)]
+            for name in _SECTIONS
+        }
+        return self.model_copy(update=sections)
 
     @classmethod
     def of(cls, stored: object) -> "TurnState | None":

@@ -171,7 +171,7 @@ class MemoryCheckpointer(BaseCheckpointSaver[str]):
                     raise InputError(
                         f"The thread {name.name!r} exists. Delete it, or copy to a new id."
                     )
-                threads.drop_tombstone(conn, self._db.identity, name)
+                threads.drop_tombstones(conn, self._db.identity, [name])
                 threads.copy(source, threads.ensure(conn, name, source.secret))
 
     def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:

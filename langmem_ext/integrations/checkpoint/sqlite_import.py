@@ -31,7 +31,7 @@ def import_threads(
     for name, rows in groupby(source, lambda pair: str(pair[0]["thread_id"])):
         core = cores[name]
         with db.write() as conn:
-            threads.drop_tombstone(conn, db.identity, core.key(name))
+            threads.drop_tombstones(conn, db.identity, [core.key(name)])
             existed = threads.find(conn, core.key(name)) is not None
         before = counts["checkpoints"]
         for position, (row, writes) in enumerate(rows):

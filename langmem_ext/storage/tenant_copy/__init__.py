@@ -1,0 +1,1 @@
+"""Copying one tenant into a database that others are using."""
