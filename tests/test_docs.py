@@ -49,6 +49,7 @@ def test_the_command_line_example_runs(tmp_path):
         stdout=subprocess.PIPE,
     )
 
+    assert b"Invoices go out on Mondays" in done.stdout.rpartition(b"passages")[2]
     assert b"1 of 1 prompts passed" in done.stdout
     assert "no calls before ten" in (tmp_path / "MEMORY.md").read_text()
 
