@@ -2,7 +2,8 @@
 
 import collections
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
 from dataclasses import dataclass, replace
@@ -106,10 +107,19 @@ class Core:
     def trace_id(self, space_id: int, number: int) -> str:
         return f"{self._mark}-{space_id}-{number}"
 
-    def parse_trace_id(self, trace_id: object) -> tuple[int, int] | None:
-        """The space and number of a trace, if the id is one of this database's."""
-        match = _TRACE_ID.fullmatch(str(trace_id))
-        return (int(match[2]), int(match[3])) if match and match[1] == self._mark else None
+    def erased_among(self, conn: Connection, trace_ids: Iterable[str]) -> set[str]:
+        """Those whose user has been erased here, wherever the id was given out."""
+        by_database: dict[str, dict[str, int]] = defaultdict(dict)
+        for match in filter(None, map(_TRACE_ID.fullmatch, trace_ids)):
+            by_database[match[1]][match[0]] = int(match[2])
+        erased = set()
+        for mark, named in by_database.items():
+            here = {number: number for number in named.values()}
+            if mark != self._mark:
+                here = former_numbers.successors(conn, mark, here)
+            gone = set(here.values()) - spaces.existing(conn, set(here.values()))
+            erased |= {trace_id for trace_id, number in named.items() if here.get(number) in gone}
+        return erased
 
     def locate_trace(self, conn: Connection, trace_id: object) -> tuple[StoredSpace, int] | None:
         """The space and number of one of this tenant's traces, wherever its id was given out."""

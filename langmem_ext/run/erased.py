@@ -7,7 +7,6 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 from langmem_ext.core import Core
-from langmem_ext.storage import spaces
 from langmem_ext.storage.keys import Key
 from langmem_ext.storage.snapshot import Snapshot
 from langmem_ext.text import messages as chat
@@ -18,30 +17,31 @@ class Erasures:
 
     def __init__(self, core: Core) -> None:
         self._core = core
-        self._gone: dict[str, bool] = {}
+        self._gone = {"": False}
+        """By the id of a user's first trace. A message that has no trace is nobody's."""
 
     def include(self, snapshot: Snapshot, trace_id: object) -> bool:
-        if (parsed := self._core.parse_trace_id(trace_id)) is None:
+        if not trace_id:
             return False
         with snapshot.read() as conn:
-            return not spaces.existing(conn, [parsed[0]])
+            return bool(self._core.erased_among(conn, [str(trace_id)]))
 
     def since_last(
         self, snapshot: Snapshot, messages: Sequence[Any], alive: Collection[int], user: Key
     ) -> list[Any]:
         """The turns after the last reply that was given to someone who is gone."""
         stamps = (getattr(m, "response_metadata", {}).get(chat.TRACE_KEY) for m in messages)
-        owners = [str(stamp).rpartition("-")[0] if stamp else "" for stamp in stamps]
-        parsed = {p: self._core.parse_trace_id(f"{p}-0") for p in set(owners) - self._gone.keys()}
-        ids = {prefix: found[0] for prefix, found in parsed.items() if found}
-        if doubtful := set(ids.values()).difference(alive):
+        owners = [f"{str(stamp).rpartition('-')[0]}-0" if stamp else "" for stamp in stamps]
+        self._gone = {self._core.trace_id(space_id, 0): False for space_id in alive} | self._gone
+        if doubtful := set(owners) - self._gone.keys():
             with snapshot.read() as conn:
-                doubtful -= {space.id for space in snapshot.readable_by(conn, user)}
-                doubtful -= spaces.existing(conn, doubtful)
-        self._gone |= {prefix: ids.get(prefix) in doubtful for prefix in parsed}
+                readable = snapshot.readable_by(conn, user)
+                known = {self._core.trace_id(space.id, 0) for space in readable}
+                erased = self._core.erased_among(conn, doubtful - known)
+            self._gone |= {owner: owner in erased for owner in doubtful}
         if not any(self._gone.values()):
             return list(messages)
-        last = max((i for i, prefix in enumerate(owners) if self._gone[prefix]), default=None)
+        last = max((i for i, owner in enumerate(owners) if self._gone[owner]), default=None)
         if last is None:
             return list(messages)
         asked = (i for i in range(last, len(messages)) if chat.convert(messages[i]).type == "human")

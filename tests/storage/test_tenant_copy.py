@@ -286,6 +286,24 @@ def test_what_was_forgotten_stays_so_and_erasure_still_finds_all_of_a_user(sourc
 
 
 @to_postgres
+def test_a_history_that_the_host_keeps_loses_a_user_who_is_erased_after_the_move(source, target):
+    with opened(source) as memory:
+        graph = chat_graph(memory, FakeModel(), checkpointer=False)
+        history = graph.invoke({"messages": "My badge is 5512"}, acme_run("desk", "cy"))["messages"]
+    databases.copy_tenant(source, target, "acme", lambda _: None)
+
+    def is_shown(memory):
+        model = FakeModel()
+        asked = {"messages": [*history, user("Who was here?")]}
+        chat_graph(memory, model, checkpointer=False).invoke(asked, acme_run("desk"))
+        return "5512" in str(model.prompts)
+
+    with opened(target) as memory:
+        assert is_shown(memory)
+        memory.tenant("acme").user("cy").erase()
+        assert not is_shown(memory)
+
+
 def test_a_tenant_that_moves_away_and_back_keeps_its_threads_and_trace_ids(source, target):
     with opened(source) as memory:
         first = memory.tenant("acme").user(ANA).traces()[-1].id
