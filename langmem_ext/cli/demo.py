@@ -37,9 +37,9 @@ RECORDING: Sequence[tuple[str, Script]] = (
     ),
     (CORRECTION, ["Sorry. I have rolled it back."]),
 )
-REQUEST = "Why does a label printer cut off long surnames?"
+REQUEST = "fix ticket 412"
 STEPS: Script = (
-    ("tracker search label", "412: surnames are cut off on the parcel label"),
+    ("tracker show 412", "Surnames are cut off on the parcel label"),
     ("grep -rn 'user.name' shop", "shop/labels.py:31: print_line(user.name)"),
     ("git apply surname.patch", "2 files changed"),
     ("pytest -q", "84 passed"),

@@ -18,6 +18,7 @@ from langmem_ext.recall.visibility import EPISODE, USER
 from langmem_ext.records import KINDS
 from langmem_ext.storage.passages import CUE
 from langmem_ext.support.arrays import Floats
+from langmem_ext.text.terms import has_a_digit
 
 _TRAITS = {
     "asks": traits.ASKS,
@@ -40,6 +41,7 @@ def of(pool: Pool, matches: Matches, evidence: Features, now: int) -> Features:
         "request.surely_general": np.log(1.001 - query.chance_of("general")),
         "request.topics": np.log1p(aim.topics.sum()) if aim else 0,
         "request.length": np.log1p(min(len(matches.terms), 40)),
+        "request.numbered": any(map(has_a_digit, matches.terms)),
         "request.dated": bool(query.periods),
         "request.names_speaker": bool(matches.named),
         "request.read": bool(aim),

@@ -24,7 +24,7 @@ from langmem_ext.recall.reranking import RERANKED, Reranker
 from langmem_ext.recall.scoring import Scorer, chance
 from langmem_ext.recall.successors import Successors
 from langmem_ext.recall.visibility import Mask
-from langmem_ext.recall.worth import ADVICE, LINE, worth
+from langmem_ext.recall.worth import ADVICE, LEAST, worth
 from langmem_ext.records import KINDS, SOURCES
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.spaces import StoredSpace
@@ -139,7 +139,7 @@ class Searcher:
         decisive = np.maximum(scores.decisive, np.maximum(scope.stakes, ADVICE * _is_advice(pool)))
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:
-            wanted = worth(followed.scores[order], decisive[order]) >= LINE
+            wanted = worth(followed.scores[order], decisive[order]) >= LEAST
             chosen = order[(wanted & (wanted.cumsum() <= most)) | np.isin(pool.seqs[order], also)]
         else:
             chosen = _one_for_each_record(pool, order, followed)[:most]
@@ -210,7 +210,7 @@ def _priors(given: Candidates) -> dict[str, Floats]:
     bits = given.pool.index.passages["traits"][given.pool.passages]
     return {
         "question": -2.0 * (bits & (traits.ASKS_BACK | traits.TELLS) == traits.ASKS_BACK),
-        "exact": 5 * given.exact + (given.evidence["time.inside"] > 0),
+        "exact": 5 * given.exact,
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
         "confidence": (owners["confidence"] - 1 - from_tool) / 2,
     }

@@ -261,3 +261,23 @@ def test_explain_gives_the_score_that_decided(known):
     assert f"score {kept.score:.3f}" in [item.why for item in items if item.ref == liked.id]
     assert (left.reason, f"{left.score:.3f}" in left.detail) == ("below_threshold", True)
     assert left.score < kept.score
+
+
+@pytest.mark.parametrize(
+    "message", ["thanks!", "What is 17 times 23?", "RO-318 please", "ticket 1641", "7809"]
+)
+def test_a_message_that_needs_nothing_gets_nothing(local, message):
+    said = [
+        *(
+            "RO-290 please",
+            "ticket 1502",
+            "7455",
+            "top one pls",
+            "I'm Ana, I run the platform team.",
+        ),
+        *("Never force-push to a shared branch.", "Invoices go out as PDF, never as Word files."),
+    ]
+    for number, text in enumerate(said):
+        local.user(ANA).observe([user(text), assistant("All right.")], thread_id=str(number))
+
+    assert prompt(local, message) == ""

@@ -21,7 +21,7 @@ OTHER_RULES = [
     "Use pnpm for the storefront, not npm.",
     NO_FORCE,
 ]
-REQUEST = "Why does a label printer cut off long surnames?"
+REQUEST = "fix ticket 412"
 """It brings up no rule, so only the steps that follow can."""
 HELD = "This call was not run"
 

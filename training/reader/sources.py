@@ -127,6 +127,12 @@ def _requests() -> Iterator[Scene]:
             yield _scene(Sentence(text, "ask", purpose=purpose))
 
 
+@cache
+def needless(name: str = "*") -> list[str]:
+    """The messages in `needless/`, for which no memory is of use."""
+    return [line for path in sorted(FOLDER.glob(f"needless/{name}.txt")) for line in _lines(path)]
+
+
 def slot_lines() -> Iterator[tuple[str, str]]:
     """Each sentence in `slots/`, after its class."""
     for path in sorted(FOLDER.glob("slots/*.txt")):

@@ -29,12 +29,18 @@ from langmem_ext.text.terms import terms
 from training import calls, histories
 from training.reader import sources
 from training.scenes import Message, Scene, Sentence
+from training.scorer import orders
 
 ALLOWED, BY_KEYWORD = 0.05, 0.08
 """The label of a line that is only allowed, and the share of requests that get no vector."""
 _DECISIVE = {"past": 1, "reply": 1, "list": 1, "overview": 0.3, "resume": 0.3}
 _SAVED_AS = {"taste": "preference", "rule": "lesson", "always": "preference", "todo": "task"}
 _SMALL, _MOST_SAVED, _CUED, _CROWDED = (1, 4, 15), 70, 0.25, 0.35
+_DAYS = ("on %d %B", "on %B %d, %Y", "on %Y-%m-%d")
+_ABOUT_A_DAY = (
+    *("What did I tell you {}?", "what did we talk about {}", "What did I do {}?"),
+    *("Remind me what happened {}.", "Sum up our chat {}", "what was I up to {}?"),
+)
 WHOLE = (0, 10**9)
 Marks = Mapping[str, Sequence[tuple[tuple[int, int], float]]]
 """By a message's id, some of its spans, each with its label. NaN teaches nothing."""
@@ -90,7 +96,9 @@ class Asker:
         ((_, space),) = corpus.load(self._memory, [loaded])
         requests, now = _requests(life, history), history.questions[0].now
         general = [Request(text, now) for text in rng.sample(_general(), 8)]
+        general += _needless(8, now, rng)
         broad = list(_about_everything(life, history, rng))
+        broad += _about_a_day(history, rng)
         more = [*general, *broad * (loaded is history), *_by_keywords(loaded, 4, rng)]
         yield from self._ask("lives", space, [*requests, *more])
         told = {m["id"]: (m, chat.at) for chat in history.chats for m in chat.messages}
@@ -107,7 +115,7 @@ class Asker:
                     _save(small, life.messages[int(message["id"])], message["id"], at, cues)
                 else:
                     small.observe([message], thread_id=str(at), at=at)
-            asked += [*rng.sample(general, 2), broad[0], *_by_keywords(history, 2, rng, among=kept)]
+            asked += [*rng.sample(general, 3), broad[0], *_by_keywords(history, 2, rng, among=kept)]
             yield from self._ask("small", small, asked)
 
     def of_questions(self, group: str, history: History) -> Iterator[Example]:
@@ -127,6 +135,7 @@ class Asker:
         signed = [f"{name} asks: {{}}", f"This is {name}. {{}}", f"{{}} - {name}"] if name else []
         frames, now = ["{}", "{}", *signed], requests[0].now
         general = [Request(rng.choice(frames).format(t), now) for t in rng.sample(_general(), 50)]
+        general += _needless(15, now, rng)
         yield from self._ask(group, space, [*requests, *general, *_by_keywords(history, 8, rng)])
         own = [key for key, (message, _) in told.items() if message["role"] == "user"]
         for size in _SMALL * 2:
@@ -143,12 +152,16 @@ class Asker:
 
     def of_workplace(self, place: Workplace) -> Iterator[Example]:
         """A bare "fix ticket 412" needs none of the earlier work. Its steps bring up the rules."""
-        rng, chats = self._rng, place.history.chats
-        for size, asked in ((len(chats), 10), (5, 4), (2, 4), (1, 3)):
+        rng, chats, now = self._rng, place.history.chats, place.now
+        for size, asked in ((len(chats), 10), (8, 4), (5, 4), (2, 4), (1, 3)):
             kept = sorted(rng.sample(chats, size), key=lambda chat: chat.at)
+            kept, given = orders.among(kept, rng)
             ((history, space),) = corpus.load(self._memory, [History(str(size), kept, [])])
-            bare = [Request(task.request, place.now) for task in rng.sample(place.tasks, asked)]
-            yield from self._ask("work", space, [*bare, *_resuming(history, place.now, 2, rng)])
+            bare = [task.request for task in rng.sample(place.tasks, asked)]
+            bare += [orders.renumbered(order, rng) for order in given[:asked]]
+            needless = [*(Request(text, now) for text in bare), *_needless(asked, now, rng)]
+            earlier = [*_resuming(history, now, 2, rng), *_again(history, now, rng)]
+            yield from self._ask("work", space, [*needless, *earlier])
 
     def of_pairs(self) -> Iterator[Example]:
         rng = self._rng
@@ -162,8 +175,9 @@ class Asker:
                     message = {"role": "user", "content": text, "id": str(number)}
                     space.observe([message], thread_id=str(number), at=at)
             marks = {str(wanted): [(WHOLE, 1)]}
+            unrelated = [Request(rng.choice(OFF_TOPIC), START), *_needless(1, START, rng)]
             asked = Request(PAIRS[wanted][1], START, marks, float("nan"))
-            yield from self._ask("small", space, [asked, Request(rng.choice(OFF_TOPIC), START)])
+            yield from self._ask("small", space, [asked, *unrelated])
 
     def _ask(self, group: str, space: Space, requests: Sequence[Request]) -> Iterator[Example]:
         address = address_of(space)
@@ -232,12 +246,42 @@ def _about_everything(life: Scene, history: History, rng: random.Random) -> Iter
     yield from _resuming(history, now, 2, rng)
 
 
+def _about_a_day(history: History, rng: random.Random) -> Iterator[Request]:
+    """Such a question names no subject, and needs whatever the user said on that day."""
+    last, now = history.chats[-1].at, history.questions[0].now
+    days = [
+        (chat.at, chat.at.strftime(rng.choice(_DAYS)), now) for chat in rng.sample(history.chats, 3)
+    ]
+    for at, day, asked_at in [*days, (last, "yesterday", last + timedelta(1))]:
+        said = (m for chat in history.chats if chat.at.date() == at.date() for m in chat.messages)
+        marks = {m["id"]: [(WHOLE, 1 if m["role"] == "user" else np.nan)] for m in said}
+        yield Request(rng.choice(_ABOUT_A_DAY).format(day), asked_at, marks, 1)
+
+
 def _resuming(history: History, now: datetime, count: int, rng: random.Random) -> Iterator[Request]:
     """Picking up work needs how the last conversation began and ended."""
     said = [m for m in history.chats[-1].messages if m["content"] and m["role"] != "tool"]
     ending = {message["id"]: [(WHOLE, 1)] for message in (said[0], *said[-3:])}
     for text in rng.sample(_asked_for("resume"), count):
         yield Request(text, now, ending, _DECISIVE["resume"])
+
+
+def _needless(count: int, now: datetime, rng: random.Random) -> list[Request]:
+    """Pleasantries, tasks that stand alone, and orders for work that is new."""
+    return [Request(text, now) for text in rng.sample(sources.needless(), count)]
+
+
+def _again(history: History, now: datetime, rng: random.Random) -> Iterator[Request]:
+    """An order for a ticket that has been worked on needs how that began and ended."""
+    every = [(chat, message) for chat in history.chats for message in chat.messages]
+    named = [chat for chat in history.chats if orders.ticket_in(chat.messages[0]["content"])]
+    for chat in rng.sample(named, min(len(named), 3)):
+        first, last = chat.messages[0], chat.messages[-1]
+        ticket = orders.ticket_in(first["content"])
+        marks = {m["id"]: [(WHOLE, np.nan)] for its, m in every if its is chat or ticket in str(m)}
+        marks |= {message["id"]: [(WHOLE, 1)] for message in (first, last)}
+        text = first["content"] if rng.random() < 0.3 else orders.for_ticket(ticket, rng)
+        yield Request(text, now, marks)
 
 
 def _by_keywords(

@@ -11,11 +11,11 @@ from torch.nn import functional
 from langmem_ext.recall import scoring
 from training.scorer.examples import Example, without_tokens
 
-HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 10, 32, 1e-2, 0.25, 0.08
+HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 8, 32, 1e-2, 0.25, 0.08
 RANKING = 0.5
 """The weight of getting each request's order right, beside that of each line's chance."""
-GROUPS = {"lives": 1.2, "scenes": 0.6, "people": 1, "longmemeval": 2.5, "small": 1.2, "work": 1.5}
-_WITHOUT_TOKENS, _IDLE_WEIGHTS = 0.12, {"small": 4, "people": 3}
+GROUPS = {"lives": 1.6, "scenes": 0.8, "people": 1, "longmemeval": 2.5, "small": 1.2, "work": 5}
+_WITHOUT_TOKENS, _IDLE_WEIGHTS = 0.12, {"small": 3, "people": 3}
 _SIDES = ("evidence", "circumstances")
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from langmem_ext.context.sections.rendering import Note
-from langmem_ext.recall.worth import BESIDE_THE_BEST, HARMLESS, INDISCRETION, LINE, TOKEN, worth
+from langmem_ext.recall.worth import HARMLESS, INDISCRETION, LINE, TOKEN, worth
 from langmem_ext.text.tokens import Counter
 
 _YARDSTICK, _YARDSTICK_TOKENS = (
@@ -55,7 +55,6 @@ def pack(
     """Take each note in turn, if it gains more than it costs and there is room."""
     packed, shown = Packed(), defaultdict[tuple[int, str], list[Note]](list)
     price = TOKEN * _YARDSTICK_TOKENS / max(count(_YARDSTICK), 1)
-    floor = LINE + BESIDE_THE_BEST * max((n.score for n in notes if n.optional), default=0)
     for note in notes:
         new = _uncovered(note.group, shown)
         if any(old.covers(note) for old in shown[note.key]):
@@ -66,7 +65,7 @@ def pack(
         gain = _worth(note) - max((_worth(old) for old in inside if note.covers(old)), default=0)
         in_place = max((note.private * note.likely, *(old.private for old in inside)))
         exposed = max(side.private for side in new) - in_place
-        if gain < floor + price * tokens and note.optional and not note.likely:
+        if gain < LINE + price * tokens and note.optional and not note.likely:
             packed.dropped += [] if inside else [Dropped(note, "unlikely to help")]
         elif note.score < INDISCRETION * (exposed - HARMLESS):
             packed.dropped.append(Dropped(note, "private"))

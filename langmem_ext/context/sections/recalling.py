@@ -10,6 +10,7 @@ from langmem_ext.core import Address
 from langmem_ext.recall.gathering import LISTED
 from langmem_ext.recall.lines import Found
 from langmem_ext.recall.query import Query, Scope
+from langmem_ext.recall.worth import unanswered
 from langmem_ext.storage.spaces import StoredSpace
 
 _STILL_DATED = timedelta(days=14)
@@ -25,8 +26,9 @@ def notes_for(
         # A grant may have been revoked since the search.
         found = [each for each in found if any(each.space_id == s.id for s in readable)]
         notes, listing = as_notes(readable, found, query, scope), _wants_a_list(query, found)
+    stakes = unanswered(found[0].score) if found and not listing else 1
     return [
-        replace(note, likely=_is_likely(each, found[0], listing))
+        replace(note, likely=_is_likely(each, found[0], listing), decisive=note.decisive * stakes)
         for note, each in zip(notes, found, strict=True)
     ]
 
