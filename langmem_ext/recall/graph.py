@@ -4,17 +4,25 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
+import regex
+
 from langmem_ext.records import Triple
 from langmem_ext.text.english.words import ARTICLES, SELF, TITLES, TO_A_THING
 from langmem_ext.text.terms import fold
 
 USER = "user"
+# Besides stops, a writer may leave out ®, joiners, and the vowel points of Hebrew and Arabic.
+_OPTIONAL = regex.compile(
+    r"['\u2019©®\u200c\u200d\ufe0e\ufe0f\u064b-\u0652[\p{Hebrew}&&\p{Mn}]]|(?<!\d)\.|\.(?!\d)",
+    regex.V1,
+)
+# Unlike that of `re`, this \w takes in the marks with which Indic scripts write their vowels.
+_WORD = regex.compile(r"[\w+#.]+(?:-$)?|[\p{So}\p{Sc}\p{Emoji_Modifier}\U000e0020-\U000e007f]")
 
 
 def entity(name: str) -> str:
     """One spelling for "K.T.V." and "ktv". "3.1" is not "31", nor "C++" "C"."""
-    plain = re.sub(r"['\u2019]|(?<!\d)\.|\.(?!\d)", "", fold(name))
-    words = " ".join(re.findall(r"[\w+#.]+(?:-$)?", plain))
+    words = " ".join(_WORD.findall(_OPTIONAL.sub("", fold(name)))) or name.strip()
     words = ARTICLES.sub("", words) or words
     return USER if words in SELF else words
 

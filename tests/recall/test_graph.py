@@ -1,5 +1,6 @@
 import pytest
 
+from langmem_ext.recall.graph import entity
 from tests.helpers import texts
 
 
@@ -59,6 +60,12 @@ def test_a_first_name_stops_standing_for_a_full_name_once_there_are_two(ana):
         ("blood type A", "blood type A-"),
         ("Leeds", "Leeds United"),
         ("Room 1 2", "Room 12"),
+        ("राम", "रीमा"),
+        ("ปู", "ป่า"),
+        ("🐶", "🐱"),
+        ("Team 🔴", "Team 🔵"),
+        ("€5", "$5"),
+        ("?", "!"),
     ],
 )
 def test_names_that_differ_in_meaning_stay_apart(ana, one, other):
@@ -67,6 +74,13 @@ def test_names_that_differ_in_meaning_stay_apart(ana, one, other):
 
     for name in (one, other):
         assert texts(ana.neighbours(name)) == [f"Sam is interested in {name}"]
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("Acme®", "acme"), ("❤️", "❤"), ("مُحَمَّد", "محمد"), ("שָׁלוֹם", "שלום")]
+)
+def test_marks_that_a_writer_may_leave_out_make_no_other_entity(one, other):
+    assert entity(one) == entity(other)
 
 
 def test_retired_facts_are_no_longer_neighbours(ana):
