@@ -82,14 +82,15 @@ class Space(ReadableSpace):
         )
         return self._public(remembering.store(self._core.writer, self._address.target(), new))
 
-    def edit(self, id: str, text: str, *, triple: Triple | None = None) -> Record:
+    def edit(self, id: str, text: str, *, triple: Triple | tuple[()] | None = None) -> Record:
         """Correct a record's text. Later extraction does not undo an operator's edit.
 
-        Its triple follows the words that changed, unless a new one is given.
+        Its triple follows the words that changed, and goes if they may now say otherwise. Pass
+        `triple` to set it, or `triple=()` to remove it.
         """
         masker, by = self._core.writer.masker, self._address.corrector
         text = masker.text(inputs.text(text, "text", inputs.MAX_MEMORY_CHARS))
-        parts = masker.triple(inputs.triple(triple))
+        parts = triple if triple == () else masker.triple(inputs.triple(triple))
         with self._address.read_reachable() as readable:
             space, entry = self._find(readable, id)
         prepared = linking.prepare(self._core.writer, space.id, replace(entry, text=text))

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from langmem_ext.errors import InputError, TrustError
+from langmem_ext.recall.index import indexing
 from langmem_ext.records import CURRENT, Entry, Source, Triple
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.passages import Passage
@@ -12,26 +13,35 @@ from langmem_ext.writing.triples import reworded
 from langmem_ext.writing.writer import Change, new_id
 
 WORDING = ("text", "triple", "source", "trust", "confidence")
+_MAY_TAKE_BACK = 0.3
 
 
 def edit(
     change: Change,
     entry: Entry,
     text: str,
-    triple: Triple | None,
+    triple: Triple | tuple[()] | None,
     prepared: Sequence[Passage],
     by: Source,
 ) -> Entry:
+    """Change a record's text. With None its triple follows the words, and with () it goes."""
     if entry.status not in (*CURRENT, "quarantined") or not entry.searchable:
         raise InputError(f"Record {entry.id} is {entry.status}. Restore it before editing it.")
-    if text == entry.text and triple in (None, entry.triple):
+    if triple is None and (text == entry.text or not _takes_back(entry, text, prepared)):
+        triple = reworded(entry.triple, entry.text, text)
+    if (text, triple or None) == (entry.text, entry.triple):
         return entry
-    triple = triple or reworded(entry.triple, entry.text, text)
-    edited = replace(entry, text=text, triple=triple, recorded_at=change.now)
+    edited = replace(entry, text=text, triple=triple or None, recorded_at=change.now)
     change.check(edited)
     if entry.kind != "episode":  # An episode keeps its speaker.
         edited = replace(edited, source=by, trust=change.trust, confidence=1.0, auto_pinned=False)
     return _reword(change, entry, edited, prepared, "by request")
+
+
+def _takes_back(entry: Entry, text: str, prepared: Sequence[Passage]) -> bool:
+    """Whether the reader finds, among the new words, that something has ended or was never so."""
+    new = [s for s in indexing.sentences_in(prepared) if text[s.start : s.stop] not in entry.text]
+    return bool((indexing.labels_of(new).of("change", "deny") > _MAY_TAKE_BACK).any())
 
 
 def _undo_edit(change: Change, version: Entry) -> Entry:

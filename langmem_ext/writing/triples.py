@@ -1,20 +1,41 @@
 """Carrying a record's triple through an edit of its text."""
 
-import re
 from difflib import SequenceMatcher
+
+import regex
 
 from langmem_ext.records import Triple
 
-_WORD = re.compile(r"\w+(?:['\u2019.-]\w+)*")
+_WORD = regex.compile(r"\w+(?:['\u2019.-]\w+)*|\p{So}")
+_END_OF_CLAUSE = regex.compile(r"\p{Terminal_Punctuation}")
 _MOST_WORDS = 300  # Comparing two texts is quadratic.
 
 
 def reworded(triple: Triple | None, old: str, new: str) -> Triple | None:
-    """Each part follows its words in the text. If they were dropped, so is the triple."""
+    """Let each part follow its words into the new text.
+
+    The triple is dropped if a part's words are gone, or if any other word of its clause has
+    changed: "no longer" and "used to" leave every part in place, and make the triple false.
+    """
     if triple is None:
         return None
     subject, relation, obj = (_follow(part, old, new) for part in triple)
-    return (subject, relation, obj) if subject and relation and obj else None
+    if not (subject and relation and obj):
+        return None
+    followed = (subject, relation, obj)
+    return followed if _around(triple, old) == _around(followed, new) else None
+
+
+def _around(triple: Triple, text: str) -> list[str]:
+    """The text's other words, up to the end of the clause that has the triple's last part."""
+    found = list(_WORD.finditer(text))
+    words, own = [match[0].casefold() for match in found], set[int]()
+    for wanted in (_WORD.findall(part.casefold()) for part in triple):
+        if (start := _position(wanted, words)) is not None:
+            own.update(range(start, start + len(wanted)))
+    end = _END_OF_CLAUSE.search(text, found[max(own)].end()) if own else None
+    stop = end.start() if end else len(text)
+    return [word for n, word in enumerate(words) if n not in own and found[n].start() < stop]
 
 
 def _follow(part: str, old: str, new: str) -> str | None:

@@ -361,6 +361,10 @@ def test_the_last_of_several_values_for_one_moment_holds(ana):
         ("Priya Shah is based in Milton Keynes", ("Priya Shah", "based in", "Milton Keynes")),
         ("Priya Sharma is based in Otley", ("Priya Sharma", "based in", "Otley")),
         ("Priya Shah has left the company", None),
+        ("Priya Shah is no longer based in Otley", None),
+        ("Priya Shah was based in Otley", None),
+        ("Priya Shah is based in Otley no more", None),
+        ("Priya Shah is based in Otley. That is no longer true.", None),
     ],
 )
 def test_a_triple_follows_an_edit(ana, text, triple):
@@ -372,6 +376,7 @@ def test_a_triple_follows_an_edit(ana, text, triple):
     assert [record.triple for record in ana.history(saved.id)] == [first, triple]
     assert ana.neighbours(triple[2] if triple else "Otley") == ([edited] if triple else [])
     assert ana.edit(saved.id, text, triple=("a", "b", "c")).triple == ("a", "b", "c")
+    assert ana.edit(saved.id, text, triple=()).triple is None
 
 
 def test_a_proposal_that_names_a_message_as_its_target_does_not_retire_it(story):
