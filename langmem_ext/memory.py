@@ -279,7 +279,7 @@ class Memory:
             left = passages.any_waiting(conn) or jobs.any_waiting(conn, core.writer.job_kinds)
             unfinished = settings.reindex_cursor(conn) is not None or scrubbing.is_owed(conn)
             noted = settings.profile_fields(conn)
-        if (fields := list(core.writer.profile_keys)) and fields != noted:
+        if core.writer.profile and (fields := core.writer.profile.schemas()) != noted:
             with core.db.write() as conn:
                 settings.put(conn, "profile", json.dumps(fields))
         if left or unfinished:

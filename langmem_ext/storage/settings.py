@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection, bindparam, delete, select, update
 
@@ -52,9 +52,11 @@ def names_after(conn: Connection, prefix: str) -> list[str]:
     return [name.removeprefix(prefix) for name in names]
 
 
-def profile_fields(conn: Connection) -> list[str]:
-    """Those of the profile that the database was last opened with, for a process that has none."""
-    return list(json.loads(get(conn, "profile") or "[]"))
+def profile_fields(conn: Connection) -> dict[str, Any]:
+    """Each field of the profile that the database was last opened with, and its JSON Schema."""
+    noted = json.loads(get(conn, "profile") or "{}")
+    # Format 2 noted only the names.
+    return noted if isinstance(noted, dict) else {name: {} for name in noted}
 
 
 def note_deletion(conn: Connection) -> None:

@@ -1,15 +1,19 @@
 """The host's profile of a user: a pydantic model, each of whose fields is a keyed record."""
 
 import json
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import BaseModel, PydanticUserError, TypeAdapter, ValidationError
 
 from langmem_ext.errors import InputError
 from langmem_ext.records import Entry
+
+_FORMATS = ("date", "email", "uuid")
+"""Those that JSON Schema checks much as pydantic does."""
 
 
 class Profile:
@@ -27,14 +31,18 @@ class Profile:
         bare = (proposed or "").lower().removeprefix("profile.").removeprefix("user.")
         return next((name for name in self.fields if name.lower() == bare), proposed)
 
+    def schemas(self) -> dict[str, dict[str, Any]]:
+        """Each field's JSON Schema. That of a type which has none is empty."""
+        schemas: dict[str, dict[str, Any]] = {name: {} for name in self.fields}
+        for name, field in self.fields.items():
+            with suppress(PydanticUserError):
+                schemas[name] = TypeAdapter(field.rebuild_annotation()).json_schema()
+            schemas[name] |= {"description": field.description} if field.description else {}
+        return schemas
+
     def describe(self) -> str:
         """Each field's schema, for a model to read."""
-        schemas = {
-            name: TypeAdapter(field.rebuild_annotation()).json_schema()
-            | ({"description": field.description} if field.description else {})
-            for name, field in self.fields.items()
-        }
-        return json.dumps(schemas, ensure_ascii=False, separators=(",", ":"))
+        return json.dumps(self.schemas(), ensure_ascii=False, separators=(",", ":"))
 
     def check(self, entry: Entry) -> None:
         if entry.key in self.fields and entry.verdict != "ends" and not self._with({}, entry):
@@ -56,6 +64,24 @@ class Profile:
                 self._model.model_validate(more)
                 return more
         return None
+
+
+def check_by_schema(schemas: Mapping[str, Any], entry: Entry) -> None:
+    """Refuse a value that its field's JSON Schema rules out, where the model is not at hand."""
+    if entry.key not in schemas or entry.verdict == "ends":
+        return
+    import jsonschema
+
+    formats = jsonschema.FormatChecker(_FORMATS)
+    validator = jsonschema.Draft202012Validator(schemas[entry.key], format_checker=formats)
+    with suppress(re.error):  # Pydantic knows patterns that Python does not.
+        errors = [
+            jsonschema.exceptions.best_match(validator.iter_errors(each))
+            for each in _readings(entry.text)
+        ]
+        if all(errors):
+            reason = errors[-1].message[:200]
+            raise InputError(f"That is not a valid value for the profile's {entry.key}: {reason}.")
 
 
 def _readings(text: str) -> Iterator[object]:

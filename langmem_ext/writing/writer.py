@@ -22,7 +22,7 @@ from langmem_ext.support import inputs
 from langmem_ext.text.secrets.masker import Masker
 from langmem_ext.text.sentences import planted
 from langmem_ext.writing import reconcile, trust
-from langmem_ext.writing.profile import Profile
+from langmem_ext.writing.profile import Profile, check_by_schema
 from langmem_ext.writing.trust import Actor
 
 
@@ -170,8 +170,11 @@ class Change:
         entries.save(self.space, new)
 
     def check(self, entry: Entry) -> None:
+        """Refuse a value that the profile does. An operator's tools have only its schema."""
         if self.writer.profile:
             self.writer.profile.check(entry)
+        elif entry.key and self.trust == trust.OPERATOR:
+            check_by_schema(settings.profile_fields(self.space.conn), entry)
 
     def log(self, action: str, record_id: str | None, reason: str) -> None:
         self.events.append((action, record_id, reason))

@@ -6,7 +6,7 @@ from typing import Literal
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, create_model
 
 from langmem_ext import ContextNode, InputError, Memory, Proposal
 from langmem_ext.text.quotes import locate
@@ -174,6 +174,23 @@ def test_a_profile_is_filled_validated_kept_in_history_and_always_shown(open_mem
         ana.edit(plan.id, "Gold")
     with pytest.raises(InputError, match="profile's seats"):
         ana.remember("many", key="seats")
+
+
+def test_an_operator_with_no_profile_at_hand_is_held_to_its_schema(open_memory):
+    seats = open_memory(profile=Customer).user(ANA).remember("4", key="seats")
+    ana = open_memory().user(ANA)
+
+    for key, text in [("seats", "many"), ("seats", "-3"), ("plan", "Gold"), ("devices", "[1]")]:
+        with pytest.raises(InputError, match=f"profile's {key}: "):
+            ana.remember(text, key=key, source="operator")
+    with pytest.raises(InputError, match="minimum of 0"):
+        ana.edit(seats.id, "-3")
+    ana.edit(seats.id, "5")
+    ana.remember("Max", key="plan", source="operator")
+
+    assert open_memory(profile=Customer).user(ANA).profile() == Customer(plan="Max", seats=5)
+    assert open_memory(profile=create_model("Empty")).user(ANA).profile().model_dump() == {}
+    assert ana.edit(seats.id, "many").text == "many"
 
 
 def test_a_tool_cannot_put_a_value_in_the_profile_unapproved(open_memory):
