@@ -54,6 +54,20 @@ class Record:
     scope: str | None = None
 
 
+@dataclass(frozen=True)
+class Amendment:
+    """An operator's word on a label or a link of one sentence. It outranks the reader's."""
+
+    sentence: str
+    aspect: str
+    """The name of a label, or "link"."""
+    value: str
+    other: str | None = None
+    """For a link, the record at its other end."""
+    pair: str | None = None
+    """For a link, an id that the amendment at its other end has too."""
+
+
 @dataclass(frozen=True, kw_only=True)
 class Entry(Record):
     """A record with the bookkeeping that stays inside the package."""
@@ -84,6 +98,7 @@ class Entry(Record):
     """In seconds, where its speaker was."""
     withdrawn: bool = False
     """It never held: its branch of the thread was left, or it was a plan that was called off."""
+    amendments: tuple[Amendment, ...] = ()
     traits: int = field(default=0, compare=False)
     """What the reader found in its first passage. It comes from the index, and is never saved."""
 

@@ -25,7 +25,7 @@ from langmem_ext.storage import entries, spaces
 from langmem_ext.support import inputs
 from langmem_ext.support.twins import in_thread
 from langmem_ext.text import messages as chat
-from langmem_ext.writing import corrections, linking, remembering
+from langmem_ext.writing import amending, corrections, linking, remembering
 from langmem_ext.writing.forget import erasing, forgetting
 from langmem_ext.writing.observe.episodes import Occasion
 
@@ -93,7 +93,7 @@ class Space(ReadableSpace):
         parts = triple if triple == () else masker.triple(inputs.triple(triple))
         with self._address.read_reachable() as readable:
             space, entry = self._find(readable, id)
-        prepared = linking.prepare(self._core.writer, space.id, replace(entry, text=text))
+        prepared = linking.prepare(self._core.writer, space.id, amending.with_text(entry, text))
         with self._address.correct(id) as change:
             return self._public(corrections.edit(change, change.get(id), text, parts, prepared, by))
 

@@ -17,6 +17,7 @@ from langmem_ext.records import (
     SOURCES,
     STATUSES,
     VERDICTS,
+    Amendment,
     Entry,
     exported,
 )
@@ -206,6 +207,13 @@ def _seq(value: object) -> int:
     return seq
 
 
+def _amendment(given: dict[str, Any]) -> Amendment:
+    sentence = inputs.text(given["sentence"], "sentence", 2 * inputs.MAX_MESSAGE_CHARS)
+    names = {name: inputs.name(given[name], name) for name in ("aspect", "value")}
+    ids = {name: given[name] and inputs.name(given[name], name) for name in ("other", "pair")}
+    return Amendment(sentence, **names, **ids)
+
+
 def _entry(line: dict[str, Any]) -> Entry:
     line = exports.upgraded(line)
     fields: dict[str, Any] = {name: line[name] for name in RECORD_FIELDS}
@@ -232,6 +240,7 @@ def _entry(line: dict[str, Any]) -> Entry:
         "verdict": inputs.choice(fields["verdict"], "verdict", (*VERDICTS, "version", "forget")),
         "text": inputs.text(fields["text"], "text", 2 * inputs.MAX_MESSAGE_CHARS),
         "quote": fields["quote"] and inputs.clean(fields["quote"]),
+        "amendments": tuple(map(_amendment, fields.get("amendments", ()))),
         "cues": inputs.cues(fields["cues"]),
         "triple": inputs.triple(fields["triple"]),
         "metadata": inputs.json_object(

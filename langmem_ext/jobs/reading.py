@@ -29,11 +29,12 @@ def read_some(writer: Writer) -> int:
     with writer.db.read() as conn:
         waiting = passages.unread(conn, _BATCH)
     for space_id, rows in groupby(waiting, lambda row: row.space_id):
-        _read(writer, space_id, [row.id >> NUMBER_BITS for row in rows])
+        read(writer, space_id, [row.id >> NUMBER_BITS for row in rows])
     return len(waiting)
 
 
-def _read(writer: Writer, space_id: int, seqs: list[int]) -> None:
+def read(writer: Writer, space_id: int, seqs: list[int]) -> None:
+    """Read and commit those of a space's records that still wait."""
     with writer.db.read() as conn:
         if (space := spaces.by_id(conn, space_id)) is None:
             return
@@ -84,7 +85,7 @@ def _as_quoted(
     if start < 0 or not stored[source.seq] or indexing.is_unread(stored[source.seq]):
         return None
     return indexing.as_quoted(
-        stored[record.seq], stored[source.seq], (start, start + len(record.text))
+        stored[record.seq], stored[source.seq], (start, start + len(record.text)), record
     )
 
 

@@ -100,7 +100,7 @@ def plan(
     ages = policy.retention
     old = [e for e in removable if e.kind in ages and _age(e, now) > ages[e.kind]]
     gone = {entry.id for entry in old}
-    duplicates = _duplicates([e for e in everything if e.id not in gone], now)
+    duplicates = _duplicates([e for e in everything if e.id not in gone and not e.amendments], now)
     gone |= {entry.id for group in duplicates for entry in group[1:]}
     excess = 0 if policy.max_records is None else len(everything) - len(gone) - policy.max_records
     kept = {group[0].id for group in duplicates}

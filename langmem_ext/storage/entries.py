@@ -1,13 +1,22 @@
 """Queries on a space's records."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import fields
+from dataclasses import astuple, fields, replace
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from langmem_ext.records import CURRENT, KINDS, MEMORY_KINDS, SOURCES, Entry, Kind, Status
+from langmem_ext.records import (
+    CURRENT,
+    KINDS,
+    MEMORY_KINDS,
+    SOURCES,
+    Amendment,
+    Entry,
+    Kind,
+    Status,
+)
 from langmem_ext.storage import keys as stored_keys
 from langmem_ext.storage import passages
 from langmem_ext.storage.schema import WAITING, records, sightings
@@ -18,7 +27,9 @@ from langmem_ext.storage.statements import Row, batches, send, upsert
 
 _DAY, _FEW, _LATEST_REPLIES = 86_400, 20, 500
 _c = records.c
-_FIELDS = [f.name for f in fields(Entry) if f.name not in ("space", "scope", "traits")]
+_FIELDS = [f.name for f in fields(Entry) if f.name in _c]
+_AMENDMENTS = "\0amendments"
+"""The key under which the column of metadata holds them. A caller can neither set nor see it."""
 _SELECT = sa.select(
     *(_c[name] for name in _FIELDS), passages.TRAITS_OF_RECORD.label("traits")
 ).where(_c.space_id == sa.bindparam("space"))
@@ -68,10 +79,17 @@ _IN_SLOT = _SELECT.where(_c.slot == sa.bindparam("slot"))
 def save(space: StoredSpace, entries: Iterable[Entry]) -> None:
     rows = [
         {name: getattr(entry, name) for name in _FIELDS}
-        | {"space_id": space.id, "changed": space.version}
+        | {"space_id": space.id, "changed": space.version, "metadata": _stored_metadata(entry)}
         for entry in entries
     ]
     upsert(space.conn, records, rows)
+
+
+def _stored_metadata(entry: Entry) -> dict[str, Any]:
+    """An amendment quotes its sentence, so it is never stored once those words are gone."""
+    own = {key: value for key, value in entry.metadata.items() if key != _AMENDMENTS}
+    amendments = [astuple(each) for each in entry.amendments if each.sentence in entry.text]
+    return own | {_AMENDMENTS: amendments} if amendments else own
 
 
 def discard(space: StoredSpace, episodes: Collection[Entry]) -> None:
@@ -93,6 +111,13 @@ def remove(space: StoredSpace, entries: Collection[Entry]) -> None:
         orphans = sa.update(records).where(_c.space_id == space.id, _c.superseded_by.in_(ids))
         space.conn.execute(orphans.values(superseded_by=None))
     passages.remove(space, seqs)
+    if linked := {each.other for entry in entries for each in entry.amendments if each.other}:
+        gone = {entry.id for entry in entries}
+        save(space, (_without_links(other, gone) for other in by_ids(space, linked)))
+
+
+def _without_links(entry: Entry, gone: Collection[str]) -> Entry:
+    return replace(entry, amendments=tuple(a for a in entry.amendments if a.other not in gone))
 
 
 def get(space: StoredSpace, record_id: str) -> Entry | None:
@@ -334,4 +359,6 @@ def _entry(space: StoredSpace, row: Sequence[Any]) -> Entry:
         raise ValueError(f"record {entry.id!r} has an offset from UTC that is out of range")
     if bytes in map(type, row) or entry.kind not in KINDS or entry.source not in SOURCES:
         raise ValueError(f"record {entry.id!r} has a value of the wrong kind")
+    stored = entry.metadata.pop(_AMENDMENTS, None)
+    columns["amendments"] = tuple(Amendment(*each) for each in stored) if stored else ()
     return entry

@@ -8,11 +8,11 @@ from langmem_ext.recall.index import indexing
 from langmem_ext.records import CURRENT, Entry, Source, Triple
 from langmem_ext.storage import entries, withheld
 from langmem_ext.storage.passages import Passage
-from langmem_ext.writing import reconcile, trust
+from langmem_ext.writing import amending, reconcile, trust
 from langmem_ext.writing.triples import reworded
 from langmem_ext.writing.writer import Change, new_id
 
-WORDING = ("text", "triple", "source", "trust", "confidence")
+WORDING = ("text", "triple", "source", "trust", "confidence", "amendments")
 _MAY_TAKE_BACK = 0.3
 
 
@@ -31,7 +31,7 @@ def edit(
         triple = reworded(entry.triple, entry.text, text)
     if (text, triple or None) == (entry.text, entry.triple):
         return entry
-    edited = replace(entry, text=text, triple=triple or None, recorded_at=change.now)
+    edited = replace(amending.with_text(entry, text), triple=triple or None, recorded_at=change.now)
     change.check(edited)
     if entry.kind != "episode":  # An episode keeps its speaker.
         edited = replace(edited, source=by, trust=change.trust, confidence=1.0, auto_pinned=False)

@@ -3,9 +3,10 @@
 A link is a guess. It marks a line and brings its successor along, and never removes anything.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import product
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,15 +15,16 @@ from langmem_ext.encoders.encoder import to_matrix
 from langmem_ext.reader import links
 from langmem_ext.reader.labels import LINKS, Labels
 from langmem_ext.reader.links import COMPARED, Sentences
-from langmem_ext.recall.index import indexing, link_table
+from langmem_ext.recall.index import amended, indexing, link_table
 from langmem_ext.recall.index.columns import highest
 from langmem_ext.recall.index.link_table import StoredLink
 from langmem_ext.recall.index.space_index import SpaceIndex
 from langmem_ext.records import Entry
-from langmem_ext.storage import spaces
+from langmem_ext.storage import entries, passages, spaces
 from langmem_ext.storage.columns import micros
 from langmem_ext.storage.passages import Passage
 from langmem_ext.support.arrays import Floats
+from langmem_ext.text.sentences import Span
 from langmem_ext.writing.writer import Writer
 
 _TELLING, _LEAST_CHANCE = 0.15, 0.05
@@ -69,6 +71,20 @@ def link(
     version: int | None = None,
 ) -> list[Linked]:
     """Done before the write begins. With the space's `version`, it may need no transaction."""
+    linked = _guessed(writer, space_id, records, prepared, version)
+    for record, each in zip(records, linked, strict=True):
+        if any(amendment.other for amendment in record.amendments):
+            each.passages[:] = _amended(writer, space_id, record, each.passages)
+    return linked
+
+
+def _guessed(
+    writer: Writer,
+    space_id: int,
+    records: Sequence[Entry],
+    prepared: Sequence[list[Passage]],
+    version: int | None,
+) -> list[Linked]:
     linked = [Linked(list(found), []) for found in prepared]
     positions, new = placed(records, prepared)
     if new is None:
@@ -89,6 +105,43 @@ def link(
     return linked
 
 
+def _amended(writer: Writer, space_id: int, record: Entry, own: list[Passage]) -> list[Passage]:
+    """The passages, with an operator's word in place of the guess at each link that it is about."""
+    with writer.db.read() as conn:
+        if (space := spaces.by_id(conn, space_id)) is None:
+            return own
+        others = entries.by_ids(space, {each.other for each in record.amendments if each.other})
+        stored = passages.of_records(space, [other.seq for other in others])
+
+    def links_of(sentence: Passage) -> Iterable[StoredLink]:
+        found = list(link_table.from_bytes(sentence.links))
+        for each, other in product(amended.on_sentence(record, _span(sentence)), others):
+            if each.other == other.id and (span := amended.other_end(each, other)):
+                # If the other is still unread, it will store the link when its turn comes.
+                said = [_span(s) for s in indexing.sentences_in(stored[other.seq])] or [span]
+                ends = [(other.seq, a, b) for a, b in said if a < span[1] and span[0] < b]
+                found = [link for link in found if not _touches(link, other.seq, span)]
+                later = (other.valid_from, other.seq) > (record.valid_from, record.seq)
+                found += [
+                    StoredLink(end, each.value, 1, later) for end in ends if each.value in LINKS
+                ]
+        return found
+
+    return [
+        replace(each, links=link_table.to_bytes(links_of(each))) if each.labels else each
+        for each in own
+    ]
+
+
+def _span(sentence: Passage) -> Span:
+    return sentence.start, sentence.stop
+
+
+def _touches(link: StoredLink, seq: int, span: Span) -> bool:
+    other, start, stop = link.other
+    return other == seq and start < span[1] and span[0] < stop
+
+
 def prepare(writer: Writer, space_id: int, record: Entry) -> list[Passage]:
     """One record's passages, encoded, read and linked."""
     return link(writer, space_id, [record], indexing.prepare([record], writer.encoder))[0].passages
@@ -104,8 +157,8 @@ def placed(
             each,
             (record.seq or -1 - n, each.start, each.stop, micros(record.valid_from)),
         )
-        for n, (record, passages) in enumerate(zip(records, prepared, strict=True))
-        for number, each in enumerate(passages)
+        for n, (record, own) in enumerate(zip(records, prepared, strict=True))
+        for number, each in enumerate(own)
         if indexing.sentences_in([each]) and _may_link(indexing.labels_of([each]))[0]
     ]
     if not found:

@@ -12,7 +12,8 @@ from langmem_ext.reader.context import Context
 from langmem_ext.reader.labels import Labels
 from langmem_ext.reader.loading import NoReaderError
 from langmem_ext.reader.reader import Reader
-from langmem_ext.records import Record
+from langmem_ext.recall.index import amended
+from langmem_ext.records import Entry, Record
 from langmem_ext.storage.passages import CUE, Passage
 from langmem_ext.support.inputs import clean
 from langmem_ext.text import prose
@@ -37,7 +38,7 @@ def passages_of(record: Record) -> list[Passage]:
 
 
 def prepare(
-    records: Sequence[Record],
+    records: Sequence[Entry],
     encoder: Encoder,
     contexts: Sequence[Context] = (),
     *,
@@ -78,7 +79,7 @@ def is_unread(passages: Sequence[Passage]) -> bool:
 
 
 def read(
-    record: Record, passages: list[Passage], by: Reader, context: Context | None
+    record: Entry, passages: list[Passage], by: Reader, context: Context | None
 ) -> list[Passage]:
     """The passages with what the reader finds in them, unless they have that already."""
     if not is_unread(passages):
@@ -91,7 +92,8 @@ def read(
         )
     ]
     # Whatever a saved memory says, someone thought it worth keeping.
-    return with_sentences(passages, found, reading.language, every=record.kind != "episode")
+    every = record.kind != "episode" or bool(record.amendments)
+    return with_sentences(passages, amended.labels(record, found), reading.language, every=every)
 
 
 def with_sentences(
@@ -114,7 +116,9 @@ def with_sentences(
     return [*labelled, *(each for each, kept in zip(found, worth, strict=True) if kept or every)]
 
 
-def as_quoted(passages: Sequence[Passage], source: Sequence[Passage], span: Span) -> list[Passage]:
+def as_quoted(
+    passages: Sequence[Passage], source: Sequence[Passage], span: Span, record: Entry | None = None
+) -> list[Passage]:
     """The passages of words that are taken from a message, with the labels they have there."""
     start, stop = span
     inside = [
@@ -124,6 +128,7 @@ def as_quoted(passages: Sequence[Passage], source: Sequence[Passage], span: Span
         for each in sentences_in(source)
         if each.start < stop and start < each.stop
     ]
+    inside = amended.labels(record, inside) if record else inside
     return with_sentences(passages, inside, traits.language(source[0].traits), every=True)
 
 
