@@ -12,10 +12,11 @@ from langmem_ext.services.inspection import directory
 def users(args: Namespace) -> None:
     with connect.memory(args) as memory:
         rows = directory.census(memory)
-    if not output.as_json(args, rows):
-        counted = ("memories", "episodes", "to_review")
+    listed = [{name: v for name, v in vars(row).items() if name != "tenant"} for row in rows]
+    if not output.as_json(args, listed):
         cells = (
-            [r["name"], "shared" if r["shared"] else "user", *map(r.get, counted)] for r in rows
+            [r.name, "shared" if r.shared else "user", r.memories, r.episodes, r.to_review]
+            for r in rows
         )
         output.table(("space", "type", "memories", "episodes", "to review"), cells, "No users yet.")
 

@@ -81,8 +81,8 @@ def erase(args: Namespace) -> None:
 def _list_for_review(args: Namespace) -> None:
     with connect.memory(args) as memory:
         named = connect.named_space(memory, args)
-        busy = (row for row in directory.census(memory) if row["to_review"])
-        others = (operator.space_named(memory, r["name"], r["shared"]) for r in busy)
+        busy = (row for row in directory.census(memory) if row.to_review)
+        others = (operator.space_named(memory, r.name, r.shared) for r in busy)
         spaces = [named] if named else list(others)
         cases = [case for space in spaces for case in operator.to_review(space)]
     if not output.as_json(

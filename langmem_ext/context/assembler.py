@@ -19,7 +19,7 @@ from langmem_ext.context.prompt import Context, Footprint, Material, Request
 from langmem_ext.context.providers.calibration import Calibration
 from langmem_ext.context.providers.finishing import finish
 from langmem_ext.context.redaction import Redactor
-from langmem_ext.context.sections import memories, recalling, reminding
+from langmem_ext.context.sections import as_sent, memories, recalling, reminding
 from langmem_ext.context.sections.rendering import Note
 from langmem_ext.context.sections.rules import Rules
 from langmem_ext.core import Address, Core
@@ -138,6 +138,7 @@ class Assembler:
                 "items": [(i.section, i.ref, i.outcome, i.why, i.tokens) for i in draft.items],
                 "message_id": said[0].id if said else None,
                 "wordings": {note.entry.id: traces.wording(own, note.entry.text) for note in sent},
+                **as_sent.noted(sent, request.now),
             },
             state=state,
             notes=sent,

@@ -1,31 +1,20 @@
 """The HTTP API with the inspector's page: on loopback, and closed to other hosts and origins."""
 
-import json
 import secrets
 import socket
 from collections.abc import Awaitable, Callable
 from typing import Self
 
 import uvicorn
-from fastapi import FastAPI, HTTPException, Request, Response
-from starlette.concurrency import run_in_threadpool
+from fastapi import FastAPI, Request, Response
 from starlette.staticfiles import StaticFiles
 
-from langmem_ext.errors import InputError, LangmemError, NotFoundError, WriteError
-from langmem_ext.inspector import api
+from langmem_ext.errors import InputError
 from langmem_ext.memory import Memory
 from langmem_ext.server.guards import reply
 from langmem_ext.server.http import create_app
 from langmem_ext.server.identity import operator_by_token
 
-_MAX_BODY = 1_000_000
-_STATUSES = {
-    NotFoundError: 404,
-    WriteError: 409,
-    ValueError: 400,
-    TypeError: 400,
-    RecursionError: 400,
-}
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; script-src 'self'; style-src 'self'; "
     "connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; "
@@ -37,7 +26,7 @@ _HEADERS = {
 
 
 class Inspector:
-    """It holds its port from the start, and answers once `serve_forever` is called."""
+    """The server of `langmem-ext ui`. It holds its port at once, and answers in `serve_forever`."""
 
     def __init__(self, memory: Memory, port: int = 0) -> None:
         try:
@@ -70,8 +59,7 @@ class Inspector:
 
 
 def _app(memory: Memory, token: str, port: int) -> FastAPI:
-    authenticate = operator_by_token(token)
-    app: FastAPI = create_app(memory, authenticate=authenticate)
+    app: FastAPI = create_app(memory, authenticate=operator_by_token(token, inspector=True))
     hosts = {f"{host}:{port}" for host in ("127.0.0.1", "localhost")}
 
     @app.middleware("http")
@@ -87,25 +75,5 @@ def _app(memory: Memory, token: str, port: int) -> FastAPI:
         response.headers.update(_HEADERS)
         return response
 
-    @app.post("/api/{action}", include_in_schema=False)
-    async def act(action: str, request: Request) -> Response:
-        length = request.headers.get("Content-Length", "")
-        if not authenticate(request):
-            raise HTTPException(
-                401, "Open the address that `langmem-ext ui` printed, with its token."
-            )
-        if not length.isdecimal() or int(length[:12]) > _MAX_BODY:
-            raise HTTPException(413, f"A request may have {_MAX_BODY:,} bytes.")
-        return await run_in_threadpool(_answer, memory, action, await request.body())
-
     app.mount("/", StaticFiles(packages=[(__package__, "static")], html=True))
     return app
-
-
-def _answer(memory: Memory, action: str, body: bytes) -> Response:
-    """Only the operator is here, so every error says its cause."""
-    try:
-        return reply(api.answer(memory, action, dict(json.loads(body))))
-    except (LangmemError, *_STATUSES) as error:
-        status = next((code for kind, code in _STATUSES.items() if isinstance(error, kind)), 500)
-        return reply({"error": str(error)}, status)

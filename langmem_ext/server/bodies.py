@@ -1,11 +1,12 @@
 """The HTTP API's requests and responses, which also make its OpenAPI description."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import BaseModel, Field, model_validator
 
 from langmem_ext.records import Item, Kind, Triple
+from langmem_ext.services.inspection.trials import BUDGET
 
 
 class _Body(BaseModel, extra="forbid"):
@@ -55,13 +56,38 @@ class Remember(_Body):
 
 class Correct(_Body):
     text: str | None = None
+    triple: Triple | tuple[()] | None = Field(None, description="An empty list removes it")
     pinned: bool | None = None
 
     @model_validator(mode="after")
     def _changes_something(self) -> "Correct":
-        if self.text is None and self.pinned is None:
-            raise ValueError("give text, pinned or both")
+        if self.text is None and self.triple is None and self.pinned is None:
+            raise ValueError("give text, triple or pinned")
         return self
+
+
+class TrialMessage(_Body):
+    message: str
+    budget: int = Field(BUDGET, gt=0, le=2_000_000)
+
+
+class Resolve(_Body):
+    keep: str = Field(description='The id of the side that holds, or "both"')
+
+
+class SetLabel(_Body):
+    sentence: str
+    aspect: Literal["kind", "topic", "voice", "other", "private"]
+    value: str | None = Field(description="One of the reading's choices, or null for the reader's")
+
+
+class SetLink(_Body):
+    sentence: str
+    other_id: str
+    other_sentence: str
+    kind: Literal["replaces", "closes", "repeats", "none"] | None = Field(
+        description="What the later sentence does to the earlier, or null for the reader's guess"
+    )
 
 
 class Prompt(BaseModel):

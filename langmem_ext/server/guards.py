@@ -24,6 +24,9 @@ from langmem_ext.records import to_json
 
 logger = logging.getLogger("langmem_ext")
 MAX_BODY_BYTES = 4_000_000
+NDJSON = "application/x-ndjson"
+LINES: Any = {200: {"content": {NDJSON: {"schema": {"type": "string"}}}}}
+"""Describes a response in JSON Lines."""
 _STATUSES = {
     AccessError: 403,
     NotFoundError: 404,

@@ -13,25 +13,32 @@ from langmem_ext.space import Space
 
 @dataclass(frozen=True, kw_only=True)
 class Identity:
-    """A user, or with `operator` someone who may act for any. Each id that is given is binding."""
+    """A user, or with `operator` someone who may act for any. Each id that is given is binding.
+
+    An operator with `inspector` may also use the routes under `/inspection`, which approve what
+    waits and reach shared spaces. Give that to people, and never to an agent.
+    """
 
     user_id: str | None = None
     tenant_id: str | None = None
     scope: str | None = None
     operator: bool = False
+    inspector: bool = False
 
     def __post_init__(self) -> None:
         if not self.operator and self.user_id is None:
             raise InputError("An Identity needs a user_id, or operator=True.")
+        if self.inspector and (self.user_id, self.scope) != (None, None):
+            raise InputError("An inspector sees a whole tenant, so it takes no user_id or scope.")
 
 
-def operator_by_token(token: str) -> Callable[[Any], Identity | None]:
+def operator_by_token(token: str, *, inspector: bool = False) -> Callable[[Any], Identity | None]:
     """An `authenticate` that lets in whoever sends this bearer token."""
 
     def authenticate(request: Any) -> Identity | None:
         given = request.headers.get("Authorization", "").encode(errors="replace")
         matches = secrets.compare_digest(given, f"Bearer {token}".encode())
-        return Identity(operator=True) if matches else None
+        return Identity(operator=True, inspector=inspector) if matches else None
 
     return authenticate
 

@@ -102,9 +102,10 @@ def export(space: Space) -> Iterator[dict[str, Any]]:
 
 def space_holding(memory: Memory, record_id: str) -> Space:
     with core_of(memory).db.read() as conn:
-        holder = surveys.holder(conn, tenant_of(memory), record_id)
-        if holder and (space := spaces.by_id(conn, holder)):
-            return space_named(memory, space.name, space.shared)
+        tenant = tenant_of(memory)
+        for space in spaces.by_ids(conn, surveys.holders(conn, tenant, record_id)).values():
+            if space.key.tenant == tenant:
+                return space_named(memory, space.name, space.shared)
     raise NotFoundError(f"There is no record {record_id!r}.")
 
 

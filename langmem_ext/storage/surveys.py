@@ -8,7 +8,8 @@ import sqlalchemy as sa
 from langmem_ext.records import CURRENT, Kind, Status
 from langmem_ext.storage import keys
 from langmem_ext.storage.entries import status_at
-from langmem_ext.storage.schema import WAITING, records, spaces
+from langmem_ext.storage.passages import NUMBER_BITS
+from langmem_ext.storage.schema import WAITING, passages, records, spaces
 from langmem_ext.storage.spaces import StoredSpace
 from langmem_ext.storage.statements import Row, batches
 
@@ -17,8 +18,8 @@ _IS_MESSAGE = (_c.kind == "episode") & (_c.verdict != "version")
 
 
 def names(conn: sa.Connection, tenant: str | None) -> Sequence[Row]:
-    """(id, shared, name) of each of a tenant's spaces."""
-    query = sa.select(_s.id, _s.shared, _s.name).where(keys.in_tenant(_s.name, tenant))
+    """(id, shared, name) of each of a tenant's spaces or, with None, of everyone's."""
+    query = sa.select(_s.id, _s.shared, _s.name).where(_under(tenant))
     return conn.execute(query.order_by(_s.shared, _s.name)).all()
 
 
@@ -41,11 +42,10 @@ def waiting(conn: sa.Connection, now: datetime) -> Sequence[Row]:
     return sorted(rows, key=lambda row: (row.recorded_at, row.space_id, row.seq))
 
 
-def holder(conn: sa.Connection, tenant: str | None, record_id: str) -> int | None:
-    """The id of the space that has this record."""
+def holders(conn: sa.Connection, tenant: str | None, record_id: str) -> list[int]:
+    """The ids of the spaces that have this record: a tenant's or, with None, anyone's."""
     has = sa.exists().where(_c.space_id == _s.id, _c.id == record_id)
-    found: int | None = conn.scalar(sa.select(_s.id).where(keys.in_tenant(_s.name, tenant), has))
-    return found
+    return list(conn.scalars(sa.select(_s.id).where(_under(tenant), has)))
 
 
 def wordings(
@@ -86,3 +86,15 @@ def triples(space: StoredSpace, now: datetime) -> Sequence[Row]:
     return space.conn.execute(
         query.where(status_at(now).in_(CURRENT)).order_by(_c.seq.desc())
     ).all()
+
+
+def links(space: StoredSpace) -> list[tuple[tuple[int, int, int], bytes]]:
+    """The seq, start and stop of each sentence that has links, with those as they are stored."""
+    p = passages.c
+    query = sa.select(p.id, p.start, p.stop, p.links).where(p.space_id == space.id)
+    rows = space.conn.execute(query.where(p.links.is_not(None), p.labels.is_not(None)))
+    return [((row.id >> NUMBER_BITS, row.start, row.stop), row.links) for row in rows]
+
+
+def _under(tenant: str | None) -> sa.ColumnElement[bool]:
+    return sa.true() if tenant is None else keys.in_tenant(_s.name, tenant)

@@ -68,7 +68,7 @@ class Profile:
 
 def check_by_schema(schemas: Mapping[str, Any], entry: Entry) -> None:
     """Refuse a value that its field's JSON Schema rules out, where the model is not at hand."""
-    if entry.key not in schemas or entry.verdict == "ends":
+    if entry.key is None or entry.key not in schemas or entry.verdict == "ends":
         return
     import jsonschema
 

@@ -5,7 +5,7 @@ from urllib.parse import urlencode
 
 import pytest
 from playwright.sync_api import sync_playwright
-from pydantic import BaseModel
+from pydantic import BaseModel, PositiveInt
 
 from langmem_ext.inspector.server import Inspector
 from tests.helpers import ANA, FakeModel, chat_graph, extractor, run
@@ -30,6 +30,7 @@ SCRIPT = {
 class Customer(BaseModel):
     home: str = ""
     plan: str = ""
+    seats: PositiveInt = 1
 
 
 @pytest.fixture

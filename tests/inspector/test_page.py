@@ -9,30 +9,12 @@ from playwright.sync_api import expect
 
 from langmem_ext import ContextNode, memory_tools
 from tests.helpers import ANA, eventually, run, texts, user
+from tests.inspector.browsing import MARKUP, click, follow, named, search
 
 # `test_server.py` tries what the pages call on both databases.
 pytestmark = [pytest.mark.extended, pytest.mark.parametrize("url", ["sqlite"], indirect=True)]
 """For what the page does by itself, whatever the database."""
-
-MARKUP = "<img src=x onerror=\"document.title='owned'\"><script>document.title='owned'</script>"
-expect.set_options(timeout=20_000)
-
-
-def click(within, name, role="button"):
-    within.get_by_role(role, name=name).first.click()
-
-
-def follow(within, name):
-    click(within, name, "link")
-
-
-def search(page, words):
-    page.get_by_role("searchbox").last.fill(words)
-    page.get_by_role("searchbox").last.press("Enter")
-
-
-def named(space, words):
-    return next(r for r in space.records(status=None) if words in r.text)
+FIND = re.compile(r"/inspection/records\?")
 
 
 def test_a_complaint_is_followed_from_a_name_to_the_reply_its_prompt_and_a_correction(
@@ -50,7 +32,7 @@ def test_a_complaint_is_followed_from_a_name_to_the_reply_its_prompt_and_a_corre
     expect(page.locator("main")).to_contain_text("My refund limit is 500.")
 
     follow(page, "All prompts")
-    page.get_by_label("Rating").select_option("Rated unhelpful")
+    page.get_by_label("Show").select_option("Rated unhelpful")
     expect(page.locator(".card")).to_have_text([re.compile("eat lunch.*rated unhelpful")])
     page.locator(".card").click()
     follow(page.locator("li", has_text="refund limit is 500").first, "Details")
@@ -78,7 +60,7 @@ def test_a_prompt_is_found_by_its_id_and_says_when_nothing_was_on_topic(visit, m
 
 def test_the_place_outlives_back_reload_a_new_tab_and_a_late_token(page, server, ana):
     page.goto(server.url.partition("#")[0] + f"#space={ANA}&show=retired")
-    expect(page.get_by_role("alert")).to_contain_text("with its token")
+    expect(page.locator("main")).to_contain_text("with its token")
 
     page.goto(server.url)
     follow(page, "Lives in Derby")
@@ -98,7 +80,7 @@ def test_a_slow_or_failed_answer_never_leaves_one_users_records_under_anothers_n
     page, held = visit(), []
     follow(page, "Lives in Hull")
     expect(page.locator("aside")).to_contain_text("History")
-    page.route("**/api/find", lambda request: held.append(request))
+    page.route(FIND, lambda request: held.append(request))
 
     page.evaluate("location.hash = 'space=bruno'")
     expect(page.locator("main")).to_contain_text("Loading")
@@ -112,7 +94,7 @@ def test_a_slow_or_failed_answer_never_leaves_one_users_records_under_anothers_n
     page.evaluate(f"location.hash = 'space={ANA}'")
     eventually(lambda: page.wait_for_timeout(10) or held[2:])[0].continue_()
     expect(page.locator("main")).to_contain_text("Lives in Hull")
-    with page.expect_response("**/api/find"):
+    with page.expect_response(FIND):
         held[1].continue_()
     expect(page.locator("main")).not_to_contain_text("bees")
 
@@ -169,7 +151,7 @@ def test_a_draft_survives_escape_and_does_not_overwrite_a_colleagues_edit(visit,
     assert ana.get(hull).text == "Lives in York"
     click(page, "Save over it")
 
-    expect(page.locator("aside").get_by_role("status")).to_have_text("Saved.")
+    expect(page.locator("aside .outcome")).to_have_text("Saved.")
     assert ana.get(hull).text == "Lives in Ely"
 
 
@@ -182,7 +164,7 @@ def test_forgetting_a_message_says_first_that_its_pinned_fact_goes_too(visit, an
     assert "refund" in str(list(ana.export()))
     expect(dialog.locator(".quoted", has_text="Welcome to Hull")).to_have_count(1)
     held = []
-    page.route("**/api/forget", lambda request: held.append(request))
+    page.route("**/records/*seen=*", lambda request: held.append(request))
     click(dialog, "Forget for good")
     eventually(lambda: page.wait_for_timeout(10) or held)
     page.keyboard.press("Escape")
@@ -199,7 +181,9 @@ def test_a_user_of_a_tenant_is_added_to_exported_and_erased(visit, memory):
     bo.remember("Earns 71,000")
     page = visit(space=None)
     page.get_by_label("Tenant").select_option("acme")
-    expect(page.locator(".card")).to_have_text([re.compile(r"bo\s*1 memory, 0 messages")])
+    expect(page.locator(".card")).to_have_text(
+        [re.compile(r"bo\s*tenant acme\s*1 memory, 0 messages")]
+    )
     page.locator(".card").click()
     page.get_by_label("Scope").select_option("hr")
 

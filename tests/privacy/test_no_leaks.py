@@ -25,7 +25,6 @@ from langmem_ext import (
     memory_tools,
 )
 from langmem_ext.cli.main import main
-from langmem_ext.inspector import api
 from tests.helpers import FakeModel, chat_graph, flat
 
 TENANTS, USERS, SCOPES = [None, "acme", "acme/ana"], ["ana", "acme"], [None, "hr", "ana"]
@@ -142,10 +141,18 @@ class World:
         for user in set(USERS) & set(view.users()):
             theirs = {mark for mark, *owner, _ in self.kept if owner == [tenant, user]}
             assert marks(self.cli(tenant, "export", "--user", user)) == theirs
-            assert marks(api.answer(view, "export", {"space": user})) == theirs
-            for action in ("find", "threads", "prompts", "overview", "queue", "try", "export"):
-                asked = {"tenant": tenant, "space": user, "query": "locker", "show": "everything"}
-                assert marks(api.answer(self.memory, action, asked)) <= theirs | marks(found)
+            assert marks(self.inspect(tenant, user, "archive")) == theirs
+            for route in ("records", "threads", "prompts", "overview", "topics", "queue", "trial"):
+                assert marks(self.inspect(tenant, user, route)) <= theirs | marks(found)
+
+    def inspect(self, tenant, user, route):
+        headers = {"who": json.dumps({"operator": True, "inspector": True})}
+        asked = {"user_id": user, "query": "locker", "show": "everything"}
+        asked |= {"tenant_id": tenant} if tenant else {}
+        method, body = ("POST", {"message": ASKED}) if route == "trial" else ("GET", None)
+        path = f"/inspection/{route}"
+        response = self.client.request(method, path, params=asked, json=body, headers=headers)
+        return response.raise_for_status().text
 
     def erase(self, tenant):
         self.memory.tenant(tenant).erase()

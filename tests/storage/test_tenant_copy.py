@@ -134,7 +134,7 @@ def shown(url):
             "exports": [list(space.export()) for space in every],
             "audit": [space.audit() for space in every],
             "traces": [[dataclasses.replace(t, id="") for t in s.traces()] for s in every],
-            "prompts": [prompts.detail(s, t.id)["items"] for s in every[:-1] for t in s.traces()],
+            "prompts": [prompts.detail(s, t.id).items for s in every[:-1] for t in s.traces()],
             "hits": [space.recall("Which server, and which train?") for space in every],
             "usage": view.usage(),
             "checkpoints": list(MemoryCheckpointer(view).list(None)),

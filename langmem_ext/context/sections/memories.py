@@ -22,6 +22,7 @@ from langmem_ext.text.sentences import Span
 from langmem_ext.text.terms import terms
 from langmem_ext.writing.reconcile import outdating, rivals
 
+CARRIED_OVER = "fixed for this turn"
 _DUE_SOON, _OVERDUE, _MOST_DUE = timedelta(days=7), timedelta(days=3), 5
 _CHARS_PER_TOKEN, _LONG_PIN = 8, 300
 
@@ -185,7 +186,7 @@ def by_reference(
     }
     return [
         replace(
-            note_of(*found[ref[:2]], "fixed for this turn", (ref.start, ref.stop)),
+            note_of(*found[ref[:2]], CARRIED_OVER, (ref.start, ref.stop)),
             by_month=ref.by_month,
             borrowed=ref.borrowed,
             ended=ref.ended,

@@ -1,26 +1,27 @@
-// Talking to the server.
+// Talking to the HTTP API, which /openapi.json describes.
 
-import { useEffect, useEvent, useRef, useState } from "./lib.js";
+import { refresh, useEffect, useEvent, useRef, useState } from "./lib.js";
+import { credentials } from "./token.js";
 
-export async function call(action, args = {}) {
-  const response = await fetch(`/api/${action}`, {
-    method: "POST",
-    headers: { Authorization: `Bearer ${encodeURIComponent(localStorage.getItem("token"))}` },
-    body: JSON.stringify(args),
-  }).catch(() => {
-    throw new Error("The inspector's server did not answer. Is `langmem-ext ui` still running?");
-  });
-  const body = await response.json().catch(() => ({}));
-  if (response.ok) return body;
-  throw Object.assign(new Error(body.error ?? `The server failed (${response.status}).`), { status: response.status });
+const STOPPED = "The inspector's server did not answer. Is `langmem-ext ui` still running?";
+
+// An `endpoint` is such as "GET /records/{id}". Arguments other than `id` and `body` go in the query.
+export async function call(endpoint, { id, body, ...rest } = {}) {
+  const [method, path] = endpoint.split(" ");
+  const query = new URLSearchParams(Object.entries(rest).filter(([, value]) => value != null));
+  const headers = { ...(await credentials()), "Content-Type": "application/json" };
+  const stopped = () => Promise.reject(new Error(STOPPED));
+  const address = `${path.replace("{id}", encodeURIComponent(id))}?${query}`;
+  const response = await fetch(address, { method, headers, body: body && JSON.stringify(body) }).catch(stopped);
+  if (response.ok) return (response.headers.get("Content-Type") === "application/json" ? response.json() : response.blob()).catch(stopped);
+  const { error } = await response.json().catch(() => ({}));
+  throw Object.assign(new Error(error ?? `The server failed (${response.status}).`), { status: response.status });
 }
 
-export const refresh = () => dispatchEvent(new Event("changed"));
-
 // An answer is kept with the question that it was for, so it can never be shown for another.
-// It is asked again after each change, unless `live` is false, and also `every` so many seconds.
-export function useAnswer(action, args, { live = true, every } = {}) {
-  const question = JSON.stringify([action, args]);
+// It is asked again after each change, unless `live` is false, and after the seconds that `every` gives for it.
+export function useAnswer(endpoint, args, { live = true, every } = {}) {
+  const question = JSON.stringify([endpoint, args]);
   const [state, setState] = useState({});
   const [round, setRound] = useState(0);
   const again = () => setRound((number) => number + 1);
@@ -31,9 +32,10 @@ export function useAnswer(action, args, { live = true, every } = {}) {
     const settle = (outcome) => {
       if (!wanted) return;
       setState({ question, round, ...outcome });
-      if (every) timer = setTimeout(again, 1000 * every);
+      const seconds = every?.(outcome.data);
+      if (seconds) timer = setTimeout(again, 1000 * seconds);
     };
-    call(action, args).then((data) => settle({ data }), (error) => settle({ error }));
+    call(endpoint, args).then((data) => settle({ data }), (error) => settle({ error }));
     return () => ((wanted = false), clearTimeout(timer));
   }, [question, round]);
   const mine = state.question === question ? state : {};
@@ -44,12 +46,12 @@ export function useAnswer(action, args, { live = true, every } = {}) {
 export function useChange() {
   const [state, setState] = useState({});
   const running = useRef(false);
-  async function run(action, args, done) {
+  async function run(endpoint, args, done) {
     if (running.current) return;
     running.current = true;
     setState({ busy: true });
     try {
-      const result = await call(action, args);
+      const result = await call(endpoint, args);
       setState({});
       done?.(result);
     } catch (error) {

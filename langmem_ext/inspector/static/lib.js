@@ -10,3 +10,6 @@ export function useEvent(name, handle) {
     return () => removeEventListener(name, handle);
   });
 }
+
+// Has every live answer asked for again.
+export const refresh = () => dispatchEvent(new Event("changed"));

@@ -1,11 +1,12 @@
 // The pieces that views are built from.
 
-import { html, useEffect, useLayoutEffect, useRef, useState } from "./lib.js";
-import { go, here, keepToken, within } from "./route.js";
-import { COUNTED, count, moment, number, term } from "./words.js";
+import { html, refresh, useEffect, useLayoutEffect, useRef, useState } from "./lib.js";
+import { go, here, within } from "./route.js";
+import { COUNTED, count, moment, number, standing, term } from "./words.js";
 
 export const Time = ({ at }) => html`<time datetime=${at} title=${at}>${moment(at)}</time>`;
 export const Badge = ({ tone = "", children }) => html`<span class="badge ${tone}">${children}</span>`;
+export const TenantBadge = ({ of: { tenant } }) => tenant && html`<${Badge} tone="accent">tenant <bdi>${tenant}</bdi><//>`;
 export const Empty = ({ children }) => html`<p class="empty">${children}</p>`;
 export const Problem = ({ error }) => error && html`<p class="problem" role="alert">${error.message}</p>`;
 export const submitting = (handle) => (event) => (event.preventDefault(), handle(new FormData(event.target)));
@@ -25,22 +26,25 @@ export function Text({ text, long = text.length > 400 || text.split("\n").length
 export function Loaded({ answer: { data, error, busy, again }, children }) {
   if (data !== undefined) return html`<div aria-busy=${busy}>${children(data)}</div>`;
   if (!error) return html`<p class="empty loading" role="status">Loading…</p>`;
-  if (error.status !== 401) return html`<${Problem} error=${error} /><${Button} busy=${busy} onClick=${again}>Try again<//>`;
-  return html`
-    <${Problem} error=${error} />
-    <form class="row" onSubmit=${submitting((form) => keepToken(form.get("token")))}>
-      <input name="token" type="password" aria-label="The token or the address" placeholder="Or paste it here" />
-      <button class="primary">Open</button>
-    </form>`;
+  return html`<${Problem} error=${error} /><${Button} busy=${busy} onClick=${again}>Try again<//>`;
 }
 
-export function Search({ label, name = "q", children }) {
+// An input that starts with what the address has under its name.
+export function Field({ name, ...attributes }) {
   const [asked, field] = [here()[name] ?? "", useRef()];
   useLayoutEffect(() => void (field.current.value = asked), [asked]);
-  const search = submitting((form) => go(within({ ...Object.fromEntries(form), page: null })));
+  return html`<input ref=${field} name=${name} ...${attributes} />`;
+}
+
+// Searching for the same thing again asks the server again.
+export function Search({ label, name = "q", children }) {
+  const search = submitting((form) => {
+    const link = within({ ...Object.fromEntries(form), page: null });
+    return link === within({}) ? refresh() : go(link);
+  });
   return html`
     <form class="row" role="search" aria-label=${label} onSubmit=${search}>
-      <input ref=${field} name=${name} type="search" dir="auto" aria-label=${label} placeholder=${label} />
+      <${Field} name=${name} type="search" dir="auto" aria-label=${label} placeholder=${label} />
       ${children}
       <button class="primary">Search</button>
     </form>`;
@@ -63,7 +67,6 @@ export function Pager({ of: { page, pages, size, total }, noun }) {
 
 export function Badges({ record }) {
   const { kind, source, author, status, scope, shared, pinned, verdict } = record;
-  const state = verdict === "version" ? "wording before an edit" : record.withdrawn ? "withdrawn" : term(status);
   return html`
     <span class="badges">
       <${Badge}>${verdict === "forget" ? "request" : term(kind)}<//>
@@ -71,7 +74,7 @@ export function Badges({ record }) {
       ${shared && html`<${Badge} tone="warn">shared in <bdi>${record.space}</bdi><//>`}
       ${scope && html`<${Badge}>scope <bdi>${scope}</bdi><//>`}
       ${pinned && html`<${Badge} tone="accent">pinned<//>`}
-      ${status !== "active" && html`<${Badge} tone=${status}>${state}<//>`}
+      ${status !== "active" && html`<${Badge} tone=${status}>${standing(record)}<//>`}
       ${status === "active" && record.valid_to && html`<${Badge} tone="warn">${kind === "episode" ? "outdated" : "will end"}<//>`}
       ${record.upcoming && html`<${Badge} tone="warn">not true until this date<//>`}
       ${record.alike && html`<${Badge}>similar meaning<//>`}
@@ -88,6 +91,13 @@ export function Card({ record, href = within({ record: record.id }) }) {
 }
 
 export const Cards = ({ records }) => records.map((record) => html`<${Card} key=${record.id} record=${record} />`);
+
+// What a message has hidden, and which of its own words no prompt gets.
+export function Hiding({ of: { hid, withheld } }) {
+  return html`
+    ${hid.map((record) => html`<p class="learned">It hid: <a href=${within({ record: record.id })}><bdi>${record.text}</bdi></a></p>`)}
+    ${withheld.map((words) => html`<p class="learned">Kept out of prompts: <bdi>${words}</bdi></p>`)}`;
+}
 
 export function Facts({ rows }) {
   const given = Object.entries(rows).filter(([, value]) => value || value === 0);

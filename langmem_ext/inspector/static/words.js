@@ -7,6 +7,7 @@ const MOMENT = new Intl.DateTimeFormat("en-GB", {
 
 export const number = (n) => NUMBER.format(n);
 export const count = (n, one, many = `${one}s`) => `${number(n)} ${n === 1 ? one : many}`;
+export const percent = (share) => `${Math.round(100 * share)}%`;
 export const moment = (time) => MOMENT.format(new Date(time));
 
 export function duration(seconds) {
@@ -23,14 +24,40 @@ const TERMS = {
   meaning: "similar meaning", keywords: "shared words", tokens: "related words", thread: "the messages around it",
   speaker: "who said it", time: "the date asked about", form: "how it is worded", exact: "an exact id or number",
   update: "it updates a match", graph: "a shared entity", source: "the message behind it", recency: "being recent",
-  feedback: "past ratings", reranker: "the reranker",
+  need: "what the message needs", topic: "its topic", feedback: "past ratings", reranker: "the reranker",
   // The parts of a prompt.
   system: "system prompt", tools: "tool schemas", ledger: "earlier actions", tool_results: "tool calls",
   message: "user's message", framing: "dates and tags",
-  // Why a record was or was not recalled.
-  below_threshold: "too weak a match", no_room: "no room", filtered: "left out",
 };
 export const term = (name) => TERMS[name] ?? name;
+
+export function standing({ verdict, hidden, withdrawn, status, kind }) {
+  if (verdict === "version") return "wording before an edit";
+  if (hidden) return "hidden by the user";
+  return !withdrawn ? term(status) : kind === "episode" ? "abandoned by an edit or a retry" : "withdrawn";
+}
+
+// Why a record would or would not be sent.
+export const FINDINGS = {
+  recalled: "in the prompt", weak: "barely in the prompt", found: "found by a search", below_threshold: "too weak a match",
+  outranked: "outranked", no_room: "no room", filtered: "left out", superseded: "replaced", waiting: "waiting for approval", hidden: "hidden by the user",
+};
+
+// The reader's labels, and what a link does as seen from its later sentence and from its earlier one.
+export const ASPECTS = { kind: "Kind", topic: "Topic", voice: "Whose words", other: "About someone else", private: "Private" };
+const MEANINGS = {
+  kind: {
+    safety: "safety constraint", always: "rule for every answer", rule: "rule for a task", log: "log entry", todo: "to-do", done: "to-do done",
+    change: "no longer holds", deny: "denial", forget: "request to forget", state: "passing state", ask: "request", none: "tells nothing",
+  },
+  voice: { own: "the user's own", quoted: "quoted or pasted", played: "said in a role", host: "added by software" },
+  topic: { mind: "mental health", access: "accessibility", style: "code style", review: "code review", misc: "other matters" },
+};
+export const meaning = (aspect, value) => MEANINGS[aspect]?.[value] ?? value;
+export const LINKED = {
+  replaces: ["replaces", "is replaced by"], closes: ["closes", "is closed by"], repeats: ["repeats", "is repeated by"],
+  none: ["is not linked to", "is not linked to"],
+};
 
 export const WAITS = {
   asks_to_forget: "The agent asked to forget a record, and the user's own words did not back that.",

@@ -1,17 +1,37 @@
 """A space's knowledge graph, with each entity once however it was spelled."""
 
 from collections import Counter
+from dataclasses import dataclass
 
 from langmem_ext.recall.graph import Graph, entity
-from langmem_ext.services.inspection.shapes import View, matcher, paged, require
+from langmem_ext.services.inspection.shapes import Paging, matcher, paged, require
 from langmem_ext.space import Space, address_of
 from langmem_ext.storage import surveys
 
 _EDGES = 150
 
 
-def drawn(space: Space, query: str, around: str | None, page: int) -> View:
-    """A page of its relations: all, those with the query's words, or those of one entity."""
+@dataclass(frozen=True, kw_only=True)
+class Edge:
+    """The relation that one record states between two entities."""
+
+    id: str
+    source: str
+    says: str
+    target: str
+
+
+@dataclass(frozen=True, kw_only=True)
+class Drawing:
+    """A page of relations, and each of their entities with its commonest spelling."""
+
+    paging: Paging
+    edges: list[Edge]
+    nodes: list[tuple[str, str]]
+
+
+def drawn(space: Space, query: str, around: str | None, page: int) -> Drawing:
+    """List a page of relations: all, those with the query's words, or those of one entity."""
     address, matches, graph = address_of(space), matcher(query, stems=False), Graph()
     with address.read_own() as own:
         now = address.core.clock()
@@ -25,11 +45,11 @@ def drawn(space: Space, query: str, around: str | None, page: int) -> View:
         if entity(name) == node[name]:
             labels.setdefault(node[name], name)
     edges = [
-        {"id": record_id, "from": node[source], "says": says, "to": node[target]}
+        Edge(id=record_id, source=node[source], says=says, target=node[target])
         for record_id, (source, says, target) in rows
         if around in (None, node[source], node[target])
         and matches(source, says, target, node[source], node[target])
     ]
-    shown, where = paged(edges, page, _EDGES)
-    ends = dict.fromkeys(edge[end] for edge in shown for end in ("from", "to"))
-    return where | {"edges": shown, "nodes": [[end, labels.get(end, end)] for end in ends]}
+    shown, paging = paged(edges, page, _EDGES)
+    ends = dict.fromkeys(end for edge in shown for end in (edge.source, edge.target))
+    return Drawing(paging=paging, edges=list(shown), nodes=[(e, labels.get(e, e)) for e in ends])

@@ -16,7 +16,7 @@ from langmem_ext.writing.writer import Change, Writer, draft
 
 _PER_TURN = 10
 _CALL_CHARS, _TASK_CHARS = 240, 400
-_TIMES = "times"
+TIMES = "times"
 
 
 @dataclass(frozen=True)
@@ -83,13 +83,13 @@ def keep(change: Change, trial: Trial) -> None:
 
 def times_met(record: Entry) -> int:
     """How many turns have met and mended a lesson's error."""
-    times = record.metadata.get(_TIMES) if record.slot.startswith("lesson:") else None
+    times = record.metadata.get(TIMES) if record.slot.startswith("lesson:") else None
     return times if isinstance(times, int) else 1
 
 
 def _merge(change: Change, old: Entry, new: Entry, passages: Sequence[Passage]) -> None:
     """The latest way to mend it is kept. Another way than before starts with a clean slate."""
-    counted = replace(old, metadata={**old.metadata, _TIMES: times_met(old) + 1})
+    counted = replace(old, metadata={**old.metadata, TIMES: times_met(old) + 1})
     if new.valid_from < old.valid_from:
         change.save([counted])
     else:

@@ -2,16 +2,18 @@
 
 import { useAnswer } from "../api.js";
 import { html, useEffect, useRef } from "../lib.js";
-import { Badge, Empty, Loaded, Pager, Search, Text, Time } from "../parts.js";
+import { Badge, Empty, Hiding, Loaded, Pager, Search, Text, Time } from "../parts.js";
 import { inSpace, openSpace, pageOf, within } from "../route.js";
-import { count, term } from "../words.js";
+import { isReturning } from "../scroll.js";
+import { count, standing } from "../words.js";
+import { Labelled } from "./sentences.js";
 
 const SPEAKERS = { user: "User", agent: "Agent", tool: "Tool result", operator: "Operator" };
 
 function Threads({ route }) {
-  const answer = useAnswer("threads", { ...openSpace(), query: route.q, page: pageOf(route) });
+  const answer = useAnswer("GET /inspection/threads", { ...openSpace(), query: route.q, page: pageOf(route) });
   const entry = ({ id, message, matches, messages, last_at }) => html`
-    <a class="card" key=${`${message.scope} ${id}`} href=${inSpace({ view: "conversations", thread: id, scope: message.scope ?? route.scope, message: matches && message.id })}>
+    <a class="card" key=${`${message.scope} ${id}`} href=${inSpace({ view: "conversations", thread: id, message: matches && message.id })}>
       <span class="text" dir="auto">${message.text}</span>
       <span class="badges">
         <${Badge}>thread <bdi>${id}</bdi><//>
@@ -20,19 +22,20 @@ function Threads({ route }) {
       </span>
     </a>`;
   const list = (page) =>
-    page.total
-      ? html`<${Pager} of=${page} noun=${["conversation"]} />${page.items.map(entry)}`
+    page.paging.total
+      ? html`<${Pager} of=${page.paging} noun=${["conversation"]} />${page.items.map(entry)}`
       : html`<${Empty}>${route.q ? "No conversation has those words." : "No conversation is kept here."}<//>`;
   return html`<${Search} label="Search by words or thread" /><${Loaded} answer=${answer}>${list}<//>`;
 }
 
 function Message({ message, marked }) {
   const element = useRef();
-  useEffect(() => void (marked && element.current.scrollIntoView({ block: "center" })), [marked]);
+  useEffect(() => void (marked && !isReturning() && element.current.scrollIntoView({ block: "center" })), [marked]);
   const { source, author, prompts, learned, status } = message;
-  const prompt = ({ id, helpful }) => html`
+  const prompt = ({ id, helpful, held }) => html`
     <a href=${inSpace({ view: "prompts", prompt: id })}>${source === "agent" ? "Its prompt" : "A prompt for it"}</a>
-    ${helpful === false && html`<${Badge} tone="bad">rated unhelpful<//>`}`;
+    ${helpful === false && html`<${Badge} tone="bad">rated unhelpful<//>`}
+    ${held && html`<${Badge} tone="warn">after a held call<//>`}`;
   return html`
     ${message.follows_gap && html`<li class="gap">Something here was forgotten, or not kept.</li>`}
     <li ref=${element} class="message ${source}" aria-current=${marked}>
@@ -40,7 +43,7 @@ function Message({ message, marked }) {
         <strong>${SPEAKERS[source]}${author && html`, <bdi>${author}</bdi>`}</strong>
         <${Time} at=${message.valid_from} />
         ${message.scope && html`<${Badge}>scope <bdi>${message.scope}</bdi><//>`}
-        ${status !== "active" && html`<${Badge} tone=${status}>${message.withdrawn ? "abandoned by an edit or a retry" : term(status)}<//>`}
+        ${status !== "active" && html`<${Badge} tone=${status}>${standing(message)}<//>`}
         ${status === "active" && message.valid_to && html`<${Badge} tone="warn">outdated<//>`}
       </div>
       <${Text} text=${message.text} />
@@ -49,27 +52,29 @@ function Message({ message, marked }) {
         ${prompts.map(prompt)}
         ${source === "agent" && !prompts.length && html`<small>No prompt is kept for it.</small>`}
       </div>
+      <${Labelled} message=${message} />
       ${learned.map((record) => html`
         <p class="learned">
           Learned: <a href=${within({ record: record.id })}><bdi>${record.text}</bdi></a>
-          ${record.status !== "active" && html` <${Badge} tone=${record.status}>${term(record.status)}<//>`}
+          ${record.status !== "active" && html` <${Badge} tone=${record.status}>${standing(record)}<//>`}
         </p>`)}
+      <${Hiding} of=${message} />
     </li>`;
 }
 
 function Thread({ route }) {
   const page = route.page && pageOf(route);
-  const answer = useAnswer("thread", { ...openSpace(), id: route.thread, page, around: route.message });
+  const answer = useAnswer("GET /inspection/messages", { ...openSpace(), thread_id: route.thread, page, around: route.message });
   const read = (found) => html`
-    <${Pager} of=${found} noun=${["message"]} />
+    <${Pager} of=${found.paging} noun=${["message"]} />
     <ol class="conversation">
       ${found.items.map((message) => html`<${Message} key=${message.id} message=${message} marked=${message.id === route.message} />`)}
     </ol>
-    ${found.pages > 1 && html`<${Pager} of=${found} noun=${["message"]} />`}`;
+    ${found.paging.pages > 1 && html`<${Pager} of=${found.paging} noun=${["message"]} />`}`;
   return html`
     <div class="title">
       <h2>Thread <bdi>${route.thread}</bdi></h2>
-      <a href=${inSpace({ view: "prompts", q: route.thread })}>Its prompts</a>
+      <a href=${inSpace({ view: "prompts", thread: route.thread })}>Its prompts</a>
       <a href=${inSpace({ view: "conversations" })}>All conversations</a>
     </div>
     <${Loaded} answer=${answer}>${read}<//>`;

@@ -15,6 +15,7 @@ const TAKEN = {
 
 // The arguments of a change, which fails if the record is no longer as it is shown.
 export const about = ({ record, seen }) => ({ ...homeOf(record), id: record.id, seen });
+export const deciding = (action) => `POST /inspection/records/{id}/${action}`;
 const Quoted = ({ record }) => html`
   <div class="quoted">
     <${Text} text=${record.text} />
@@ -29,9 +30,9 @@ export function Effects({ verb, rehearsal: { effects, becomes, refusal } }) {
   return html`<p>${verb} will change no other record.</p>`;
 }
 
-// Shows what forgetting `record` would take, does it by `action`, and shows the receipt.
-export function Forgetting({ record, action, args, onClose }) {
-  const preview = useAnswer("preview", { ...homeOf(record), id: record.id }, { live: false });
+// Shows what forgetting `record` would take, does it by `endpoint`, and shows the receipt.
+export function Forgetting({ record, endpoint, args, onClose }) {
+  const preview = useAnswer("GET /inspection/records/{id}/forgetting", { ...homeOf(record), id: record.id }, { live: false });
   const [change, [receipt, setReceipt]] = [useChange(), useState()];
   const [close, stale] = [() => onClose(Boolean(receipt)), change.error?.status === 409];
   const lists = (taken, shown = Object.keys(TAKEN)) =>
@@ -39,7 +40,7 @@ export function Forgetting({ record, action, args, onClose }) {
       <h3>${TAKEN[name]} (${number(taken[name].total)})</h3>
       ${taken[name].items.map((each) => html`<${Quoted} record=${each} />`)}
       ${taken[name].total > taken[name].items.length && html`<p>Only the first ${taken[name].items.length} are listed.</p>`}`);
-  const forget = () => change.run(action, args, (result) => setReceipt(result.counts ?? preview.data.counts));
+  const forget = () => change.run(endpoint, args, (result) => setReceipt(result.counts ?? preview.data.counts));
   return html`
     <${Dialog} title=${receipt ? "Receipt" : "Forget this?"} busy=${change.busy} onClose=${close}>
       <div class="scroll" role="region" aria-label="What it takes" tabindex="0">
@@ -55,12 +56,12 @@ export function Forgetting({ record, action, args, onClose }) {
     <//>`;
 }
 
-// For a quarantined record. `onDecided` is told what was done.
+// For a quarantined record. `onDecided` is told what was done, and whether the record is gone.
 export function Approval({ view, change, onDecided }) {
   const [asking, setAsking] = useState(null);
   const { record, target, approving } = view;
   const hidden = view.waits === "hidden";
-  const decide = (action, outcome) => () => (setAsking(null), change.run(action, about(view), () => onDecided(outcome, action === "reject")));
+  const decide = (action, outcome) => () => (setAsking(null), change.run(deciding(action), about(view), () => onDecided(outcome, action === "reject")));
   const approve = approving || !target ? decide("approve", "Approved.") : () => setAsking({ forget: target, args: about(view) });
   const closed = (done) => (setAsking(null), done && onDecided("Approved, and forgotten.", true));
   return html`
@@ -72,7 +73,7 @@ export function Approval({ view, change, onDecided }) {
       ${!approving?.refusal && html`<${Button} tone="primary" busy=${change.busy} onClick=${approve}>Approve<//>`}
       <${Button} tone="danger" busy=${change.busy} onClick=${() => setAsking({ reject: true })}>Reject<//>
     </div>
-    ${asking?.forget && html`<${Forgetting} record=${asking.forget} action="approve" args=${asking.args} onClose=${closed} />`}
+    ${asking?.forget && html`<${Forgetting} record=${asking.forget} endpoint=${deciding("approve")} args=${asking.args} onClose=${closed} />`}
     ${asking?.reject && html`
       <${Dialog} title="Reject this?" onClose=${() => setAsking(null)}>
         <p>${hidden ? "It is forgotten for good, and its words are cut from the messages that hold them." : "The proposal is removed for good. Nothing else changes."}</p>
@@ -84,7 +85,7 @@ export function Approval({ view, change, onDecided }) {
 }
 
 export function Dispute({ view, change, onDecided }) {
-  const keep = (id, outcome) => () => change.run("resolve", { ...about(view), keep: id }, () => onDecided(outcome));
+  const keep = (id, outcome) => () => change.run(deciding("resolve"), { ...about(view), body: { keep: id } }, () => onDecided(outcome, false, id !== "both" && id));
   return html`
     <p class="notice">These are at odds, so prompts show them all and tell the agent to ask. Keeping one retires the rest.</p>
     ${[view.record, ...view.rivals].map((side) => html`

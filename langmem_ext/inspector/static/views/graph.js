@@ -37,7 +37,7 @@ function Drawing({ nodes, edges }) {
       container: element.current,
       elements: [
         ...nodes.map(([name, label]) => ({ data: { id: `entity ${name}`, name, label } })),
-        ...edges.map(({ id, from, says, to }) => ({ data: { id, source: `entity ${from}`, target: `entity ${to}`, label: says } })),
+        ...edges.map(({ id, source, says, target }) => ({ data: { id, source: `entity ${source}`, target: `entity ${target}`, label: says } })),
       ],
       style: style(element.current),
       layout: LAYOUT,
@@ -67,17 +67,17 @@ function Drawing({ nodes, edges }) {
 }
 
 export function Graph({ route }) {
-  const answer = useAnswer("relations", { ...openSpace(), query: route.q, entity: route.entity, page: pageOf(route) });
+  const answer = useAnswer("GET /inspection/relations", { ...openSpace(), query: route.q, entity: route.entity, page: pageOf(route) });
   const show = (page) => {
-    if (!page.total) return html`<${Empty}>${route.q || route.entity ? "No relation matches." : "No record here names a relation yet."}<//>`;
+    if (!page.paging.total) return html`<${Empty}>${route.q || route.entity ? "No relation matches." : "No record here names a relation yet."}<//>`;
     const labels = new Map(page.nodes);
     const end = (name) => html`<a href=${aroundEntity(name)}><bdi>${labels.get(name)}</bdi></a>`;
     return html`
-      <${Pager} of=${page} noun=${["relation"]} />
+      <${Pager} of=${page.paging} noun=${["relation"]} />
       <${Drawing} nodes=${page.nodes} edges=${page.edges} />
       <ul class="relations">
-        ${page.edges.map(({ id, from, says, to }) => html`
-          <li key=${id}>${end(from)} → <a href=${within({ record: id })}><bdi>${says}</bdi></a> → ${end(to)}</li>`)}
+        ${page.edges.map(({ id, source, says, target }) => html`
+          <li key=${id}>${end(source)} → <a href=${within({ record: id })}><bdi>${says}</bdi></a> → ${end(target)}</li>`)}
       </ul>`;
   };
   return html`

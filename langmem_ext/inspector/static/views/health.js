@@ -21,6 +21,7 @@ function report(health) {
   const database = {
     Where: health.database, Format: health.format, Encoder: health.encoder, Users: number(health.users),
     "Shared spaces": number(health.shared_spaces), "Checkpointed threads": number(health.checkpointed_threads),
+    "Tenants not fully copied": health.unfinished_copies.join(", "),
   };
   return html`
     <section class="case">
@@ -36,6 +37,6 @@ function report(health) {
 }
 
 export function Health({ route }) {
-  const answer = useAnswer("health", { tenant: route.tenant }, { every: 10 });
+  const answer = useAnswer("GET /inspection/health", { tenant_id: route.tenant }, { every: () => 10 });
   return html`<h1>Health</h1><${Loaded} answer=${answer}>${report}<//>`;
 }

@@ -15,7 +15,7 @@ function Adding({ draft, setDraft }) {
   const set = (name, from = "value") => (event) => setDraft({ ...draft, [name]: event.target[from] });
   const added = (record) => (setDraft(null), go(inSpace({ view: "memories", record: record.id })));
   return html`
-    <form class="case" aria-label="Add a memory" onSubmit=${submitting(() => change.run("add", { ...openSpace(), ...draft }, added))}>
+    <form class="case" aria-label="Add a memory" onSubmit=${submitting(() => change.run("POST /records", { ...openSpace(), body: { ...draft, key: draft.key || null } }, added))}>
       <label>What to remember <textarea ref=${field} rows="3" dir="auto" required value=${draft.text} onInput=${set("text")} /></label>
       <div class="row">
         <label>Kind <select value=${draft.kind} onChange=${set("kind")}>${KINDS.map((kind) => html`<option>${kind}</option>`)}</select></label>
@@ -29,10 +29,10 @@ function Adding({ draft, setDraft }) {
 }
 
 export function Memories({ route }) {
-  const answer = useAnswer("find", { ...openSpace(), query: route.q, show: route.show, page: pageOf(route) });
+  const answer = useAnswer("GET /inspection/records", { ...openSpace(), query: route.q, show: route.show, page: pageOf(route) });
   const [draft, setDraft] = useDraft("add", openSpace());
   const list = (page) => html`
-    ${page.total ? html`<${Pager} of=${page} noun=${["record"]} />` : html`<${Empty}>${route.q ? "Nothing here matches." : "There are none."}<//>`}
+    ${page.paging.total ? html`<${Pager} of=${page.paging} noun=${["record"]} />` : html`<${Empty}>${route.q ? "Nothing here matches." : "There are none."}<//>`}
     ${page.elsewhere > 0 && html`
       <p><a href=${within({ show: "everything", page: null })}>${count(page.elsewhere, "other record has", "other records have")} these words. Show everything</a></p>`}
     <${Cards} records=${page.items} />`;

@@ -25,6 +25,7 @@ const Marks = ({ prompt }) => html`
   <span class="badges">
     ${prompt.helpful === false && html`<${Badge} tone="bad">rated unhelpful<//>`}
     ${prompt.helpful === true && html`<${Badge} tone="good">rated helpful<//>`}
+    ${prompt.held && html`<${Badge} tone="warn">after a held call<//>`}
     <${Badge} tone=${prompt.search_failed ? "bad" : ""}>${recallOf(prompt)}<//>
     ${prompt.thread_id && html`<${Badge}>thread <bdi>${prompt.thread_id}</bdi><//>`}
     ${prompt.scope && html`<${Badge}>scope <bdi>${prompt.scope}</bdi><//>`}
@@ -33,29 +34,32 @@ const Marks = ({ prompt }) => html`
   </span>`;
 
 function Listing({ route }) {
-  const asked = { query: route.q, unhelpful: Boolean(route.rated), page: pageOf(route) };
-  const answer = useAnswer("prompts", { ...openSpace(), ...asked });
+  const asked = { query: route.q, thread_id: route.thread, only: route.only, page: pageOf(route) };
+  const answer = useAnswer("GET /inspection/prompts", { ...openSpace(), ...asked });
   const entry = (prompt) => html`
     <a class="card" key=${prompt.id} href=${inSpace({ view: "prompts", prompt: prompt.id })}>
       <span class="text" dir="auto">${prompt.asked?.text ?? html`<small>${UNKNOWN}</small>`}</span>
       <${Marks} prompt=${prompt} />
     </a>`;
   const list = (page) => html`
-    ${page.total ? html`<${Pager} of=${page} noun=${["prompt"]} />` : html`<${Empty}>There is no such prompt.<//>`}
+    ${page.paging.total ? html`<${Pager} of=${page.paging} noun=${["prompt"]} />` : html`<${Empty}>There is no such prompt.<//>`}
     ${page.items.map(entry)}
     <p><small>A user's last ${page.kept} prompts are kept in each scope.</small></p>`;
   return html`
     <${Search} label="Search by message, thread or id">
-      <${Choice} label="Rating" name="rated" options=${{ "": "All prompts", unhelpful: "Rated unhelpful" }} />
+      <${Choice} label="Show" name="only" options=${{ "": "All prompts", unhelpful: "Rated unhelpful", held: "After a held call" }} />
     <//>
+    ${route.thread && html`<p>Only those of the thread <strong><bdi>${route.thread}</bdi></strong>. <a href=${within({ thread: null, page: null })}>Show every thread's</a></p>`}
     <${Loaded} answer=${answer}>${list}<//>`;
 }
 
-function Line({ item }) {
-  const { record, sent, since, outcome } = item;
+function Line({ item, follows }) {
+  const { record, heading, sent, since, outcome, held } = item;
   const text = sent ?? (outcome === "dropped" && record?.text);
   return html`
     <li class="case">
+      ${held && held !== follows?.held && html`<p class="notice">A call to <bdi>${held}</bdi>, was held and did not run. The model was given these words instead.</p>`}
+      ${heading && html`<p class="heading">${heading}</p>`}
       ${text && html`<${Text} text=${text} />`}
       ${since && html`<p class="notice">${SINCE[since]}</p>`}
       <div class="badges">
@@ -67,7 +71,7 @@ function Line({ item }) {
     </li>`;
 }
 
-const Lines = ({ items }) => html`<ul class="plain">${items.map((item) => html`<${Line} item=${item} />`)}</ul>`;
+const Lines = ({ items }) => html`<ul class="plain">${items.map((item, n) => html`<${Line} item=${item} follows=${items[n - 1]} />`)}</ul>`;
 
 function detail(prompt) {
   const { asked, items } = prompt;
@@ -91,7 +95,10 @@ function detail(prompt) {
     <h3>What memory put in it</h3>
     ${prompt.search_failed && html`<p class="problem">The search failed or missed its deadline, so the model may have lacked what it needed.</p>`}
     ${!prompt.recalled && !prompt.left_out && !prompt.search_failed && html`<p class="notice">Nothing in memory was on topic, so nothing was recalled.</p>`}
-    <${Lines} items=${sent} />
+    ${prompt.first_of_turn && html`
+      <p><small>It came after a tool call, so it kept the lines that <a href=${inSpace({ view: "prompts", prompt: prompt.first_of_turn })}>the turn's first prompt</a> chose. The reasons, and what was left out, are from then.</small></p>`}
+    ${!prompt.marks_known && sent.length > 0 && html`<p class="notice">An earlier release made this prompt, so its dates and marks may have read otherwise.</p>`}
+    <${Lines} items=${[...sent.filter((item) => item.held), ...sent.filter((item) => !item.held)]} />
     ${left.length > 0 && html`<details><summary>${count(left.length, "line")} left out, as they read now</summary><${Lines} items=${left} /></details>`}
     <h3>The rest of the prompt</h3>
     <div class="scroll" role="region" aria-label="The rest of the prompt" tabindex="0">
@@ -104,7 +111,7 @@ function detail(prompt) {
 }
 
 function Prompt({ route }) {
-  const answer = useAnswer("prompt", { ...openSpace(), id: route.prompt });
+  const answer = useAnswer("GET /inspection/prompts/{id}", { ...openSpace(), id: route.prompt });
   return html`
     <div class="title"><h2>A prompt</h2><a href=${inSpace({ view: "prompts" })}>All prompts</a></div>
     <${Loaded} answer=${answer}>${detail}<//>`;

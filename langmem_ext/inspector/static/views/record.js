@@ -2,22 +2,35 @@
 
 import { useAnswer, useChange, useDraft } from "../api.js";
 import { html, useEffect, useEvent, useLayoutEffect, useRef, useState } from "../lib.js";
-import { Badges, Button, Facts, Loaded, Outcome, Problem, submitting, Text, Time } from "../parts.js";
-import { go, homeOf, inTenant, openSpace, within } from "../route.js";
+import { Badges, Button, Facts, Hiding, Loaded, Outcome, Problem, submitting, Text, Time } from "../parts.js";
+import { go, openSpace, toSpaceOf, within } from "../route.js";
 import { term } from "../words.js";
-import { about, Approval, Dispute, Effects, Forgetting } from "./decisions.js";
+import { about, Approval, deciding, Dispute, Effects, Forgetting } from "./decisions.js";
+import { Sentences } from "./sentences.js";
 
+const PARTS = ["Subject", "Relation", "Object"];
 const close = () => go(within({ record: null }));
-const inThread = (message) => inTenant({ ...homeOf(message), view: "conversations", thread: message.thread_id, message: message.id });
+const inThread = (message) => toSpaceOf(message, { view: "conversations", thread: message.thread_id, message: message.id });
 
 function Editing({ view, draft, setDraft, change, onSaved }) {
   const field = useRef();
   useEffect(() => field.current.focus(), []);
   const stale = draft.seen !== view.seen;
-  const save = submitting(() => change.run("edit", { ...about(view), text: draft.text }, onSaved));
+  // Until one of its parts is typed in, the relation is left to follow the text.
+  const parts = draft.triple ?? view.record.triple ?? ["", "", ""];
+  const triple = draft.triple && (parts.some((part) => part.trim()) ? parts : []);
+  const part = (name, n) => html`
+    <label>${name} <input dir="auto" required=${triple?.length > 0} value=${parts[n]} onInput=${(e) => setDraft({ ...draft, triple: parts.with(n, e.target.value) })} /></label>`;
+  const save = submitting(() => change.run("PATCH /records/{id}", { ...about(view), body: { text: draft.text, triple } }, onSaved));
   return html`
     <form onSubmit=${save}>
       <textarea ref=${field} rows="6" dir="auto" aria-label="Text" value=${draft.text} onInput=${(e) => setDraft({ ...draft, text: e.target.value })} />
+      ${!["episode", "summary"].includes(view.record.kind) && html`
+        <fieldset>
+          <legend>In the graph</legend>
+          ${PARTS.map(part)}
+          <small>Left alone, it follows the text, or is removed if the text may now say otherwise. Empty all three to remove it.</small>
+        </fieldset>`}
       ${stale && html`<p class="notice">It has changed since you began. It now reads:</p><${Text} text=${view.record.text} />`}
       <div class="row">
         <button class="primary" aria-disabled=${change.busy}>${stale ? "Save over it" : "Save"}</button>
@@ -29,14 +42,14 @@ function Editing({ view, draft, setDraft, change, onSaved }) {
 function Actions({ view, change, onEdit, onForget, onDone }) {
   const { record, editable, restoring } = view;
   const undoes = record.verdict === "version";
-  const pin = () => change.run("pin", { ...about(view), pinned: !record.pinned });
+  const pin = () => change.run("PATCH /records/{id}", { ...about(view), body: { pinned: !record.pinned } });
   const restored = (now) => (undoes ? go(within({ record: now.id })) : onDone("Restored."));
   return html`
     <div class="row">
       ${editable && html`<${Button} onClick=${onEdit}>Edit<//>`}
       ${editable && record.status !== "quarantined" && html`<${Button} busy=${change.busy} onClick=${pin}>${record.pinned ? "Unpin" : "Pin"}<//>`}
       ${restoring && !restoring.refusal && html`
-        <${Button} busy=${change.busy} onClick=${() => change.run("restore", about(view), restored)}>${undoes ? "Restore this wording" : "Restore"}<//>`}
+        <${Button} busy=${change.busy} onClick=${() => change.run(deciding("restore"), about(view), restored)}>${undoes ? "Restore this wording" : "Restore"}<//>`}
       ${record.status !== "quarantined" && html`<${Button} tone="danger" onClick=${onForget}>Forget<//>`}
     </div>`;
 }
@@ -69,7 +82,7 @@ function Past({ view: { record, sources, history, audit } }) {
 export function RecordPanel({ route }) {
   const [forgetting, setForgetting] = useState(null);
   const [outcome, setOutcome] = useState(null);
-  const answer = useAnswer("inspect", { ...openSpace(), id: route.record });
+  const answer = useAnswer("GET /inspection/records/{id}", { ...openSpace(), id: route.record });
   const [draft, setDraft] = useDraft("edit", route.tenant, route.record);
   const [change, element] = [useChange(), useRef()];
   useEvent("keydown", (event) => event.key === "Escape" && !draft && close());
@@ -83,22 +96,24 @@ export function RecordPanel({ route }) {
     const { record, restoring } = view;
     const forget = () => setForgetting({ record, args: about(view) });
     const edit = () => setDraft({ text: record.text, seen: view.seen });
-    const saved = () => (setDraft(null), setOutcome("Saved."));
+    const saved = (now) => (setDraft(null), setOutcome(record.triple && !now.triple ? "Saved. Its relation was removed from the graph." : "Saved."));
     return html`
       <${Badges} record=${record} />
       ${record.shared && !route.shared && html`
         <p class="notice">
           This is not the user's own. It belongs to the shared space${" "}
-          <a href=${inTenant({ ...homeOf(record), record: record.id })}><bdi>${record.space}</bdi></a>, and a change affects all who read that.
+          <a href=${toSpaceOf(record, { record: record.id })}><bdi>${record.space}</bdi></a>, and a change affects all who read that.
         </p>`}
       ${draft
         ? html`<${Editing} view=${view} draft=${draft} setDraft=${setDraft} change=${change} onSaved=${saved} />`
         : html`
           <${Actions} view=${view} change=${change} onEdit=${edit} onForget=${forget} onDone=${setOutcome} />
           <${Text} text=${record.text} />
+          <${Hiding} of=${view} />
           ${record.status === "quarantined" && html`<${Approval} view=${view} change=${change} onDecided=${onDecided} />`}
           ${record.status === "disputed" && html`<${Dispute} view=${view} change=${change} onDecided=${onDecided} />`}
-          ${restoring?.effects?.length > 0 && html`<${Effects} verb="Restoring" rehearsal=${restoring} />`}`}
+          ${restoring?.effects?.length > 0 && html`<${Effects} verb="Restoring" rehearsal=${restoring} />`}
+          <${Sentences} record=${record} />`}
       <${Past} view=${view} />`;
   };
   return html`
@@ -107,6 +122,6 @@ export function RecordPanel({ route }) {
       <${Problem} error=${change.error} />
       ${outcome && !draft && !change.busy && !change.error && html`<${Outcome}>${outcome}<//>`}
       <${Loaded} answer=${answer}>${show}<//>
-      ${forgetting && html`<${Forgetting} ...${forgetting} action="forget" onClose=${(done) => (done ? close() : setForgetting(null))} />`}
+      ${forgetting && html`<${Forgetting} ...${forgetting} endpoint="DELETE /records/{id}" onClose=${(done) => (done ? close() : setForgetting(null))} />`}
     </aside>`;
 }

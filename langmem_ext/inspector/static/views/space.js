@@ -2,7 +2,7 @@
 
 import { useAnswer } from "../api.js";
 import { html } from "../lib.js";
-import { Badge, Problem } from "../parts.js";
+import { Badge, Problem, TenantBadge } from "../parts.js";
 import { go, inSpace, openSpace } from "../route.js";
 import { count } from "../words.js";
 import { Conversations } from "./conversations.js";
@@ -23,8 +23,8 @@ const TABS = {
   overview: ["Overview", Overview],
 };
 
-export function SpaceView({ route }) {
-  const overview = useAnswer("overview", openSpace());
+export function SpaceView({ route, tenants }) {
+  const overview = useAnswer("GET /inspection/overview", openSpace());
   const { scopes = [], memories, episodes, cases: waiting } = overview.data ?? {};
   const tab = Object.hasOwn(TABS, route.view) ? route.view : "memories";
   // The overview stays, because it shows the receipt once its user has been erased.
@@ -33,6 +33,7 @@ export function SpaceView({ route }) {
   return html`
     <div class="title">
       <h1><bdi>${route.space}</bdi></h1>
+      ${overview.data && html`<${TenantBadge} of=${overview.data} />`}
       ${route.shared && html`<${Badge} tone="accent">shared space<//>`}
       ${overview.data && html`<small>${count(memories, "memory", "memories")}, ${count(episodes, "message")}</small>`}
       ${(scopes.length > 0 || route.scope) && html`
@@ -47,5 +48,5 @@ export function SpaceView({ route }) {
           ${title} ${view === "review" && waiting > 0 && html`<${Badge} tone="warn">${waiting}<//>`}
         </a>`)}
     </nav>
-    ${missing ? html`<${Problem} error=${overview.error} />` : html`<${TABS[tab][1]} route=${route} overview=${overview} />`}`;
+    ${missing ? html`<${Problem} error=${overview.error} />` : html`<${TABS[tab][1]} route=${route} overview=${overview} tenants=${tenants} />`}`;
 }

@@ -12,11 +12,14 @@ _PHRASES = {
     r"^no room \((.*)\)$": r"There was no room for it. Chosen because: \1",
     r"^unlikely to help \(score (.*)\)$": r"It is too unlikely to help for its length (\1)",
     r"^private \(score (.*)\)$": r"It is private, and the message is unlikely to need it (\1)",
+    r"\bscore (0\.0\d+)": r"it is only a weak match (\1)",
     r"\bscore (\d\.\d+)": r"it may bear on the message (score \1)",
     r"\bsaid after\b": "it may update",
     r"^introduces\b": "it introduces the quoted words in",
     r"\bfixed for this turn": "an earlier prompt of this turn had it",
     r"\banswered by\b": "it is the question behind",
+    r"^held a call in message (\d+)$": r"it held the call in message \1",
+    r"^for message (\d+)$": r"the tool call in message \1 brought it up",
     r"^pinned$": "it is pinned",
     r"^profile$": "it is in the profile",
     r"^rank (\d+)$": r"it was result \1 of the search",
@@ -42,17 +45,20 @@ _ACTIONS = {
     "unpin": "unpinned",
     "approve": "approved",
     "restore": "restored",
+    "relabel": "a label was corrected",
+    "relink": "a link was corrected",
     "redact": "some words were forgotten",
 }
 
 
 def change(space: Space, action: str, reason: str) -> str:
-    """An event of the audit log. A verdict, or "by request", adds nothing to what happened."""
+    """Put an event of the audit log in words. A verdict, or "by request", adds nothing to it."""
     idle = reason == "by request" or reason.startswith("verdict: ")
     return plain(space, _ACTIONS.get(action, action) + ("" if idle else f" ({reason})"))
 
 
 def plain(space: Space, reason: str) -> str:
+    """Put a reason in words. Call it outside a transaction, since it looks records up."""
     for terse, words in _PHRASES.items():
         reason = re.sub(terse, words, reason)
 
