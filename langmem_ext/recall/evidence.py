@@ -1,4 +1,4 @@
-"""What speaks for each candidate line. More of any of these never lowers a line's score.
+"""What speaks for each candidate line. At first sight, more of any of these is never worse.
 
 Each is named "signal.detail", and a hit's `why` adds them up by signal.
 """

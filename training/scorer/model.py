@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -11,10 +12,13 @@ from torch.nn import functional
 from langmem_ext.recall import scoring
 from training.scorer.examples import Example, without_tokens
 
-HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 8, 32, 1e-2, 0.25, 0.08
+HIDDEN, EPOCHS, BATCH, RATE, DECAY, DROPOUT = 40, 6, 32, 1e-2, 0.25, 0.08
+LINE, REVIEW = 48, 48
+TRUSTED = 0.6
+"""The share of the second look's correction that is kept. All of it does worse on other data."""
 RANKING = 0.5
 """The weight of getting each request's order right, beside that of each line's chance."""
-GROUPS = {"lives": 1.6, "scenes": 0.8, "people": 1, "longmemeval": 2.5, "small": 1.2, "work": 5}
+GROUPS = {"lives": 1.6, "scenes": 0.8, "people": 1, "longmemeval": 2.5, "small": 1.2, "work": 2}
 _WITHOUT_TOKENS, _IDLE_WEIGHTS = 0.12, {"small": 3, "people": 3}
 _SIDES = ("evidence", "circumstances")
 
@@ -26,11 +30,27 @@ class Model(nn.Module):
         self.weights, self.prior = nn.Linear(HIDDEN, evidence), nn.Linear(HIDDEN, 2)
         self.weights.bias.data.fill_(-2.5)
         self.prior.bias.data[0] = -6
+        self.line = nn.Linear(evidence + circumstances, LINE)
+        standing = scoring.standing(np.zeros(1, np.float32)).shape[1]
+        self.review, self.correction = nn.Linear(2 * LINE + standing, REVIEW), nn.Linear(REVIEW, 2)
 
-    def forward(self, evidence: Tensor, circumstances: Tensor) -> tuple[Tensor, Tensor]:
-        hidden = self.hidden(functional.dropout(circumstances, DROPOUT, self.training)).tanh()
-        prior, decisive = self.prior(hidden).T
-        return (functional.softplus(self.weights(hidden)) * evidence).sum(1) + prior, decisive
+    def forward(
+        self, evidence: Tensor, circumstances: Tensor, sizes: list[int]
+    ) -> tuple[Tensor, Tensor]:
+        """At first sight and in the end, each line's logits of being needed and decisive."""
+        drop = partial(functional.dropout, p=DROPOUT, training=self.training)
+        hidden = self.hidden(drop(circumstances)).tanh()
+        weighed = (functional.softplus(self.weights(hidden)) * evidence).sum(1, keepdim=True)
+        first = self.prior(hidden) + functional.pad(weighed, (0, 1))
+
+        logits, owner = first[:, 0].detach(), torch.repeat_interleave(torch.tensor(sizes))
+        lines = self.line(drop(torch.cat([evidence, circumstances], 1))).relu()
+        weighted = functional.pad(lines, (0, 1), value=1) * logits.sigmoid()[:, None]
+        sums = torch.zeros(len(sizes), LINE + 1).index_add(0, owner, weighted)
+        likely = sums[:, :-1] / (sums[:, -1:] + scoring.FEW_LIKELY)
+        standing = np.vstack([scoring.standing(each.numpy()) for each in logits.split(sizes)])
+        seen = torch.cat([lines, likely[owner], torch.from_numpy(standing)], 1)
+        return first, first + self.correction(self.review(seen).relu())
 
 
 def fit(examples: Sequence[Example]) -> dict[str, np.ndarray]:
@@ -55,12 +75,17 @@ def fit(examples: Sequence[Example]) -> dict[str, np.ndarray]:
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, RATE, total_steps=steps)
     for _ in range(EPOCHS):
         for batch in torch.randperm(len(examples)).split(BATCH):
-            outputs = model(*(torch.cat([side[n] for n in batch.tolist()]) for side in inputs))
-            _loss(*outputs, [examples[n] for n in batch.tolist()]).backward()
+            chosen = [examples[n] for n in batch.tolist()]
+            sides = (torch.cat([side[n] for n in batch.tolist()]) for side in inputs)
+            looks = model(*sides, [len(each.labels) for each in chosen])
+            # The first must be right too, since a hit's `why` comes of it.
+            sum(_loss(*look.T, chosen) for look in looks).backward()
             nn.utils.clip_grad_norm_(model.parameters(), 5)
             optimizer.step()
             schedule.step()
             optimizer.zero_grad()
+    for parameter in model.correction.parameters():
+        parameter.data *= TRUSTED
     return fitted | {name: value.numpy() for name, value in model.state_dict().items()}
 
 
