@@ -30,6 +30,7 @@ from langmem_ext.text.terms import terms
 
 _JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 48, 3, 8, 0.003
 _DIRECTS, _TELLS, _LEANS, _RULES = 0.08, 0.3, 0.3, 0.8
+_SURE_RULE = 0.95
 _ADVICE = [KINDS.index(kind) for kind in ("preference", "lesson", "procedure")]
 _SAME_ERROR, _FEWEST_TERMS = 0.85, 3
 _SHORT_MESSAGE, _SHOWN_OF_A_CALL = 160, 160
@@ -112,7 +113,13 @@ def _lasts(given: Directives) -> Floats:
     index = given.matches.index
     saved = np.isin(index.records["kind"][index.statements["seq"][given.rows]], _ADVICE)
     ruling = index.labels(given.rows).of("rule", "always", "safety")
-    return np.asarray(np.maximum(saved, np.minimum(ruling / _RULES, 1)), np.float32)
+    # What answers the agent's own question is mostly a choice for the task at hand.
+    before = index.passages["seq"][index.passages["previous"][given.passages]]
+    asking = index.passages.at(index.passages.of(np.unique(before)))
+    asked = np.isin(before, asking["seq"][asking["traits"] & traits.ASKS > 0])
+    asked &= index.records["source"][before] == AGENT
+    lasting = np.where(asked, (ruling - _RULES) / (_SURE_RULE - _RULES), ruling / _RULES)
+    return np.asarray(np.maximum(saved, lasting.clip(0, 1)), np.float32)
 
 
 def _cues(index: SpaceIndex, seqs: Rows, visible: Mask) -> Rows:

@@ -126,7 +126,7 @@ def test_only_a_persons_words_hold_a_call(local, source, holds):
     local.user(ANA).remember(NO_FORCE, kind="lesson", source=source)
     shell = Shell()
 
-    agent(local, commands(FORCE), shell).invoke({"messages": REQUEST}, run())
+    agent(local, commands(FORCE), shell).invoke({"messages": "What is 17 times 23?"}, run())
 
     assert shell.ran == ([] if holds else [FORCE])
 
@@ -230,7 +230,8 @@ def test_a_fix_that_the_user_explained_comes_back_with_its_error(local):
     local.user(ANA).observe([*work, assistant("It failed."), user(fix)], thread_id="earlier")
     model = commands("python weekly.py")
 
-    agent(local, model, Shell({"python weekly.py": error})).invoke({"messages": REQUEST}, run())
+    shell = Shell({"python weekly.py": error})
+    agent(local, model, shell).invoke({"messages": "What is 17 times 23?"}, run())
 
     assert ["VPN" in flat(prompt) for prompt in model.prompts] == [False, True]
 
@@ -337,3 +338,16 @@ def test_what_was_said_for_one_task_holds_no_call_of_another(local, said):
     agent(local, commands(f"{search}9"), shell).invoke({"messages": REQUEST}, run())
 
     assert shell.ran == [f"{search}9"]
+
+
+def test_a_choice_that_the_agent_asked_for_holds_no_later_call(local):
+    search = "flights search --from JFK --to SEA --on 2026-05-20"
+    work = [user("Find a flight"), calls("bash", command=search), result("bash", "07:00, 09:30")]
+    offer = assistant("There is one at 07:00 and one at 09:30. Which would you like?")
+    wish = user("None of these work for me, since they leave before 11.")
+    local.user(ANA).observe([*work, offer, wish], thread_id="earlier")
+    shell = Shell()
+
+    agent(local, commands(search), shell).invoke({"messages": "Why is the label cut off?"}, run())
+
+    assert shell.ran == [search]

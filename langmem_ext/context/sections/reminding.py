@@ -20,7 +20,7 @@ from langmem_ext.text.english.failures import failure
 from langmem_ext.text.own_tools import HELD, is_held, is_own_call
 from langmem_ext.text.sentences import unpunctuated
 
-RELATED, APPLIES = 0.04, 0.15
+RELATED, APPLIES = 0.04, 0.2
 """The least chance at which a line is shown after a step, and at which it holds a call.
 
 Both are low, because a mistake that is made again costs far more than a line, or a second call.
