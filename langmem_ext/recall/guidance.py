@@ -30,7 +30,7 @@ from langmem_ext.text.terms import terms
 
 _JUDGED, _CUES, _RETURNED, _LEAST_CHANCE = 48, 3, 8, 0.003
 _DIRECTS, _TELLS, _LEANS, _RULES = 0.08, 0.3, 0.3, 0.8
-_SURE_RULE = 0.95
+_SURE_RULE, _LIKE_CALL, _ROUTINE = 0.95, 0.7, 3
 _ADVICE = [KINDS.index(kind) for kind in ("preference", "lesson", "procedure")]
 _SAME_ERROR, _FEWEST_TERMS = 0.85, 3
 _SHORT_MESSAGE, _SHOWN_OF_A_CALL = 160, 160
@@ -109,17 +109,33 @@ def gather(index: SpaceIndex, allowed: Mask, action: Action) -> Directives | Non
 
 
 def _lasts(given: Directives) -> Floats:
-    """How surely each sentence is meant for later tasks too, unlike "book the morning flight"."""
-    index = given.matches.index
-    saved = np.isin(index.records["kind"][index.statements["seq"][given.rows]], _ADVICE)
+    """How surely each sentence is meant for later tasks too, unlike "book the morning flight".
+
+    Only a sure rule counts if it answers the agent's own question, or if calls like this one have
+    been routine since it was said.
+    """
+    index, seqs = given.matches.index, given.matches.index.statements["seq"][given.rows]
+    saved = np.isin(index.records["kind"][seqs], _ADVICE)
     ruling = index.labels(given.rows).of("rule", "always", "safety")
-    # What answers the agent's own question is mostly a choice for the task at hand.
-    before = index.passages["seq"][index.passages["previous"][given.passages]]
-    asking = index.passages.at(index.passages.of(np.unique(before)))
-    asked = np.isin(before, asking["seq"][asking["traits"] & traits.ASKS > 0])
-    asked &= index.records["source"][before] == AGENT
-    lasting = np.where(asked, (ruling - _RULES) / (_SURE_RULE - _RULES), ruling / _RULES)
+    doubted = _answers_a_question(given) | (_like_calls_since(given.matches, seqs) >= _ROUTINE)
+    lasting = np.where(doubted, (ruling - _RULES) / (_SURE_RULE - _RULES), ruling / _RULES)
     return np.asarray(np.maximum(saved, lasting.clip(0, 1)), np.float32)
+
+
+def _answers_a_question(given: Directives) -> Mask:
+    index = given.matches.index
+    before = index.passages["seq"][index.passages["previous"][given.passages]]
+    theirs = index.passages.at(index.passages.of(np.unique(before)))
+    asked = np.isin(before, theirs["seq"][theirs["traits"] & traits.ASKS > 0])
+    return np.asarray(asked & (index.records["source"][before] == AGENT))
+
+
+def _like_calls_since(matches: Matches, seqs: Rows) -> Rows:
+    """For each record, how many calls like the one in question were made after it."""
+    passages = matches.index.passages
+    alike = (passages["traits"] & traits.CALLS > 0) & (matches.dense >= _LIKE_CALL)
+    made = np.unique(passages["seq"][alike])
+    return np.asarray(len(made) - made.searchsorted(seqs, "right"))
 
 
 def _cues(index: SpaceIndex, seqs: Rows, visible: Mask) -> Rows:

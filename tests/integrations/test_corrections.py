@@ -351,3 +351,18 @@ def test_a_choice_that_the_agent_asked_for_holds_no_later_call(local):
     agent(local, commands(search), shell).invoke({"messages": "Why is the label cut off?"}, run())
 
     assert shell.ran == [search]
+
+
+@pytest.mark.parametrize(("later", "holds"), [((), True), (("LAX", "ORD", "MIA"), False)])
+def test_a_doubtful_rule_stops_holding_a_call_that_has_become_routine(local, later, holds):
+    search = "flights search --from JFK --to {} --on 2026-05-20".format
+    wish = user("None of these options work for me since they fly before 11 AM EST.")
+    for city in ("SEA", *later):
+        work = [user("Find a flight"), calls("bash", command=search(city)), result("bash", "07:00")]
+        ending = [assistant("There is one."), wish if city == "SEA" else user("Thanks.")]
+        local.user(ANA).observe([*work, *ending], thread_id=city)
+    shell = Shell()
+
+    agent(local, commands(search("PHX")), shell).invoke({"messages": "What is 17 times 23?"}, run())
+
+    assert shell.ran == ([] if holds else [search("PHX")])
