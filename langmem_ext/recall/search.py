@@ -131,7 +131,7 @@ class Searcher:
         also: Sequence[int],
     ) -> Iterator[Found]:
         pool, scores = given.pool, self.scorer(given.evidence, given.circumstances)
-        priors = _priors(given)
+        priors = _priors(given, query)
         chances = chance(scores.logits + sum(priors.values()))
         followed = Followed(
             pool, chances, given.exact, query, given.successors, for_model=scope.for_model
@@ -203,13 +203,16 @@ def _as_matched(index: SpaceIndex, query: Query) -> Query | None:
     return parsed and replace(query, encoded=parsed.encoded)
 
 
-def _priors(given: Candidates) -> dict[str, Floats]:
+def _priors(given: Candidates, query: Query) -> dict[str, Floats]:
     """Logits for what the scorer's examples cannot teach it."""
     owners = given.pool.index.records.at(given.pool.seqs)
     from_tool = owners["source"] == SOURCES.index("tool")
-    bits = given.pool.index.passages["traits"][given.pool.passages]
+    here = given.pool.index.passages.at(given.pool.passages)
+    bits, is_reply = here["traits"], given.circumstances["line.reply"] & ~from_tool
+    looks_back = query.chance_of("past", "reply", "resume")
     return {
         "question": -2.0 * (bits & (traits.ASKS_BACK | traits.TELLS) == traits.ASKS_BACK),
+        "acknowledgement": -3 * (1 - looks_back) * (is_reply & (here["length"] <= 1)),
         "exact": 5 * given.exact,
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
         "confidence": (owners["confidence"] - 1 - from_tool) / 2,
