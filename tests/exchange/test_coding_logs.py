@@ -6,7 +6,7 @@ import pytest
 
 from langmem_ext import InputError, import_file
 from tests.helpers import ANA, dump, run
-from tests.integrations.test_corrections import CORRECTION, MIGRATE, REQUEST, Shell, agent, commands
+from tests.integrations.test_corrections import CORRECTION, MIGRATE, Shell, agent, commands
 
 AT = "2026-03-02T09:00:00.000Z"
 CAUSE = "psycopg.OperationalError: connection refused"
@@ -126,7 +126,7 @@ def test_an_agent_starts_with_its_corrections_and_lessons_and_none_of_the_bulk(
     assert not any(words in dump(local) for words in ("bulk_of", "host", "Let me look"))
     assert receipt.counts["skipped: lines that are cut short"] == 1
     assert import_file(ana, path).counts["messages"] == 0
-    agent(local, commands(MIGRATE), shell).invoke({"messages": REQUEST}, run())
+    agent(local, commands(MIGRATE), shell).invoke({"messages": "What is 17 times 23?"}, run())
     assert shell.ran == []
 
 

@@ -21,6 +21,8 @@ from tests.integrations.test_corrections import (
 )
 
 pytestmark = [pytest.mark.extended, pytest.mark.parametrize("url", ["sqlite"], indirect=True)]
+CHOICES = 'main a[href*="why="]:not(.hit a)'
+"""The records about which a trial can be asked."""
 
 
 def test_a_prompt_after_a_tool_call_has_its_lines_as_sent_and_the_reasons(visit, memory, ana):
@@ -28,11 +30,14 @@ def test_a_prompt_after_a_tool_call_has_its_lines_as_sent_and_the_reasons(visit,
         """Look it up."""
         return "found"
 
-    graph = chat_graph(memory, model := FakeModel(replies=[calls("lookup")]), tools=[lookup])
+    ribs = named(ana, "ribs")
+    ana.remember("Where I live, I eat ribs. " + " ".join(f"Rib {n}7 is {n}3." for n in range(120)))
+    model = FakeModel(replies=[calls("lookup")])
+    graph = chat_graph(memory, model, tools=[lookup], budget=1000)
     graph.invoke({"messages": "Where do I live, and do I eat ribs?"}, run("T-1"))
     sent = model.last
     graph.invoke({"messages": "Hello"}, run("T-10"))
-    ana.resolve(named(ana, "ribs").id, named(ana, "vegetarian").id)
+    ana.resolve(ribs.id, named(ana, "vegetarian").id)
     page = visit(view="conversations", thread="T-1")
 
     follow(page, "Its prompts")
@@ -47,7 +52,7 @@ def test_a_prompt_after_a_tool_call_has_its_lines_as_sent_and_the_reasons(visit,
     expect(lines.filter(has_text="[disputed: ask which holds]")).to_have_count(2)
     expect(lines.first).to_have_text("# 2026-07-01 Wed")
     page.get_by_text(re.compile(r"\d+ lines? left out")).click()
-    expect(page.locator("details li").first).to_contain_text("unlikely to help")
+    expect(page.locator("details li").first).to_contain_text(re.compile("no room", re.IGNORECASE))
 
 
 def test_a_held_call_is_found_with_the_words_that_held_it(visit, memory):
@@ -71,7 +76,7 @@ def test_a_trial_is_fresh_has_a_budget_and_finds_any_shared_record(visit, memory
     memory.shared("team", as_user=ANA).remember("The office has a sauna")
     page = visit(view="try", q="When does the office open?", missed="office")
     for words, verdict in [("at eight", "replaced"), ("sauna", "waiting for approval")]:
-        page.get_by_role("link", name=words).last.click()
+        page.locator(CHOICES, has_text=words).click()
         expect(page.locator(".verdict .badge")).to_have_text(verdict)
 
     expect(page.locator(".hit", has_text="Lives in Hull")).to_contain_text("It is in the profile")
@@ -87,7 +92,7 @@ def test_a_trial_is_fresh_has_a_budget_and_finds_any_shared_record(visit, memory
     expect(page.get_by_role("alert")).to_contain_text("does not fit in 40 tokens")
 
     visit(space="team", shared="true", view="try", q="What is the capital of Peru?", missed="nine")
-    page.get_by_role("link", name="at nine").last.click()
+    page.locator(CHOICES, has_text="at nine").click()
     expect(page.locator(".verdict .badge")).to_have_text("too weak a match")
 
 

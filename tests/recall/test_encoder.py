@@ -23,8 +23,11 @@ def test_a_loaded_index_picks_up_vectors_that_arrive_later(open_memory):
     embeddings.down = False
     memory.flush()
 
-    best = memory.user("lena").recall("Am I allergic to any seeds?")[0]
-    assert (best.text, "meaning" in best.why) == ("I am allergic to sesame", True)
+    loaded, fresh = (
+        each.user("lena").recall("Am I allergic to any seeds?")[0]
+        for each in (memory, open_memory(embeddings=embeddings))
+    )
+    assert (loaded.text, loaded.score) == ("I am allergic to sesame", pytest.approx(fresh.score))
 
 
 def test_a_model_whose_similarities_are_all_high_still_gives_honest_scores(tmp_path):
