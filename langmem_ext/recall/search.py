@@ -136,7 +136,8 @@ class Searcher:
         followed = Followed(
             pool, chances, given.exact, query, given.successors, for_model=scope.for_model
         )
-        decisive = np.maximum(scores.decisive, np.maximum(scope.stakes, ADVICE * _is_advice(pool)))
+        least = np.maximum(scope.stakes, ADVICE * _is_advice(pool))
+        decisive = np.maximum(scores.decisive * ~_tells_nothing(given), least)
         order = np.lexsort((-pool.seqs, -followed.scores))
         if scope.for_model:
             wanted = worth(followed.scores[order], decisive[order]) >= LEAST
@@ -217,6 +218,12 @@ def _priors(given: Candidates, query: Query) -> dict[str, Floats]:
         "feedback": 1.5 * np.tanh(owners["feedback"] / 3),
         "confidence": (owners["confidence"] - 1 - from_tool) / 2,
     }
+
+
+def _tells_nothing(given: Candidates) -> Mask:
+    """A user's mere request or pleasantry, on which no answer depends."""
+    sorts = ("line.has_sentence", "line.reply", "line.memory", "line.among_people", "line.cue")
+    return np.asarray(~np.any([given.circumstances[name] for name in sorts], axis=0))
 
 
 def _is_advice(pool: Pool) -> Mask:

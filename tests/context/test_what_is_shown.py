@@ -288,3 +288,13 @@ def test_a_message_that_needs_nothing_gets_nothing(local, message):
         local.user(ANA).observe([user(text), assistant("All right.")], thread_id=str(number))
 
     assert prompt(local, message) == ""
+
+
+def test_a_question_about_the_past_brings_no_old_pleasantries_or_requests(local):
+    idle = ["thanks!", "Why is the sky blue?", "Write a Python class for a queue"]
+    for number, text in enumerate(["I rent a room in Porto.", "We've just moved to Ghent.", *idle]):
+        local.user(ANA).observe([user(text), assistant("Sure.")], thread_id=str(number))
+
+    shown = prompt(local, "Where did I live before?")
+
+    assert [text for text in ("Porto", *idle) if text in shown] == ["Porto"]
