@@ -60,5 +60,10 @@ class Grid:
 
 def span(value: str | None) -> int:
     """Read the attribute that says how many rows or columns a cell covers."""
+    return max(leading_number(value, 1), 1)
+
+
+def leading_number(value: str | None, default: int) -> int:
+    """Read the digits that an attribute starts with, as a browser does."""
     digits = re.match(r"\s*([0-9]{1,5})", value or "")
-    return max(int(digits[1]), 1) if digits else 1
+    return int(digits[1]) if digits else default

@@ -7,7 +7,7 @@ from typing import Any
 from lxml import etree
 
 from langmem_ext.documents.outline import Outline, Sections, raised
-from langmem_ext.documents.tables import span
+from langmem_ext.documents.tables import leading_number, span
 from langmem_ext.errors import InputError
 
 _UNSEEN = frozenset({"script", "style", "head", "nav", "template", "noscript"})
@@ -54,7 +54,7 @@ class _Page:
             self._spans.append((span(attributes.get("rowspan")), span(attributes.get("colspan"))))
             self._outline.start_cell()
         elif tag in _LISTS:
-            self._lists.append(_number(attributes.get("start"), 1) if tag == "ol" else None)
+            self._lists.append(leading_number(attributes.get("start"), 1) if tag == "ol" else None)
         elif tag == "li" and self._lists:
             self._start_item(attributes)
         elif tag == "sup":
@@ -101,11 +101,6 @@ class _Page:
     def _start_item(self, attributes: Mapping[str, str]) -> None:
         marker = "-"
         if (number := self._lists[-1]) is not None:
-            number = _number(attributes.get("value"), number)
+            number = leading_number(attributes.get("value"), number)
             marker, self._lists[-1] = f"{number}.", number + 1
         self._outline.start_item(len(self._lists) - 1, marker)
-
-
-def _number(value: str | None, default: int) -> int:
-    digits = re.match(r"\s*([0-9]{1,5})", value or "")
-    return int(digits[1]) if digits else default
