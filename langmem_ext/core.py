@@ -2,7 +2,6 @@
 
 import collections
 import re
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from copy import copy
@@ -109,7 +108,7 @@ class Core:
 
     def erased_among(self, conn: Connection, trace_ids: Iterable[str]) -> set[str]:
         """Those whose user has been erased here, wherever the id was given out."""
-        by_database: dict[str, dict[str, int]] = defaultdict(dict)
+        by_database: dict[str, dict[str, int]] = collections.defaultdict(dict)
         for match in filter(None, map(_TRACE_ID.fullmatch, trace_ids)):
             by_database[match[1]][match[0]] = int(match[2])
         erased = set()
